@@ -1,0 +1,3 @@
+from dynctx.cli import main
+
+main(prog_name="dynctx")

@@ -1,0 +1,165 @@
+"""Settings, and the layers they come from: flags, environment, project file, user file, in that order."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import platformdirs
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
+
+from dynctx.errors import DynctxError
+
+PROJECT_FILE = Path(".dynctx/settings.toml")
+
+Mode = Literal["read-only", "ask", "auto", "full"]
+Effort = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+
+def _lowered(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    """Text stands for a list: a TOML array, or items between commas."""
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("["):
+        return tomllib.loads(f"items = {value}")["items"]
+    return [item.strip() for item in re.split(r",(?![^(]*\))", value) if item.strip()]
+
+
+_Names = Annotated[list[str], NoDecode, BeforeValidator(_listed)]
+
+
+class Prices(BaseModel):
+    """Dollars per million tokens, for a model that genai-prices does not list."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cache_read: float | None = Field(None, ge=0)
+    cache_write: float | None = Field(None, ge=0)
+
+
+class Settings(BaseSettings):
+    """docs/settings.md describes each field."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="DYNCTX_", env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
+    )
+
+    model: str | None = None
+    base_url: str | None = None
+    effort: Annotated[Effort | None, BeforeValidator(_lowered)] = None
+    context_window: int | None = Field(None, ge=4000)
+    images: bool | None = None
+    prices: Prices | None = None
+    retries: int = Field(6, ge=0)
+
+    mode: Annotated[Mode, BeforeValidator(_lowered)] = "ask"
+    allow: _Names = []
+    deny: _Names = []
+    pass_env: _Names = []
+
+    max_steps: int | None = Field(None, ge=1)
+    max_cost: float | None = Field(None, gt=0)
+
+    without: _Names = []
+    static: bool = False
+    inline_chars: int = Field(10_000, ge=2000)
+
+    output_quota: ByteSize = Field(ByteSize(100 * 10**6), ge=20_000)
+    session_quota: ByteSize = Field(ByteSize(10**9), ge=20_000)
+    total_quota: ByteSize = Field(ByteSize(5 * 10**9), ge=20_000)
+    retention_days: float = Field(30, gt=0)
+
+    @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
+        """`load_settings` merges the layers itself: rules add up, and a project's file needs trust."""
+        return (sources["init_settings"],)
+
+
+_ADDED_UP = ("allow", "deny", "pass_env")
+_HARMLESS = ("deny", "effort", "context_window", "images", "without", "static", "inline_chars")
+
+
+def home() -> Path:
+    """Where sessions, `$CTX` and trust are kept."""
+    return _folder(platformdirs.user_data_path("dynctx"))
+
+
+def user_folder() -> Path:
+    """Where the user's own settings.toml and AGENTS.md are."""
+    return _folder(platformdirs.user_config_path("dynctx"))
+
+
+def _folder(default: Path) -> Path:
+    return Path(os.environ.get("DYNCTX_HOME") or default).expanduser().resolve()
+
+
+def load_settings(root: Path, flags: Mapping[str, Any], *, trusted: bool) -> tuple[Settings, list[str]]:
+    """The merged settings, and the keys of an untrusted project file that were left out."""
+    user = read_file(user_folder() / "settings.toml")
+    project = read_file(root / PROJECT_FILE)
+    try:
+        environment = _checked(EnvSettingsSource(Settings)(), "DYNCTX_* in the environment")
+    except SettingsError as error:
+        raise DynctxError(f"DYNCTX_* in the environment: {error}. Give it as JSON.") from error
+    given = _checked({key: value for key, value in flags.items() if value is not None}, "Options")
+    left_out: list[str] = []
+    if not trusted:
+        own = _merged(user, environment)
+        left_out = [key for key, value in project.items() if not _tightens(key, value, own)]
+        project = {key: value for key, value in project.items() if key not in left_out}
+    return _merged(user, project, environment, given), left_out
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    """The checked values of one settings file; none if it does not exist."""
+    if not path.is_file():
+        return {}
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise DynctxError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, OSError) as error:
+        raise DynctxError(f"{path}: {error}") from error
+    values = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    if (version := values.pop("version", 1)) != 1:
+        raise DynctxError(f"{path} has version {version!r}, and this dynctx reads version 1.")
+    return _checked(values, str(path))
+
+
+def _checked(values: Mapping[str, Any], origin: str) -> dict[str, Any]:
+    for key in values.keys() - Settings.model_fields.keys():
+        near = difflib.get_close_matches(key, Settings.model_fields, 1)
+        hint = f" Did you mean {near[0]!r}?" if near else ""
+        raise DynctxError(f"{origin}: there is no setting {key!r}.{hint}")
+    try:
+        settings = Settings(**values)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, e['loc']))} = {e['input']!r}: {e['msg']}" for e in error.errors())
+        raise DynctxError(f"{origin}: {'; '.join(faults)}") from error
+    return {key: getattr(settings, key) for key in values}
+
+
+def _merged(*layers: Mapping[str, Any]) -> Settings:
+    values = {key: value for layer in layers for key, value in layer.items()}
+    for key in _ADDED_UP:
+        values[key] = [item for layer in layers for item in layer.get(key, [])]
+    return Settings(**values)
+
+
+def _tightens(key: str, value: Any, own: Settings) -> bool:
+    """Whether a repository that the user has not trusted may set this."""
+    if key == "mode":
+        return get_args(Mode).index(value) <= get_args(Mode).index(own.mode)
+    if key in ("max_steps", "max_cost"):
+        return getattr(own, key) is None or bool(value <= getattr(own, key))
+    return key in _HARMLESS

@@ -1,0 +1,253 @@
+"""The typed events of a session.
+
+Front ends subscribe to them, and the journal stores all but the `Delta`s. What the model is sent, the
+ledger and every export are folds over the stored ones, so these classes are the journal's format:
+a field may be added with a default, and any other change needs a new `JOURNAL_FORMAT` and a migration.
+"""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+JOURNAL_FORMAT = 1
+
+Outcome = Literal["success", "failed", "denied", "interrupted"]
+Status = Literal["done", "max_steps", "max_cost", "interrupted", "error"]
+
+
+class _Data(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Share(_Data):
+    """Tokens and dollars. `input_tokens` includes the cached ones; `cost` is None without a known price."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: float | None = 0.0
+
+
+class SourceShare(Share):
+    """One source's estimated part of the provider's totals, and what it kept out of the context."""
+
+    kept_out_tokens: int = 0
+
+
+class Usage(Share):
+    """The provider's totals, with estimated shares that sum to them."""
+
+    requests: int = 0
+    unmeasured_requests: int = 0
+    """Requests for which the provider reported no usage. They add nothing to the totals."""
+    by_source: dict[str, SourceShare] = {}
+    shares_are_estimates: Literal[True] = True
+
+
+class _Part(_Data):
+    """A part of a model's message. The provider's marks on it must go back with it unchanged."""
+
+    item_id: str | None = None
+    provider: str | None = None
+    details: dict[str, Any] | None = None
+
+
+class Text(_Part):
+    kind: Literal["text"] = "text"
+    text: str
+
+
+class Thinking(_Part):
+    kind: Literal["thinking"] = "thinking"
+    text: str
+    signature: str | None = None
+
+
+class Call(_Part):
+    kind: Literal["call"] = "call"
+    id: str
+    name: str
+    arguments: str
+    """JSON exactly as the model wrote it, which may be invalid."""
+    source: str
+    """Who is charged for the call and its result."""
+
+
+Part = Annotated[Text | Thinking | Call, Field(discriminator="kind")]
+
+
+class Image(_Data):
+    media_type: str
+    base64: str
+
+
+class Section(_Data):
+    """A piece of the system prompt, or one tool's definition as JSON."""
+
+    source: str
+    text: str
+
+
+class _Event(_Data):
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+class SessionStarted(_Event):
+    """The journal's first line."""
+
+    type: Literal["session"] = "session"
+    format: int = JOURNAL_FORMAT
+    session: str
+    cwd: str
+
+
+class RunStarted(_Event):
+    type: Literal["run"] = "run"
+    session: str
+    model: str
+    mode: str
+    strategies: dict[str, bool]
+    """Each strategy's name, and whether it is on rather than replaced by its control."""
+
+
+class PromptSet(_Event):
+    """What every request starts with from here on. A second one breaks the prefix, as a compaction does."""
+
+    type: Literal["prompt"] = "prompt"
+    model: str
+    strategies: dict[str, bool]
+    instructions: list[Section]
+    tools: list[Section]
+
+
+class UserMessage(_Event):
+    type: Literal["user"] = "user"
+    text: str
+
+
+class Note(_Event):
+    """Text that the harness appends for the model."""
+
+    type: Literal["note"] = "note"
+    source: str
+    text: str
+    topic: str | None = None
+    """Notes on one topic supersede each other, so one that repeats the last is not sent."""
+
+
+class Response(_Event):
+    """A whole message from the model, or the text that had arrived when the user interrupted it."""
+
+    type: Literal["response"] = "response"
+    parts: list[Part]
+    model: str | None = None
+    provider: str | None = None
+
+
+class Charge(_Event):
+    """The bill for one request, a failed one included."""
+
+    type: Literal["usage"] = "usage"
+    usage: Usage
+
+
+class ToolStarted(_Event):
+    type: Literal["tool_call"] = "tool_call"
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class OutputOpened(_Event):
+    """A number in `$CTX/outputs` was taken. After a crash this is how a call's partial output is found."""
+
+    type: Literal["output"] = "output"
+    id: str | None
+    number: int
+
+
+class KeptOut(_Event):
+    """A strategy put a pointer in the place of text. If `id` names a call, it is charged for the result."""
+
+    type: Literal["kept_out"] = "kept_out"
+    source: str
+    tokens: int
+    id: str | None = None
+
+
+class FileSeen(_Event):
+    """The model knows this version of a file."""
+
+    type: Literal["file"] = "file"
+    path: str
+    digest: str
+    changed: bool = False
+
+
+class ToolResult(_Event):
+    type: Literal["tool_result"] = "tool_result"
+    id: str
+    name: str
+    text: str
+    images: list[Image] = []
+    outcome: Outcome = "success"
+
+
+class Retry(_Event):
+    """A request failed. Any deltas that it streamed are void."""
+
+    type: Literal["retry"] = "retry"
+    attempt: int
+    seconds: float
+    reason: str
+
+
+class Notice(_Event):
+    """For the user; the model never sees it."""
+
+    type: Literal["notice"] = "notice"
+    text: str
+
+
+class Delta(_Event):
+    """Text or thinking as it streams. Not stored."""
+
+    type: Literal["delta"] = "delta"
+    kind: Literal["text", "thinking"]
+    text: str
+
+
+class Result(_Event):
+    """The last event of every run. `usage` covers this run alone."""
+
+    type: Literal["result"] = "result"
+    session: str
+    text: str
+    status: Status = "done"
+    reason: str | None = None
+    """Why a run that is not done stopped."""
+    steps: int = 0
+    usage: Usage = Field(default_factory=Usage)
+
+
+Event = Annotated[
+    SessionStarted
+    | RunStarted
+    | PromptSet
+    | UserMessage
+    | Note
+    | Response
+    | Charge
+    | ToolStarted
+    | OutputOpened
+    | KeptOut
+    | FileSeen
+    | ToolResult
+    | Retry
+    | Notice
+    | Delta
+    | Result,
+    Field(discriminator="type"),
+]

@@ -1,0 +1,1 @@
+"""Who is charged for each token, and what it costs."""

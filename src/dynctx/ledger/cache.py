@@ -1,0 +1,28 @@
+"""A provider's prompt cache, for billing requests that no provider saw."""
+
+from collections.abc import Hashable, Iterable
+
+from dynctx.events import Share
+
+_SHORTEST_CACHED = 1024
+
+
+class CacheModel:
+    """Each request reads the longest prefix at which an earlier one left a breakpoint, and writes the rest."""
+
+    def __init__(self) -> None:
+        self._prefixes: set[int] = set()
+
+    def bill(self, blocks: Iterable[tuple[Hashable, int]]) -> Share:
+        """`blocks` is the request in order, each with its content and its tokens. The first is the prompt."""
+        key = total = read = 0
+        breakpoints = []
+        for index, (content, tokens) in enumerate(blocks):
+            key, total = hash((key, content)), total + tokens
+            read = total if key in self._prefixes else read
+            if index == 0 and total >= _SHORTEST_CACHED:
+                breakpoints.append(key)
+        if total < _SHORTEST_CACHED:
+            return Share(input_tokens=total)
+        self._prefixes.update([*breakpoints, key])
+        return Share(input_tokens=total, cache_read_tokens=read, cache_write_tokens=total - read)

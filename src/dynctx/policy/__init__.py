@@ -1,0 +1,1 @@
+"""Deciding what the agent may do, and what needs the user's word."""

@@ -1,0 +1,27 @@
+"""What policy judges, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Action:
+    """Something that the agent is about to do."""
+
+    kind: str
+    """`read`, `edit`, `shell`, or the name of another tool."""
+    target: str
+    """The absolute path, the command, or the tool's arguments as JSON."""
+    diff: str = ""
+    """For an edit that is asked about, the change."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    decision: Literal["allow", "ask", "deny"]
+    reason: str = ""
+    flags: str = ""
+    """The command-line flags under which it would not be asked about."""
+
+
+ALLOW = Verdict("allow")

@@ -1,0 +1,179 @@
+"""Taking a shell command apart into the programs that it runs and the files that it redirects."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import PurePath
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+_STRUCTURE = frozenset(
+    "program list pipeline subshell compound_statement negated_command redirected_statement if_statement "
+    "elif_clause else_clause while_statement do_group case_statement case_item for_statement comment command "
+    "command_name word number string string_content raw_string ansi_c_string concatenation command_substitution "
+    "process_substitution simple_expansion expansion variable_name special_variable_name variable_assignment "
+    "variable_assignments file_redirect file_descriptor herestring_redirect heredoc_redirect heredoc_start "
+    "heredoc_body heredoc_content heredoc_end".split()
+)
+_WRAPPERS = frozenset(
+    "builtin command doas env exec find ionice nice nohup setsid stdbuf sudo time timeout watch xargs".split()
+)
+_SHELLS = frozenset("bash dash sh zsh".split())
+# Where tree-sitter and bash disagree on what a word is.
+_MISREAD = re.compile(r"\S\\\n\S|[\r\v\f]")
+_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
+_CTX = re.compile(r"""^("?)\$(?:CTX\b|\{CTX\})""")
+_DEEPEST = 5
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    """Without its quotes if `literal`, otherwise as written."""
+    literal: bool
+    """Whether its value is known, but for a leading `~` or `$CTX` and for wildcards."""
+
+
+@dataclass(frozen=True)
+class Simple:
+    """One program with its arguments, or one assignment."""
+
+    words: list[Word]
+    assignments: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return " ".join([*self.assignments, *(word.text for word in self.words)])
+
+    def forms(self) -> list[str]:
+        """Every way to read it that a deny rule should see: by base name, and behind `sudo` and the like."""
+        texts = [word.text for word in self.words]
+        starts = range(len(texts) if texts and PurePath(texts[0]).name in _WRAPPERS else len(texts[:1]))
+        return [str(self), *(" ".join([PurePath(texts[i]).name, *texts[i + 1 :]]) for i in starts)]
+
+
+@dataclass
+class Script:
+    commands: list[Simple] = field(default_factory=list)
+    nested: list[Simple] = field(default_factory=list)
+    """What the commands hand to `eval` or `bash -c`."""
+    reads: list[Word] = field(default_factory=list)
+    writes: list[Word] = field(default_factory=list)
+    understood: bool = True
+    """False if it has syntax whose effects we don't follow, so that no allow rule may cover it."""
+    complete: bool = True
+    """False if it may run a command that is not listed, so that a deny rule can't be checked."""
+
+
+@cache
+def _parser() -> Parser:
+    return Parser(Language(tree_sitter_bash.language()))
+
+
+def parse_script(text: str, depth: int = 0) -> Script:
+    root = _parser().parse(text.encode(errors="replace")).root_node
+    script = Script(complete=not (root.has_error or _MISREAD.search(text) or depth > _DEEPEST))
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        stack += reversed(node.named_children)
+        _visit(node, script)
+    if depth <= _DEEPEST:
+        for command in script.commands:
+            _add_nested(command, script, depth)
+    script.understood &= script.complete
+    return script
+
+
+def _visit(node: Node, script: Script) -> None:
+    text = _text(node) if node.type not in ("program", "list", "pipeline") else ""
+    match node.type:
+        case "command":
+            script.commands.append(_simple(node))
+            script.complete &= all(word.literal and not _wild(word) for word in script.commands[-1].words[:1])
+        case "declaration_command" | "unset_command":
+            script.commands.append(Simple([Word(_text(child), False) for child in node.children]))
+        case "variable_assignment" if node.parent and node.parent.type not in ("command", "declaration_command"):
+            if not text.partition("=")[0].islower():  # Capitals, as in PATH, change what later commands do.
+                script.commands.append(Simple([], [text]))
+        case "for_statement":
+            script.understood &= _text(node.child_by_field_name("variable")).islower()
+        case "file_redirect":
+            _add_redirect(node, script)
+        case "heredoc_redirect":
+            start, body = (_child_text(node, kind) for kind in ("heredoc_start", "heredoc_body"))
+            script.complete &= bool(re.search(r"""['"\\]""", start)) or not re.search(r"`|\$[(\[]", body)
+            script.understood &= not node.children_by_field_name("argument")
+        case "expansion":
+            script.understood &= bool(re.fullmatch(r"\$\{\w+\}", text))
+            script.complete &= "`" not in text
+        case "command_substitution":
+            script.complete &= not (text.startswith("`") and "\\" in text)
+        case kind:
+            script.understood &= kind in _STRUCTURE
+
+
+def _simple(node: Node) -> Simple:
+    parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+    # In `a | b > out arg`, tree-sitter hangs the redirect on the whole pipeline and takes `arg` for a file.
+    outer = node
+    while outer.parent and outer.parent.type in ("list", "pipeline") and not outer.next_named_sibling:
+        outer = outer.parent
+    if outer.parent and outer.parent.type == "redirected_statement":
+        for redirect in outer.parent.children_by_field_name("redirect"):
+            parts += redirect.children_by_field_name("destination")[1:]
+    assignments = [_text(child) for child in node.children if child.type == "variable_assignment"]
+    return Simple([_word(part) for part in parts], assignments)
+
+
+def _add_redirect(node: Node, script: Script) -> None:
+    operator = next((child.type for child in node.children if not child.is_named), "")
+    for target in map(_word, node.children_by_field_name("destination")[:1]):
+        duplicates = operator in (">&", "<&") and target.text.isdigit()
+        if not duplicates and target.text not in ("/dev/null", "/dev/stdout", "/dev/stderr"):
+            (script.reads if operator == "<" else script.writes).append(target)
+
+
+def _add_nested(command: Simple, script: Script, depth: int) -> None:
+    names = [PurePath(word.text).name for word in command.words]
+    starts = range(len(names) if names and names[0] in _WRAPPERS else len(names[:1]))
+    for start in (i for i in starts if names[i] == "eval" or names[i] in _SHELLS):
+        code = command.words[start + 1 :]
+        if names[start] != "eval":
+            flag = next((i for i, word in enumerate(code) if re.fullmatch(r"-[a-z]*c[a-z]*", word.text)), None)
+            if flag is None:  # A script file is a program like any other; with none, the code comes by stdin.
+                script.complete &= any(not word.text.startswith("-") for word in code)
+                continue
+            code = code[flag + 1 : flag + 2]
+        inner = parse_script(" ".join(word.text for word in code), depth + 1)
+        script.nested += inner.commands + inner.nested
+        script.writes += inner.writes
+        script.complete &= inner.complete and all(word.literal for word in code)
+
+
+def _word(node: Node) -> Word:
+    text = _text(node)
+    rest = _CTX.sub(r"\1", text)
+    expanding = _QUOTED.sub(lambda quoted: re.sub(r"\\.|[^$`]", "", quoted[0]) * (quoted[0][0] == '"'), rest)
+    if not re.search(r"[$`(]|\{.*(,|\.\.).*\}", expanding):
+        try:
+            if len(values := shlex.split(text)) == 1:
+                # A quoted '$CTX' or '~' is an ordinary name, which we would resolve to the wrong place.
+                mistaken = values[0].startswith("~") != text.startswith("~") or (rest == text and _CTX.match(values[0]))
+                return Word(values[0], not mistaken)
+        except ValueError:
+            pass
+    return Word(text, False)
+
+
+def _wild(word: Word) -> bool:
+    return word.text != "[" and bool(re.search(r"[*?\[]", word.text))
+
+
+def _child_text(node: Node, kind: str) -> str:
+    return _text(next((child for child in node.children if child.type == kind), None))
+
+
+def _text(node: Node | None) -> str:
+    return node.text.decode() if node and node.text else ""

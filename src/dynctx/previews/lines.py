@@ -1,0 +1,117 @@
+"""A preview of a long log: its head, its tail, and the lines between that look like errors."""
+
+import re
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from dynctx.grep.ripgrep import Ripgrep
+from dynctx.ledger.estimate import estimate_tokens
+from dynctx.workspace.pages import count_lines
+
+# In order of how much a line tells. Each is searched apart, so a flood of warnings can't hide one failure.
+_ERRORS = (
+    r"^E {2,}\S|\w(Error|Exception)(:|$)|(^|[\s:\[])((?i:error)(\[\w+\]| \w*\d+)?|(?i:fatal)|panic):|panicked at",
+    r"\b(FAIL|FAILED|FAILURE|ERROR|FATAL|CRITICAL)\b|^Traceback |^\s*not ok |ERR!|Segmentation fault|[✗✘✕]",
+    r"(?i)\b(errors?|failed|failures?|exception|denied|refused|not found|timed out|undefined|cannot)\b",
+    r"(?i)\bwarn(ing)?\b|\wWarning:",
+)
+_PASSING = re.compile(r"\b(PASSED|XFAIL|SKIPPED)\b|\.\.\. ok$|^\s*(ok |[✓✔])|(?<![\d.])0 (errors|failed|failures)")
+_VARYING = re.compile(r"\b[0-9a-f-]{8,}\b|\d+")
+_MOST_EXAMINED = 100_000
+_LINE_CHARS = 200
+_LINE_TOKENS = 70
+_END_BYTES = 1 << 16
+_HEAD_SHARE, _TAIL_SHARE = 0.2, 0.35
+
+
+@dataclass(frozen=True)
+class _Found:
+    number: int
+    text: str
+    repeats: int = 1
+
+
+def preview_lines(path: Path, budget: int) -> str:
+    """Numbered lines of about `budget` tokens, with `...` where lines are left out."""
+    with path.open("rb") as file:
+        total_lines = count_lines(file)
+        file.seek(0)
+        start = file.read(_END_BYTES)
+        offset = file.seek(max(0, path.stat().st_size - _END_BYTES))
+        end = file.read()
+    first = [_Found(n, _cut(text)) for n, text in enumerate(_split(start)[:40], 1)]
+    last = [_Found(total_lines - n, text) for n, text in enumerate(_split(end)[::-1][:40])]
+    last = [_Found(line.number, _cut(line.text, end_only=bool(offset) and line is last[-1])) for line in last]
+    head = _within(first, budget * _HEAD_SHARE)
+    tail = _within(last, budget * _TAIL_SHARE)
+    room = budget - _tokens(head + tail)
+    errors, more = _errors(path, head[-1].number, tail[-1].number, room)
+    tail = _within(last, budget - _tokens(head + errors))
+    shown = {line.number: line for line in (*errors, *tail, *head)}
+    if total_lines == 1:
+        return f"1\t{first[0].text}\n…{last[0].text[-_LINE_CHARS // 2 :]}"
+    rows, previous = [], 0
+    for number in sorted(shown):
+        rows += ["..."] * (number > previous + 1) + [_row(shown[number])]
+        previous = number
+    return "\n".join(rows + [f"({more:,} more lines look like errors or warnings.)"] * bool(more))
+
+
+def _errors(path: Path, after: int, before: int, room: int) -> tuple[list[_Found], int]:
+    """The most telling lines between two line numbers that fit, and how many others there are."""
+    ranked: list[_Found] = []
+    taken: set[int] = set()
+    for pattern in _ERRORS:
+        kinds: dict[str, _Found] = {}
+        flags = ["--text", "--line-number", "--no-mmap", "--max-columns=400", "--max-columns-preview"]
+        with closing(Ripgrep(path.parent, path.name, flags).raw("--regexp", pattern)) as matches:
+            for match in islice(matches, _MOST_EXAMINED):
+                digits, _, text = match.decode(errors="replace").rstrip().partition(":")
+                if after < (number := int(digits)) < before and number not in taken and not _PASSING.search(text):
+                    taken.add(number)
+                    kind = _VARYING.sub("", text)[:_LINE_CHARS]
+                    if known := kinds.get(kind):
+                        kinds[kind] = _Found(known.number, known.text, known.repeats + 1)
+                    elif len(kinds) < 500:
+                        kinds[kind] = _Found(number, text)
+        rarest = sorted(kinds.values(), key=lambda line: line.repeats > 3)[:40]
+        ranked += (_Found(line.number, _cut(line.text), line.repeats) for line in rarest)
+        if _tokens(ranked) > room:
+            break
+    chosen = _within(ranked, room)
+    return chosen, len(taken) - sum(line.repeats for line in chosen)
+
+
+def _within(lines: list[_Found], budget: float) -> list[_Found]:
+    """As many of the first lines as fit, and at least one."""
+    for count, line in enumerate(lines):
+        budget -= _tokens([line])
+        if budget < 0:
+            return lines[: max(1, count)]
+    return lines
+
+
+def _tokens(lines: Iterable[_Found]) -> int:
+    return sum(estimate_tokens(_row(line)) + 1 for line in lines)
+
+
+def _row(line: _Found) -> str:
+    return f"{line.number}\t{line.text}" + f" (+{line.repeats - 1:,} alike)" * (line.repeats > 1)
+
+
+def _split(data: bytes) -> list[str]:
+    return data.decode(errors="ignore").removesuffix("\n").split("\n")
+
+
+def _cut(text: str, *, end_only: bool = False) -> str:
+    """A line's start or, when the start was not read, its end."""
+    text = re.sub(r"([ =_*#.-])\1{7,}", r"\1\1\1\1", text.rstrip())
+    keep = min(len(text), _LINE_CHARS)
+    while estimate_tokens(text[-keep:] if end_only else text[:keep]) > _LINE_TOKENS:
+        keep = keep * 3 // 4
+    if keep == len(text):
+        return text
+    return f"…{text[-keep:]}" if end_only else f"{text[:keep]}…"

@@ -1,0 +1,185 @@
+"""A shell that keeps its folder, variables and functions from one command to the next.
+
+Each command is a fresh bash that loads the state which the last one saved. So `exit`, `set -e` and a
+timeout can't take the shell down, and each command has its own pipe and its own processes.
+"""
+
+import asyncio
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dynctx.errors import DynctxError
+from dynctx.shell import processes
+from dynctx.shell.capture import Capture
+from dynctx.store.capped import CappedFile
+from dynctx.store.sessions import private_folder
+
+_DRIVER = (
+    '. "$1" "$2" "$3"; set --; eval "$__dynctx_command"; '
+    '{ __dynctx_status=$?; __dynctx_save; } 2>/dev/null; exit "$__dynctx_status"'
+)
+_UNATTENDED = {
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "MANPAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+_STRAGGLER_SECONDS = 0.1
+
+
+@dataclass
+class Command:
+    number: int
+    text: str
+    process: asyncio.subprocess.Process
+    capture: Capture
+    began: float
+
+    @property
+    def exit_code(self) -> int | None:
+        """As a shell reports it, so 128 plus the number of a fatal signal."""
+        code = self.process.returncode
+        return code if code is None or code >= 0 else 128 - code
+
+
+class Shell:
+    def __init__(
+        self, root: Path, scratch: Path, name: str, environment: Mapping[str, str], redact: Callable[[str], str]
+    ) -> None:
+        """`name` identifies this shell's processes, also those left by an earlier run that was killed."""
+        self.folder = self._root = root
+        self._scratch = scratch
+        self._marker = f"DYNCTX_SHELL_{name.replace('-', '_')}"
+        self._environment = {**environment, **_UNATTENDED}
+        self._redact = redact
+        self._count = 0
+        self._commands: list[Command] = []
+        self._watchdog: subprocess.Popen[bytes] | None = None
+        processes.clean_up(scratch, self._marker)
+
+    async def start(self, text: str, file: CappedFile) -> Command:
+        """Start a command, with its output going to `file`, which is closed when the output ends."""
+        reader, writer = os.pipe()
+        capture = Capture(reader, file, self._redact)
+        try:
+            return await self._spawn(text, capture, stdin=subprocess.DEVNULL, stdout=writer, stderr=writer)
+        finally:
+            os.close(writer)
+
+    async def wait(self, command: Command, timeout: float) -> bool:
+        """Wait for a foreground command and take over its state. False if it had to be killed.
+
+        If it leaves something running that holds the pipe, its capture is still open afterwards.
+        """
+        in_time = True
+        try:
+            await asyncio.wait_for(command.process.wait(), timeout)
+        except TimeoutError:
+            in_time = False
+            await self.stop(command)
+        except asyncio.CancelledError:
+            self._end(command)  # Not in a thread: a cancelled task may not get to wait for one.
+            command.capture.drain()
+            command.capture.close()
+            raise
+        finally:
+            self._take_state(command)
+        command.capture.drain()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(command.capture.ended.wait(), _STRAGGLER_SECONDS)
+        return in_time
+
+    async def stop(self, command: Command) -> None:
+        """End a command and everything that it started."""
+        await asyncio.to_thread(self._end, command)
+        await command.process.wait()
+        command.capture.drain()
+        command.capture.close()
+
+    async def close(self) -> None:
+        processes.clean_up(self._scratch, self._marker)
+        if self._watchdog:
+            self._watchdog.kill()
+            self._watchdog.communicate()
+        for command in self._commands:
+            command.capture.drain()
+            command.capture.close()
+            await command.process.wait()
+
+    async def _spawn(self, text: str, capture: Capture, *, stdin: int, stdout: int, stderr: int) -> Command:
+        if "\0" in text:
+            raise DynctxError("A command can't contain a NUL character.")
+        if not (bash := shutil.which("bash")):
+            raise DynctxError("bash is not installed, or not on PATH.")
+        self._watchdog = self._watchdog or self._watch()
+        self._count += 1
+        number = str(self._count)
+        (self._scratch / f"{number}.command").write_text(text, "utf-8")
+        if not self.folder.is_dir():
+            self.folder = self._root
+        environment = self._environment
+        if (self._scratch / "state").exists():  # It has every variable that bash can name, less those unset.
+            environment = {name: value for name, value in environment.items() if not name.isidentifier()}
+        prelude = Path(__file__).with_name("prelude.bash")
+        process = await asyncio.create_subprocess_exec(
+            *(bash, "--norc", "-c", _DRIVER, "bash", prelude, self._scratch, number),
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            cwd=self.folder,
+            env={**environment, "PWD": str(self.folder), self._marker: number},
+            start_new_session=True,
+        )
+        command = Command(self._count, text, process, capture, time.time())
+        self._commands = [*filter(_lingers, self._commands), command]
+        sessions = {running.process.pid: running.began for running in self._commands}
+        (self._scratch / processes.SESSIONS_FILE).write_text(json.dumps(sessions))
+        return command
+
+    def _watch(self) -> subprocess.Popen[bytes]:
+        """A process that sleeps until ours dies, however it dies, and then cleans up."""
+        cleaner = [sys.executable, "-P", processes.__file__, str(private_folder(self._scratch)), self._marker]
+        return subprocess.Popen(
+            ["/bin/sh", "-c", 'read _; exec "$@"', "dynctx-watchdog", *cleaner],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env=self._environment,
+            start_new_session=True,
+        )
+
+    def _end(self, command: Command) -> None:
+        processes.end_processes({command.process.pid: command.began}, self._marker, str(command.number))
+
+    def _take_state(self, command: Command) -> None:
+        base = self._scratch / str(command.number)
+        with suppress(FileNotFoundError):
+            folder = base.with_suffix(".folder").read_bytes()
+            if folder.endswith(b"\0"):  # Written last, so the state is whole.
+                base.with_suffix(".state").replace(self._scratch / "state")
+                self.folder = Path(os.fsdecode(folder[:-1]))
+        for suffix in (".command", ".folder", ".state"):
+            base.with_suffix(suffix).unlink(missing_ok=True)
+
+
+def _lingers(command: Command) -> bool:
+    if command.process.returncode is None or not command.capture.ended.is_set():
+        return True
+    try:
+        os.killpg(command.process.pid, 0)
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,34 @@
+# Sourced before each command, with the shell's scratch folder and the command's number.
+# It restores what the last command left, and arranges to save what this one leaves.
+__dynctx_scratch=$1
+__dynctx_number=$2
+__dynctx_command=$(<"$__dynctx_scratch/$__dynctx_number.command")
+[[ -e $__dynctx_scratch/state ]] && . "$__dynctx_scratch/state" 2>/dev/null
+
+__dynctx_save() {
+    [[ -n ${__dynctx_saved-} ]] && return
+    __dynctx_saved=1
+    set +eux
+    local __dynctx_name
+    {
+        builtin shopt -p
+        builtin umask -p
+        for __dynctx_name in "${!A@}" "${!B@}" "${!C@}" "${!D@}" "${!E@}" "${!F@}" "${!G@}" "${!H@}" "${!I@}" \
+            "${!J@}" "${!K@}" "${!L@}" "${!M@}" "${!N@}" "${!O@}" "${!P@}" "${!Q@}" "${!R@}" "${!S@}" "${!T@}" \
+            "${!U@}" "${!V@}" "${!W@}" "${!X@}" "${!Y@}" "${!Z@}" "${!a@}" "${!b@}" "${!c@}" "${!d@}" "${!e@}" \
+            "${!f@}" "${!g@}" "${!h@}" "${!i@}" "${!j@}" "${!k@}" "${!l@}" "${!m@}" "${!n@}" "${!o@}" "${!p@}" \
+            "${!q@}" "${!r@}" "${!s@}" "${!t@}" "${!u@}" "${!v@}" "${!w@}" "${!x@}" "${!y@}" "${!z@}" "${!_@}"; do
+            case $__dynctx_name in
+                _ | __dynctx_* | DYNCTX_SHELL_* | BASH | BASH_* | BASHOPTS | BASHPID | COMP_* | DIRSTACK | EPOCH* | \
+                    EUID | FUNCNAME | GROUPS | HISTCMD | LINENO | OPTIND | PIPESTATUS | PPID | PWD | RANDOM | \
+                    SECONDS | SHELLOPTS | SHLVL | SRANDOM | UID) ;;
+                *) builtin declare -p "$__dynctx_name" ;;
+            esac
+        done
+        builtin declare -f
+    } >|"$__dynctx_scratch/$__dynctx_number.state" &&
+        builtin printf '%s\0' "$PWD" >|"$__dynctx_scratch/$__dynctx_number.folder"
+}
+
+# The trap covers `exit`; the call after the command covers one that sets a trap of its own.
+trap '{ __dynctx_save; } 2>/dev/null' EXIT

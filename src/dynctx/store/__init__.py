@@ -1,0 +1,1 @@
+"""Our own files: journals, `$CTX`, quotas and trust."""

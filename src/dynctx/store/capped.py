@@ -1,0 +1,96 @@
+"""A file that takes any amount of text and stays within a quota."""
+
+import os
+from pathlib import Path
+
+_MOST_TAIL = 1_000_000
+_MARKER_ROOM = 200
+
+
+class CappedFile:
+    """Keeps every byte up to the quota. Past it, keeps the head, a line that counts what is gone, and the tail.
+
+    The tail waits in memory until `flush`, so a flood costs no disk traffic.
+    """
+
+    def __init__(self, path: Path, quota: int) -> None:
+        self.path = path
+        self.received = 0
+        self._quota = quota
+        self._tail_size = min(_MOST_TAIL, quota // 4)
+        self._head_size = quota - self._tail_size - _MARKER_ROOM
+        self._head_end: int | None = None
+        self._tail = bytearray()
+        self._newlines = 0
+        self._ends_line = True
+        self._failure: str | None = None
+        self._kept = 0
+        self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+
+    @property
+    def lines(self) -> int:
+        """Lines received, the dropped ones included."""
+        return self._newlines + (not self._ends_line)
+
+    @property
+    def overflowing(self) -> bool:
+        return self._head_end is not None
+
+    @property
+    def loss(self) -> str | None:
+        """What is missing from the file as of the last flush, in words."""
+        if self._kept == self.received:
+            return None
+        reason = self._failure or f"over the {self._quota:,}-byte quota"
+        return f"{self.received - self._kept:,} bytes were dropped: {reason}"
+
+    def write(self, data: bytes) -> None:
+        if not data:
+            return
+        start = self.received
+        self.received += len(data)
+        self._newlines += data.count(b"\n")
+        self._ends_line = data.endswith(b"\n")
+        if self._head_end is None:
+            cut = len(data)
+            if self.received > self._head_size:
+                room = self._head_size - start
+                cut = data.rfind(b"\n", 0, room) + 1 or _character_start(data, room)
+                self._head_end = start + cut
+            self._kept += self._put(data[:cut], start)
+            data = data[cut:]
+        self._tail += data
+        del self._tail[: -self._tail_size]
+
+    def flush(self) -> None:
+        if self._head_end is None or self._failure:
+            return
+        tail, marker = bytes(self._tail), b""
+        if self._head_end + len(tail) < self.received:
+            tail = tail[tail.find(b"\n", 0, -1) + 1 :].decode(errors="ignore").encode()
+        self._kept = self._head_end + len(tail)
+        if self.loss:
+            marker = f"\n[dynctx: here {self.loss}]\n".encode()
+        written = self._put(marker + tail, self._head_end)
+        self._kept = self._head_end + max(0, written - len(marker))
+        os.ftruncate(self._fd, self._head_end + written)
+
+    def close(self) -> None:
+        self.flush()
+        os.close(self._fd)
+
+    def _put(self, data: bytes, offset: int) -> int:
+        """A full disk must not stop the command whose output this is: it is counted as a loss."""
+        done = 0
+        try:
+            while done < len(data) and not self._failure:
+                done += os.pwrite(self._fd, data[done:], offset + done)
+        except OSError as error:
+            self._failure = error.strerror
+        return done
+
+
+def _character_start(data: bytes, index: int) -> int:
+    while index and data[index] & 0xC0 == 0x80:
+        index -= 1
+    return index

@@ -1,0 +1,26 @@
+"""`$CTX`: a session's context files, and the short names that the model knows them by."""
+
+import re
+from pathlib import Path
+
+from dynctx.store.sessions import private_folder
+
+_PREFIX = re.compile(r"\$(?:CTX|\{CTX\})(?:/+|$)")
+
+
+class ContextFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = private_folder(path)
+
+    def folder(self, name: str) -> Path:
+        """`$CTX/<name>`, made if need be."""
+        return private_folder(self.path / name)
+
+    def pointer(self, path: Path) -> str:
+        """`path` as the model writes it."""
+        return str("$CTX" / path.relative_to(self.path))
+
+    def expand(self, text: str) -> Path | None:
+        """The file that a pointer names, or None if `text` is not a pointer."""
+        match = _PREFIX.match(text)
+        return self.path / text[match.end() :] if match else None

@@ -1,0 +1,69 @@
+"""A session's events as JSON lines, only ever appended to."""
+
+import os
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from dynctx.errors import DynctxError
+from dynctx.events import JOURNAL_FORMAT, Delta, Event, Notice, Result, SessionStarted
+
+
+@cache
+def _adapter() -> TypeAdapter[Event]:
+    return TypeAdapter(Event)
+
+
+class Journal:
+    """Each event reaches the kernel before anything acts on it, so a killed process loses none.
+
+    The file is synced at the end of each run, which bounds what a power cut can take.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._file = open(path, "a+b", buffering=0, opener=lambda p, flags: os.open(p, flags, 0o600))  # noqa: SIM115
+        size = self._file.tell()
+        self._torn = size > 0 and os.pread(self._file.fileno(), 1, size - 1) != b"\n"
+
+    def append(self, event: Event) -> None:
+        if isinstance(event, Delta):
+            return
+        line = b"\n" * self._torn + event.model_dump_json().encode() + b"\n"
+        self._torn = True
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+        except OSError as error:
+            raise DynctxError(f"The journal can't be written: {error.strerror}.") from error
+        self._torn = False
+        if isinstance(event, Result):
+            os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Skipped(Notice):
+    """Stands for a line that can't be read."""
+
+
+def read_journal(path: Path) -> Iterator[Event]:
+    """The stored events, with `Skipped` in the place of a torn or damaged line."""
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.strip():
+                continue
+            try:
+                event = _adapter().validate_json(line)
+            except ValidationError:
+                event = Skipped(
+                    text=f"Skipped line {number} of the journal ({len(line):,} bytes): it is torn or damaged."
+                )
+            if isinstance(event, SessionStarted) and event.format > JOURNAL_FORMAT:
+                raise DynctxError(
+                    f"Session {event.session} has journal format {event.format}, and this dynctx reads up to "
+                    f"{JOURNAL_FORMAT}. Upgrade dynctx."
+                )
+            yield event

@@ -1,0 +1,55 @@
+"""Provider keys: which variables hold them, and taking their values out of text."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+_PROVIDERS = (
+    "AI21 ANTHROPIC AZURE AZURE_AI AZURE_OPENAI CEREBRAS CO CODESTRAL COHERE DASHSCOPE DATABRICKS DEEPINFRA "
+    "DEEPSEEK FIREWORKS FIREWORKS_AI GEMINI GOOGLE GROQ HOSTED_VLLM HUGGINGFACE LITELLM LITELLM_PROXY LLAMA "
+    "LLAMACPP MISTRAL MOONSHOT NVIDIA_NIM OLLAMA OPENAI OPENROUTER PERPLEXITY PERPLEXITYAI REPLICATE SAMBANOVA "
+    "TOGETHER TOGETHERAI VLLM VOYAGE XAI ZAI"
+)
+_KEY_NAMES = {f"{provider}_API_KEY" for provider in _PROVIDERS.split()} | {
+    "ANTHROPIC_AUTH_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "OPENAI_ADMIN_KEY",
+}
+_SHORTEST = 12  # Local servers take dummy keys such as "ollama", which are ordinary words elsewhere.
+_MASK = "[redacted]"
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+class Secrets:
+    def __init__(self, environment: Mapping[str, str], model: str = "") -> None:
+        """`model` adds its own provider's key to the well-known ones: `litellm:acme/x` adds ACME_API_KEY."""
+        own = re.split("[:/]", model.removeprefix("litellm:"))[0].upper().replace("-", "_")
+        self.names = (_KEY_NAMES | {f"{own}_API_KEY"}) & environment.keys()
+        self._values: list[str] = []
+        self.add(environment[name] for name in self.names)
+
+    def add(self, values: Iterable[str]) -> None:
+        known = {*self._values, *(value.strip() for value in values)}
+        self._values = sorted((value for value in known if len(value) >= _SHORTEST), key=len, reverse=True)
+
+    def redact(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, _MASK)
+        return text
+
+    def cleaned(self, model: _Model) -> _Model:
+        """`model` with no key and no lone surrogate, which JSON can't hold, in any of its strings."""
+        data = model.model_dump()
+        clean = self._clean(data)
+        return model if clean == data else model.model_validate(clean)
+
+    def _clean(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.redact(value).encode(errors="replace").decode()
+        if isinstance(value, dict):
+            return {self._clean(key): self._clean(item) for key, item in value.items()}
+        return [self._clean(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,103 @@
+"""Where sessions lie on disk, and who may write to one.
+
+DYNCTX_HOME/projects/<name>-<hash>/sessions/<id>/{journal.jsonl, lock, ctx/}
+"""
+
+import hashlib
+import os
+import re
+import secrets
+import shutil
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from dynctx.config import home
+from dynctx.errors import DynctxError
+
+
+@dataclass(frozen=True)
+class SessionFolder:
+    path: Path
+
+    @property
+    def id(self) -> str:
+        return self.path.name
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal.jsonl"
+
+    @property
+    def context(self) -> Path:
+        return self.path / "ctx"
+
+    def last_used(self) -> float:
+        return self.journal.stat().st_mtime
+
+    def try_lock(self) -> BaseFileLock | None:
+        """The held lock, or None while another run has the session. The kernel frees it after a crash."""
+        lock = FileLock(self.path / "lock", mode=0o600, thread_local=False)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            return None
+        return lock
+
+    def remove(self) -> bool:
+        """Delete the session unless it is running."""
+        if not (lock := self.try_lock()):
+            return False
+        try:
+            shutil.rmtree(self.path)
+        finally:
+            lock.release()
+        return True
+
+
+def private_folder(path: Path) -> Path:
+    """Make `path`, and its missing parents, owner-only."""
+    if not path.is_dir():
+        private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def project_folder(root: Path) -> Path:
+    name = re.sub(r"[^\w.-]", "_", root.name, flags=re.ASCII)[:40]
+    return home() / "projects" / f"{name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}"
+
+
+def create_session(root: Path) -> SessionFolder:
+    name = f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    try:
+        return SessionFolder(private_folder(project_folder(root) / "sessions" / name))
+    except OSError as error:
+        raise DynctxError(
+            f"Sessions can't be stored in {home()}: {error.strerror}. Set DYNCTX_HOME to a writable folder."
+        ) from error
+
+
+def list_sessions(root: Path | None) -> list[SessionFolder]:
+    """A project's sessions, or with None every project's, most recently used first."""
+    if root is None:
+        journals = (home() / "projects").glob("*/sessions/*/journal.jsonl")
+    else:
+        journals = project_folder(root).glob("sessions/*/journal.jsonl")
+    return sorted((SessionFolder(path.parent) for path in journals), key=SessionFolder.last_used, reverse=True)
+
+
+def find_session(root: Path, name: str | None) -> SessionFolder:
+    """The session whose id starts or ends with `name`; with None, the latest."""
+    sessions = list_sessions(root)
+    if not sessions:
+        raise DynctxError(f"There are no sessions in {root}. Start one with `dynctx run PROMPT`.")
+    if name is None:
+        return sessions[0]
+    found = [s for s in sessions if s.id.startswith(name) or s.id.endswith(name)]
+    if len(found) != 1:
+        problem = f"{len(found)} sessions match" if found else "No session of this project matches"
+        raise DynctxError(f"{problem} {name!r}. `dynctx sessions` lists them.")
+    return found[0]

@@ -1,0 +1,1 @@
+"""The user's files: reading, editing, ignore rules and project instructions."""

@@ -1,0 +1,103 @@
+"""Replacing text in a file's bytes, so that everything outside the change stays as it was."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dynctx.errors import DynctxError
+from dynctx.workspace.text import decode
+
+_NEWLINE = re.compile(rb"\r?\n")
+_MOST_HINT_LINES = 20_000
+
+
+@dataclass(frozen=True)
+class Replacement:
+    old: str
+    new: str
+    everywhere: bool = False
+
+
+def apply_replacements(data: bytes, replacements: Sequence[Replacement]) -> tuple[bytes, list[int]]:
+    """Apply each to the result of the one before. Returns the bytes and the line where each change began."""
+    lines: list[int] = []
+    for number, replacement in enumerate(replacements, 1):
+        try:
+            data, changed = _apply(data, replacement)
+        except DynctxError as error:
+            which = f"Replacement {number} of {len(replacements)}: " if len(replacements) > 1 else ""
+            raise DynctxError(f"Nothing was changed. {which}{error}") from error
+        lines += changed
+    return data, lines
+
+
+def with_conventions(content: bytes, before: bytes) -> bytes:
+    """New `content` for a file, with the line endings and byte order mark that it had `before`."""
+    if b"\r\n" not in content and before.count(b"\r\n") * 2 > before.count(b"\n"):
+        content = content.replace(b"\n", b"\r\n")
+    mark = "\ufeff".encode()
+    return mark + content.removeprefix(mark) if before.startswith(mark) else content
+
+
+def unified_diff(name: str, before: bytes, after: bytes) -> str:
+    old, new = (decode(data).splitlines() for data in (before, after))
+    return "\n".join(difflib.unified_diff(old, new, name, name, lineterm=""))
+
+
+def _apply(data: bytes, replacement: Replacement) -> tuple[bytes, list[int]]:
+    old, new = replacement.old.encode(), replacement.new.encode()
+    if not old:
+        raise DynctxError("`old` is empty. To create or overwrite a file, use write.")
+    if old == new:
+        raise DynctxError("`old` and `new` are the same.")
+    pattern = re.compile(rb"\r?\n".join(map(re.escape, _NEWLINE.split(old))))
+    matches = list(pattern.finditer(data))
+    if not matches:
+        raise DynctxError(f"`old` was not found. {_hint(data, replacement.old)}")
+    if len(matches) == 1 and not replacement.everywhere:
+        overlapping = pattern.search(data, matches[0].start() + 1 + matches[0][0].startswith(b"\r\n"))
+        matches += [overlapping] if overlapping else []
+    lines = _line_numbers(data, [match.start() for match in matches])
+    if len(matches) > 1 and not replacement.everywhere:
+        raise DynctxError(
+            f"`old` occurs {len(matches)} times (lines {', '.join(map(str, lines[:10]))}). "
+            "Add surrounding lines to single one out, or set replace_all."
+        )
+    pieces = _NEWLINE.split(new)
+    return pattern.sub(lambda match: _joined(pieces, match), data), lines
+
+
+def _joined(pieces: list[bytes], match: re.Match[bytes]) -> bytes:
+    """The new lines take the endings of those they replace, or else of the line they are in."""
+    if len(pieces) == 1:
+        return pieces[0]
+    nearby = _NEWLINE.search(match.string, match.end()) or _NEWLINE.search(match.string)
+    endings = _NEWLINE.findall(match[0]) or [nearby[0] if nearby else b"\n"]
+    ended = (piece + endings[min(i, len(endings) - 1)] for i, piece in enumerate(pieces[:-1]))
+    return b"".join(ended) + pieces[-1]
+
+
+def _line_numbers(data: bytes, offsets: list[int]) -> list[int]:
+    numbers, line, previous = [], 1, 0
+    for offset in offsets:
+        line += data.count(b"\n", previous, offset)
+        numbers.append(line)
+        previous = offset
+    return numbers
+
+
+def _hint(data: bytes, old: str) -> str:
+    """The passage most like `old`, so that the next try needs no read."""
+    text = decode(data).replace("\r\n", "\n")
+    if old in text:
+        return "Bytes shown as \\xNN are not UTF-8 and can't be matched: choose text beside them."
+    lines, wanted = text.split("\n")[:_MOST_HINT_LINES], old.strip("\n").split("\n")
+    index, anchor = max(enumerate(wanted), key=lambda item: len(item[1].strip()))
+    stripped = [line.strip()[:200] for line in lines]
+    near = difflib.get_close_matches(anchor.strip()[:200], stripped, 1, 0.7)
+    if not near:
+        return "Read the file and copy the text exactly, without the line numbers."
+    start = max(0, stripped.index(near[0]) - index)
+    shown = lines[start : start + min(len(wanted), 20)]
+    return "The closest text is:\n" + "\n".join(f"{n}\t{line[:200]}" for n, line in enumerate(shown, start + 1))

@@ -1,0 +1,71 @@
+"""Finding the AGENTS.md and CLAUDE.md files that govern a path."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dynctx.errors import DynctxError
+from dynctx.workspace.hidden import HiddenFiles
+from dynctx.workspace.text import require_text
+
+_NAMES = ("agents.md", "claude.md")
+_IMPORT = re.compile(r"^@(\S+)[ \t]*$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Instructions:
+    path: Path
+    text: str = ""
+    cut: bool = False
+    problem: str | None = None
+    """Why the file could not be loaded."""
+
+
+def repository_top(root: Path) -> Path:
+    return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+
+
+def folders_down_to(folder: Path, top: Path) -> list[Path]:
+    """From `top` to `folder`; none if `folder` is outside it."""
+    return [step for step in (*reversed(folder.parents), folder) if step.is_relative_to(top)]
+
+
+def instructions_in(folder: Path, within: Path, most_chars: int) -> list[Instructions]:
+    """A folder's instruction files, with those that they import by a line `@path`, each text once.
+
+    Links and imports that lead outside `within` are not followed: a cloned repository must not be able
+    to send the user's other files to the provider.
+    """
+    files: list[Path] = []
+    with suppress(OSError):
+        files = sorted((p for p in folder.iterdir() if p.name.lower() in _NAMES), key=lambda p: p.name.lower())
+    found: dict[str, Instructions] = {}
+    visited: set[Path] = set()
+    for file in files:
+        for item in _load(file, within, most_chars, visited):
+            found.setdefault(item.problem or item.text, item)
+    return [item for key, item in found.items() if key]
+
+
+def _load(file: Path, within: Path, most_chars: int, visited: set[Path]) -> Iterator[Instructions]:
+    if not file.is_file() or (target := file.resolve()) in visited:
+        return
+    visited.add(target)
+    try:
+        if not target.is_relative_to(within):
+            raise DynctxError(f"{file} leads outside the project.")
+        if HiddenFiles(within).hider(target):
+            raise DynctxError(f"{file} is hidden by an ignore file.")
+        require_text(target, str(file))
+        with target.open(encoding="utf-8-sig", errors="backslashreplace") as stream:
+            text = stream.read(most_chars + 1)
+    except (DynctxError, OSError) as error:
+        yield Instructions(file, problem=str(error))
+        return
+    imports = [file.parent / name for name in _IMPORT.findall(text)]
+    own = _IMPORT.sub(lambda match: "" if (file.parent / match[1]).is_file() else match[0], text[:most_chars])
+    yield Instructions(file, own.strip(), cut=len(text) > most_chars)
+    for imported in imports:
+        yield from _load(imported, within, most_chars, visited)

@@ -1,0 +1,75 @@
+"""A page of a text file, bounded in lines and in bytes, in constant memory whatever the file's size."""
+
+import codecs
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from dynctx.workspace.text import decode
+
+_BLOCK = 1 << 20
+_LARGEST_COUNTED = 200_000_000
+_NUMBER_WIDTH = 6
+
+
+@dataclass(frozen=True)
+class Page:
+    lines: list[str]
+    total: int | None
+    """Lines in the file; None when it is too large to count."""
+    more: bool
+    cut_at: int | None = None
+    """If the page is only part of one long line, the byte of that line where it stops."""
+
+
+def read_page(path: Path, first: int, most_lines: int, most_bytes: int, column: int = 0) -> Page:
+    """Lines from number `first`, starting `column` bytes into that one."""
+    with path.open("rb") as file:
+        total = count_lines(file) if path.stat().st_size <= _LARGEST_COUNTED else None
+        file.seek(0)
+        if file.read(3) != codecs.BOM_UTF8:
+            file.seek(0)
+        _skip_lines(file, first - 1)
+        _skip_bytes(file, column)
+        lines: list[str] = []
+        room = most_bytes
+        while len(lines) < most_lines and (raw := file.readline(most_bytes + 1)):
+            line = decode(raw.removesuffix(b"\n").removesuffix(b"\r"))
+            room -= len(line.encode()) + _NUMBER_WIDTH
+            if room < 0 and lines:
+                return Page(lines, total, more=True)
+            if len(raw) > most_bytes and not raw.endswith(b"\n"):
+                text, used = codecs.utf_8_decode(raw[:most_bytes], "backslashreplace", False)
+                return Page([text], total, more=True, cut_at=column + used)
+            lines.append(line)
+        return Page(lines, total, more=bool(file.read(1)))
+
+
+def count_lines(file: BinaryIO) -> int:
+    count, last = 0, b"\n"
+    while block := file.read(_BLOCK):
+        count += block.count(b"\n")
+        last = block[-1:]
+    return count + (last != b"\n")
+
+
+def _skip_lines(file: BinaryIO, count: int) -> None:
+    while count and (block := file.read(_BLOCK)):
+        here = block.count(b"\n")
+        if here >= count:
+            file.seek(-len(block.split(b"\n", count)[-1]), 1)
+            return
+        count -= here
+
+
+def _skip_bytes(file: BinaryIO, count: int) -> None:
+    """Stops at the end of the line, and goes on to the start of a character."""
+    if not count:
+        return
+    while count and (piece := file.readline(min(count, _BLOCK))):
+        if piece.endswith(b"\n"):
+            file.seek(-1, 1)
+            return
+        count -= len(piece)
+    ahead = file.read(3)
+    file.seek(-len(ahead.lstrip(bytes(range(0x80, 0xC0)))), 1)
