@@ -1,0 +1,1 @@
+"""Assembles a pydantic-ai agent from strategies, runs it, and emits events."""

@@ -1,0 +1,124 @@
+"""The library's way in."""
+
+import asyncio
+import io
+import os
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import AsyncExitStack, aclosing
+from pathlib import Path
+from typing import IO, Any, Self
+
+from pydantic_ai.models import Model
+
+from dynctx.agent.inputs import save_input
+from dynctx.agent.opening import Opened, open_session
+from dynctx.errors import DynctxError
+from dynctx.events import Event, Notice, Result
+from dynctx.session import Approver
+from dynctx.strategies.base import Strategy
+
+
+class Harness:
+    """One session of the agent in one project. Open it with `async with`; each `run` goes on from the last.
+
+    Args:
+        cwd: The project folder.
+        model: `PROVIDER:NAME` or a pydantic-ai model. By default, that of the provider whose key is set.
+        resume: A session's id, or True for the project's latest.
+        strategies: Your own, in addition to the built-in ones.
+        approve: Asked about each `Action` that needs approval. Without it, such actions are denied.
+        settings: Any setting, such as `mode="auto"` or `max_cost=2.0`. These win over files and variables.
+    """
+
+    def __init__(
+        self,
+        cwd: str | os.PathLike[str] = ".",
+        model: str | Model | None = None,
+        *,
+        resume: str | bool = False,
+        strategies: Sequence[Strategy] = (),
+        approve: Approver | None = None,
+        **settings: Any,
+    ) -> None:
+        self._arguments = (Path(cwd).resolve(), model, resume, strategies, approve, settings)
+        self._stack = AsyncExitStack()
+        self._opened: Opened | None = None
+        self._task: asyncio.Task[Result] | None = None
+        self._notes: list[str] = []
+
+    async def __aenter__(self) -> Self:
+        if self._opened:
+            raise DynctxError("This harness is already open.")
+        self._opened = await self._stack.enter_async_context(open_session(*self._arguments))
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        try:
+            await self._stop()
+        finally:
+            self._opened = None
+            await self._stack.aclose()
+
+    @property
+    def session_id(self) -> str:
+        return self._open.session.id
+
+    async def run(self, prompt: str) -> Result:
+        """Work on `prompt` until it is done or a limit is reached. Raises `DynctxError` if the provider fails."""
+        async with aclosing(self.stream(prompt)) as events:
+            async for event in events:
+                last = event
+        assert isinstance(last, Result)
+        if last.status == "error":
+            raise DynctxError(last.reason)
+        return last
+
+    async def stream(self, prompt: str) -> AsyncGenerator[Event]:
+        """As `run`, yielding each event. The last is always a `Result`, also when the provider fails."""
+        opened = self._open
+        if not prompt.strip():
+            raise DynctxError("The prompt is empty.")
+        if self._task and not self._task.done():
+            raise DynctxError("A run is already going on in this session. Wait for it, or cancel it.")
+        queue: asyncio.Queue[Event | None] = asyncio.Queue()
+        unsubscribe = opened.session.subscribe(queue.put_nowait)
+        while opened.notices:
+            opened.session.emit(Notice(text=opened.notices.pop(0)))
+        notes, self._notes = self._notes, []
+        task = self._task = asyncio.create_task(opened.runner.run(prompt, notes))
+        task.add_done_callback(lambda _: queue.put_nowait(None))
+        try:
+            while event := await queue.get():
+                yield event
+                if isinstance(event, Result):
+                    break
+            await asyncio.wait([task])
+            if not task.cancelled():
+                task.result()
+        finally:
+            unsubscribe()
+            if self._task is task:
+                await self._stop()
+
+    def cancel(self) -> None:
+        """End the current run with the status `interrupted`. The session stays usable."""
+        if self._task and not self._task.cancelling():
+            # Queued behind the task's start: cancelled before that, it would end with no result.
+            self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+
+    def attach(self, content: str | IO[bytes]) -> None:
+        """Save text as a file in `$CTX`. The next run's model gets its path and a preview."""
+        stream = io.BytesIO(content.encode(errors="replace")) if isinstance(content, str) else content
+        if note := save_input(self._open.session, stream):
+            self._notes.append(note)
+
+    @property
+    def _open(self) -> Opened:
+        if not self._opened:
+            raise DynctxError("Open the harness first: `async with Harness(...) as harness`.")
+        return self._opened
+
+    async def _stop(self) -> None:
+        if self._task and not self._task.done():
+            self.cancel()
+            await asyncio.wait([self._task])

@@ -1,0 +1,93 @@
+"""Every other provider: an HTTP transport that answers Chat Completions requests with litellm, in process."""
+
+import json
+import os
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+import httpx2
+from pydantic_ai.profiles import ModelProfile
+
+from dynctx.errors import DynctxError
+
+_CACHE_POINTS = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
+
+
+def _import() -> Any:
+    # Without these, the import fetches a price table and loads the project's .env.
+    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+    os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
+    os.environ["LITELLM_MODE"] = "PRODUCTION"
+    import litellm
+
+    litellm.suppress_debug_info = True
+    return litellm
+
+
+class LiteLLMTransport(httpx2.AsyncBaseTransport):
+    def __init__(self, model: str, base_url: str | None) -> None:
+        self._model = model
+        self._base_url = base_url
+        try:
+            self._litellm = _import()
+        except ImportError as error:
+            raise DynctxError(
+                f"{model} needs litellm: install dynctx with its `litellm` extra. "
+                "Built in are anthropic, openai, ollama, llamacpp and vllm."
+            ) from error
+        if model.partition("/")[0] not in self._litellm.provider_list:
+            raise DynctxError(
+                f"There is no provider {model.partition('/')[0]!r}. Use anthropic, openai, ollama, llamacpp, vllm, "
+                "or litellm:PROVIDER/NAME with a provider that litellm has."
+            )
+
+    def profile(self) -> ModelProfile:
+        """From litellm's own table. Its lookup functions would ask some servers."""
+        table = self._litellm.model_cost
+        known = table.get(self._model) or table.get(self._model.partition("/")[2]) or {}
+        return ModelProfile(
+            context_window=known.get("max_input_tokens"), supports_image_input=bool(known.get("supports_vision"))
+        )
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        body = json.loads(request.content)
+        if "claude" in self._model:
+            body["cache_control_injection_points"] = _CACHE_POINTS
+        try:
+            chunks = await self._litellm.acompletion(
+                **body, api_base=self._base_url, max_retries=0, num_retries=0, drop_params=True
+            )
+        except Exception as error:
+            status, payload = self._failure(error)
+            wait = (getattr(error, "litellm_response_headers", None) or {}).get("retry-after")
+            return httpx2.Response(status, json=payload, headers={"retry-after": wait} if wait else {})
+        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=self._events(chunks))
+
+    async def _events(self, chunks: Any) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in chunks:
+                data = chunk.model_dump(exclude_none=True)
+                for choice in data.get("choices", ()):
+                    if not chunks.received_finish_reason:  # litellm makes one up for a stream that just stops.
+                        choice.pop("finish_reason", None)
+                if usage := data.get("usage"):
+                    details = usage.setdefault("prompt_tokens_details", {})
+                    details.setdefault("cache_write_tokens", usage.get("cache_creation_input_tokens", 0))
+                yield _event(data)
+        except Exception as error:
+            yield _event(self._failure(error)[1])
+        finally:
+            with suppress(Exception):
+                await chunks.aclose()
+
+    def _failure(self, error: Exception) -> tuple[int, dict[str, Any]]:
+        status = getattr(error, "status_code", 400)
+        too_long = isinstance(error, self._litellm.ContextWindowExceededError)
+        return status, {
+            "error": {"message": str(error), "code": "context_length_exceeded" if too_long else str(status)}
+        }
+
+
+def _event(data: dict[str, Any]) -> bytes:
+    return f"data: {json.dumps(data, default=str)}\n\n".encode()

@@ -1,0 +1,94 @@
+"""Opening a session: its settings, model, lock, journal and strategies, each released in turn afterwards."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic_ai.models import Model
+
+from dynctx.agent.models import Route, connect, default_model
+from dynctx.agent.runner import Runner
+from dynctx.config import Settings
+from dynctx.errors import DynctxError
+from dynctx.events import Event, RunStarted, SessionStarted
+from dynctx.policy.rules import Rules
+from dynctx.session import Approver, Reader, Session
+from dynctx.store.journal import Journal, Skipped, read_journal
+from dynctx.store.retention import expire_context
+from dynctx.store.secrets import Secrets
+from dynctx.store.sessions import SessionFolder, create_session, find_session
+from dynctx.store.trust import project_settings
+from dynctx.strategies import choose
+from dynctx.strategies.base import Strategy
+
+
+@dataclass(frozen=True)
+class Opened:
+    session: Session
+    runner: Runner
+    notices: list[str]
+    """For the user, at the start of the first run."""
+
+
+@asynccontextmanager
+async def open_session(
+    root: Path,
+    model: str | Model | None,
+    resume: str | bool,
+    extra: Sequence[Strategy],
+    approve: Approver | None,
+    flags: Mapping[str, Any],
+) -> AsyncIterator[Opened]:
+    if not root.is_dir():
+        raise DynctxError(f"{root} is not a folder.")
+    settings, notices = project_settings(root, flags)
+    strategies, arms = choose(settings, extra)
+    Rules([*settings.allow, *settings.deny], root)  # A bad rule must not leave an empty session behind.
+    async with AsyncExitStack() as stack:
+        folder, events = None, []
+        if resume:
+            folder = _locked(find_session(root, None if resume is True else resume), stack)
+            events = list(read_journal(folder.journal))
+            notices += [event.text for event in events if isinstance(event, Skipped)]
+        route = _route(model, settings, events)
+        if route.client:
+            stack.push_async_callback(route.client.aclose)
+        folder = folder or _locked(create_session(root), stack)
+        journal = Journal(folder.journal)
+        stack.callback(journal.close)
+        reader = Reader.sized(route.window, settings.inline_chars, takes_images=route.takes_images)
+        session = Session(root, folder, settings, reader, Secrets(os.environ, route.name), approve)
+        stack.push_async_callback(session.shell.close)
+        session.subscribe(journal.append)
+        runner = Runner(session, route, strategies, arms)
+        runner.replay(events)
+        if not resume:
+            session.emit(SessionStarted(session=session.id, cwd=str(root)))
+        for strategy in strategies:
+            stack.push_async_callback(strategy.close)
+            await strategy.start()
+        sweep = asyncio.create_task(asyncio.to_thread(expire_context, settings.retention_days, settings.total_quota))
+        stack.push_async_callback(asyncio.wait, [sweep])
+        yield Opened(session, runner, notices)
+
+
+def _locked(folder: SessionFolder, stack: AsyncExitStack) -> SessionFolder:
+    if not (lock := folder.try_lock()):
+        raise DynctxError(f"Session {folder.id} is in use by another run. Wait for it, or start a new session.")
+    stack.callback(lock.release)
+    return folder
+
+
+def _route(model: str | Model | None, settings: Settings, events: list[Event]) -> Route:
+    """A resumed session stays with its model unless one is named for this run."""
+    earlier = next((event.model for event in reversed(events) if isinstance(event, RunStarted)), None)
+    route = connect(model or earlier or settings.model or default_model(), settings)
+    if settings.max_cost and not route.prices.rates:
+        raise DynctxError(
+            f"--max-cost needs prices, and none are known for {route.name}. Set `prices`, or use --max-steps."
+        )
+    return route

@@ -1,0 +1,186 @@
+"""One request and its response: what is sent comes from the events, and what comes back becomes events."""
+
+import json
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai import RunContext
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.messages import (
+    CapabilityInstructionSource,
+    InstructionPart,
+    ModelMessage,
+    ModelResponse,
+    RetryFeedbackPart,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+)
+from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
+
+from dynctx.agent.calls import Calls
+from dynctx.agent.conversation import Conversation, stored_part
+from dynctx.agent.models import Route
+from dynctx.events import Charge, Notice, Part, PromptSet, Response, Section, Share, Status, ToolResult
+from dynctx.ledger.meter import Meter
+from dynctx.ledger.totals import Totals
+from dynctx.session import Session
+from dynctx.strategies.base import Strategy
+from dynctx.tools.shell import report_ended_jobs
+
+_HISTORY_HOOKS = ("process_history", "before_model_request", "prepare_model_request", "wrap_model_request")
+
+
+class LimitReached(Exception):
+    def __init__(self, status: Status, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Steps(AbstractCapability[Any]):
+    def __init__(
+        self,
+        session: Session,
+        route: Route,
+        strategies: Sequence[Strategy],
+        arms: dict[str, bool],
+        conversation: Conversation,
+        meter: Meter,
+        calls: Calls,
+    ) -> None:
+        self.count = 0
+        self.totals = Totals()
+        self._session = session
+        self._route = route
+        self._strategies = strategies
+        self._arms = arms
+        self._conversation = conversation
+        self._meter = meter
+        self._calls = calls
+        self._owners: dict[str, str] = {}
+        # A strategy that looks at the messages must see all of them, not a placeholder.
+        inspects = any(
+            getattr(type(strategy), hook) is not getattr(Strategy, hook)
+            for strategy in strategies
+            for hook in _HISTORY_HOOKS
+        )
+        self._client = None if inspects else route.client
+
+    def begin_run(self) -> None:
+        self.count, self.totals = 0, Totals()
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        if self.count:
+            self._record_refusals(request_context.messages[-1])
+        self._check_limits()
+        report_ended_jobs(self._session)
+        for strategy in self._strategies:
+            await strategy.before_step()
+        prompt = self._fix_prompt(request_context.model_request_parameters)
+        instructions = [InstructionPart("\n\n".join(section.text for section in prompt.instructions))]
+        settled = self._client.settled if self._client else 0
+        messages = self._conversation.messages(settled, images=self._route.takes_images)
+        if self._client and settled:
+            messages.insert(0, self._client.placeholder())
+        ctx.messages[:] = messages
+        request_context.messages = messages
+        request_context.model_request_parameters = replace(
+            request_context.model_request_parameters, instruction_parts=instructions
+        )
+        self.count += 1
+        return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        taken: set[str] = set()
+        for call in response.tool_calls:  # Some local servers give every call the same id, or none.
+            if not call.tool_call_id or call.tool_call_id in taken:
+                call.tool_call_id = f"call_{secrets.token_hex(8)}"
+            taken.add(call.tool_call_id)
+        self._calls.cut_off = None
+        if response.finish_reason == "length":
+            self._session.emit(Notice(text="The model's message reached its output limit and was cut off."))
+            if response.parts and isinstance(last := response.parts[-1], ToolCallPart):
+                self._calls.cut_off, response.finish_reason = last.tool_call_id, "tool_call"
+        sent = len(self._conversation.exchanges)
+        self._record(response)
+        if self._client and len(self._conversation.exchanges) > sent:
+            self._client.settle(sent)
+        return response
+
+    def bill(self, response: ModelResponse) -> None:
+        usage = response.usage
+        totals = Share(
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cache_read_tokens=usage.cache_read_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+        )
+        self._session.emit(Charge(usage=self._meter.charge(totals, self._parts(response), self._route.prices)))
+
+    def keep_text(self, response: ModelResponse) -> None:
+        """Of an interrupted message, only the text can be sent back."""
+        if texts := [TextPart(part.content) for part in response.parts if isinstance(part, TextPart)]:
+            self._record(replace(response, parts=texts))
+
+    def _record(self, response: ModelResponse) -> None:
+        self._session.emit(
+            Response(parts=self._parts(response), model=response.model_name, provider=response.provider_name)
+        )
+
+    def _parts(self, response: ModelResponse) -> list[Part]:
+        parts = (stored_part(p, self._source(p) if isinstance(p, ToolCallPart) else "") for p in response.parts)
+        return [part for part in parts if part]
+
+    def _source(self, call: ToolCallPart) -> str:
+        arguments = call.args_as_dict()
+        claimant = next((s.name for s in self._strategies if s.claims(call.tool_name, arguments)), None)
+        return claimant or self._owners.get(call.tool_name, "assistant")
+
+    def _record_refusals(self, request: ModelMessage) -> None:
+        """What pydantic-ai answered by itself: a call to an unknown tool, bad arguments, an unusable reply."""
+        unanswered = {call.id for call in self._conversation.unanswered()}
+        for part in request.parts:
+            if isinstance(part, ToolReturnPart) and part.tool_call_id in unanswered:
+                text = part.model_response_str(wrap_if_error=False)[: self._session.reader.inline_chars]
+                self._session.emit(ToolResult(id=part.tool_call_id, name=part.tool_name, text=text, outcome="failed"))
+            elif isinstance(part, RetryFeedbackPart):
+                self._session.note("prompt", part.model_response())
+
+    def _check_limits(self) -> None:
+        settings, spent = self._session.settings, self.totals.cost
+        if settings.max_steps and self.count >= settings.max_steps:
+            raise LimitReached("max_steps", f"Stopped at the limit of {settings.max_steps} steps (--max-steps).")
+        if settings.max_cost and self.totals.usage().unmeasured_requests >= self.count > 0:
+            raise LimitReached("max_cost", "Stopped: the provider reports no usage, so --max-cost can't be kept.")
+        if settings.max_cost and (spent or 0) >= settings.max_cost:
+            reason = f"Stopped after ${spent:.4f}, at the limit of ${settings.max_cost:g} (--max-cost)."
+            raise LimitReached("max_cost", reason)
+
+    def _fix_prompt(self, parameters: ModelRequestParameters) -> PromptSet:
+        """The stored prompt, unless the model, the strategies or the tools differ, which breaks the prefix anyway."""
+        tools = []
+        for tool in parameters.function_tools:
+            owner = tool.capability_id if tool.capability_id in self._arms else None
+            self._owners[tool.name] = owner or tool.name
+            definition = {"name": tool.name, "description": tool.description, "schema": tool.parameters_json_schema}
+            tools.append(Section(source=owner or "tools", text=json.dumps(definition, ensure_ascii=False)))
+        stored = self._conversation.prompt
+        if stored and (stored.model, stored.strategies, stored.tools) == (self._route.name, self._arms, tools):
+            return stored
+        instructions = [Section(source=_author(p), text=p.content) for p in parameters.instruction_parts or ()]
+        prompt = PromptSet(model=self._route.name, strategies=self._arms, instructions=instructions, tools=tools)
+        self._session.emit(prompt)
+        if self._client:
+            self._client.forget()
+        return prompt
+
+
+def _author(part: InstructionPart) -> str:
+    source = part.id.source if part.id else None
+    return source.id if isinstance(source, CapabilityInstructionSource) else "prompt"

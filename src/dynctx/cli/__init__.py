@@ -1,0 +1,38 @@
+"""The command line. A command imports what it needs when it runs, so that `--help` is instant."""
+
+from typing import Any
+
+import click
+
+from dynctx.cli.demo import demo
+from dynctx.cli.run import run
+from dynctx.cli.sessions import sessions
+from dynctx.cli.terminal import printable
+from dynctx.cli.trust import trust
+from dynctx.cli.usage import usage
+from dynctx.errors import DynctxError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (DynctxError, OSError) as error:
+            raise click.ClickException(printable(str(error))) from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=[run, demo, usage, sessions, trust],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="dynctx")
+def main() -> None:
+    """A coding agent that keeps its context in files and accounts for every token.
+
+    \b
+    dynctx demo
+    dynctx run --mode auto --allow 'pytest *' "Fix the failing test"
+    """

@@ -1,0 +1,41 @@
+"""The options of every command that starts an agent. Each is a setting of the same name."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_OPTIONS = [
+    click.option("--model", "-m", metavar="PROVIDER:NAME", help="By default, that of the provider whose key is set."),
+    click.option("--base-url", metavar="URL", help="The provider's address."),
+    click.option(
+        "--effort",
+        type=click.Choice(["off", "minimal", "low", "medium", "high", "xhigh", "max"], case_sensitive=False),
+        help="How much the model reasons.",
+    ),
+    click.option(
+        "--mode",
+        type=click.Choice(["read-only", "ask", "auto", "full"], case_sensitive=False),
+        help="ask (default): edits and commands need approval. auto: edits in the project don't. full: nothing does.",
+    ),
+    click.option("--allow", multiple=True, metavar="RULE", help="Needs no approval: 'git *', 'edit(docs/**)'."),
+    click.option("--deny", multiple=True, metavar="RULE", help="Refused in every mode: 'git push *', 'read(.env)'."),
+    click.option("--max-steps", type=int, metavar="N", help="Stop after N requests."),
+    click.option("--max-cost", type=float, metavar="USD", help="Stop once the run has cost this much."),
+    click.option("--without", multiple=True, metavar="NAME[,NAME]", help="Run these strategies' controls instead."),
+    click.option("--static", is_flag=True, default=None, help="Run every strategy's control."),
+    click.option("--context-window", type=int, metavar="N", help="The model's window, in tokens."),
+]
+
+
+def agent_options(command: _Command) -> _Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def as_settings(options: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in options.items() if value not in (None, ())}
+    return given | ({"without": ",".join(given["without"])} if "without" in given else {})

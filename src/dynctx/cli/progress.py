@@ -1,0 +1,62 @@
+"""A run as lines of text: the answer on stdout, and everything else on stderr."""
+
+import click
+
+from dynctx.cli.terminal import dollars, one_line, printable
+from dynctx.events import Call, Delta, Event, Notice, Response, Result, Retry, Text, ToolResult, ToolStarted
+
+_WIDTH = 150
+
+
+class Progress:
+    def __init__(self, *, live: bool) -> None:
+        """`live` streams the model's text to stdout as it comes. Otherwise stdout gets only the answer."""
+        self._live = live
+        self._mid_line = False
+
+    def show(self, event: Event) -> None:
+        match event:
+            case Delta(kind="text") if self._live:
+                click.echo(printable(event.text), nl=False)
+                self._mid_line = not event.text.endswith("\n")
+            case Response() if not self._live and any(isinstance(part, Call) for part in event.parts):
+                for part in event.parts:
+                    if isinstance(part, Text):
+                        self.say(part.text.strip())
+            case ToolStarted():
+                self.say(f"> {describe_call(event)}", colour="cyan")
+            case ToolResult() if event.outcome != "success" or event.name == "shell":
+                if event.outcome != "denied" or "can't ask" not in event.text:  # That one comes as a notice.
+                    self.say(f"  {one_line(event.text.splitlines()[0], _WIDTH)}", dim=True)
+            case Retry():
+                self.say(f"{event.reason} Retry {event.attempt} in {event.seconds:.1f} s.", colour="yellow")
+            case Notice():
+                self.say(event.text, colour="yellow")
+            case Result():
+                self._finish(event)
+
+    def say(self, text: str, *, colour: str | None = None, dim: bool = False) -> None:
+        if self._mid_line:
+            click.echo()
+            self._mid_line = False
+        click.secho(printable(text), fg=colour, dim=dim or None, err=True)
+
+    def _finish(self, result: Result) -> None:
+        if result.text and not self._live:
+            click.echo(printable(result.text))
+        if result.status == "error":
+            self.say(f"Error: {result.reason}", colour="red")
+        elif result.reason:
+            self.say(f"{result.reason} `dynctx run --continue` goes on.", colour="yellow")
+        usage = result.usage
+        self.say(
+            f"{result.steps} step{'s' * (result.steps != 1)}, {usage.input_tokens:,} tokens in "
+            f"({usage.cache_read_tokens:,} cached), {usage.output_tokens:,} out, {dollars(usage.cost)}. "
+            f"Session {result.session}",
+            dim=True,
+        )
+
+
+def describe_call(call: ToolStarted) -> str:
+    leading = [call.arguments[key] for key in ("command", "pattern", "path") if call.arguments.get(key)]
+    return one_line(" ".join(map(str, [call.name, *(leading or call.arguments.values())])), _WIDTH)

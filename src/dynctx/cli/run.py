@@ -1,0 +1,89 @@
+"""`dynctx run`: the agent, headless."""
+
+import os
+import select
+import stat
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dynctx.cli.options import agent_options, as_settings
+
+if TYPE_CHECKING:
+    from dynctx.agent.harness import Harness
+
+_EXIT_CODES = {"done": 0, "error": 1, "max_steps": 3, "max_cost": 3, "interrupted": 130}
+_PATIENCE_SECONDS = 2.0
+
+
+@click.command()
+@click.argument("prompt", nargs=-1)
+@agent_options
+@click.option("--continue", "-c", "latest", is_flag=True, help="Go on with this project's latest session.")
+@click.option("--resume", "-r", metavar="ID", help="Go on with that session.")
+@click.option("--json", "as_json", is_flag=True, help="Print the events as JSON lines. The last is the result.")
+def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool, **options: Any) -> None:
+    """Give the agent a task. It asks nothing: what needs approval is denied.
+
+    The answer goes to stdout and progress to stderr. Piped input becomes a file for the model, or with
+    no PROMPT is the prompt. Exits with 1 on an error, 3 at a limit and 130 when interrupted.
+
+    \b
+    dynctx run --mode auto --allow 'pytest *' "Fix the failing test"
+    make 2>&1 | dynctx run "Why does this fail?"
+    """
+    import asyncio
+
+    if latest and resume:
+        raise click.UsageError("Give --continue or --resume, not both.")
+    text, piped = " ".join(prompt), _has_input()
+    if not text and piped:
+        text, piped = sys.stdin.buffer.read().decode("utf-8-sig", "backslashreplace"), False
+    if not text.strip() and not (latest or resume):
+        raise click.UsageError("Give a PROMPT.")
+
+    from dynctx.agent.harness import Harness
+
+    harness = Harness(resume=resume or latest, **as_settings(options))
+    sys.exit(_EXIT_CODES[asyncio.run(_run(harness, text.strip() or "Continue.", piped, as_json))])
+
+
+async def _run(harness: "Harness", prompt: str, piped: bool, as_json: bool) -> str:
+    import asyncio
+    import signal
+
+    from dynctx.cli.progress import Progress
+    from dynctx.events import Result
+
+    progress = Progress(live=sys.stdout.isatty())
+    async with harness:
+        if piped:
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # asyncio's own would wait for the pipe.
+            harness.attach(sys.stdin.buffer)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, harness.cancel)
+        async for event in harness.stream(prompt):
+            if as_json:
+                click.echo(event.model_dump_json(ensure_ascii=True))
+            else:
+                progress.show(event)
+    assert isinstance(event, Result)
+    if as_json and event.status == "error":
+        progress.say(f"Error: {event.reason}")
+    return event.status
+
+
+def _has_input() -> bool:
+    """A pipe is waited for, as its command may be slow. A socket is often just left open by our parent."""
+    try:
+        kind = os.fstat(sys.stdin.fileno()).st_mode
+    except (OSError, ValueError, AttributeError):
+        return False
+    if not (stat.S_ISFIFO(kind) or stat.S_ISREG(kind) or stat.S_ISSOCK(kind)):
+        return False
+    if select.select([sys.stdin], [], [], _PATIENCE_SECONDS)[0]:
+        return True
+    if stat.S_ISFIFO(kind):
+        click.echo("Waiting for piped input. If there is none, add `< /dev/null`.", err=True)
+    return stat.S_ISFIFO(kind)

@@ -1,0 +1,147 @@
+"""`dynctx sessions`: the stored sessions of a project."""
+
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+import click
+
+from dynctx.cli.terminal import dollars, one_line, printable
+
+if TYPE_CHECKING:
+    from dynctx.events import Event
+    from dynctx.store.sessions import SessionFolder
+
+
+def stored_events(folder: "SessionFolder") -> "list[Event]":
+    """Says on stderr what could not be read."""
+    from dynctx.store.journal import Skipped, read_journal
+
+    events = list(read_journal(folder.journal))
+    for event in events:
+        if isinstance(event, Skipped):
+            click.echo(f"{folder.id}: {event.text}", err=True)
+    return [event for event in events if not isinstance(event, Skipped)]
+
+
+@click.group(invoke_without_command=True)
+@click.option("--json", "as_json", is_flag=True, help="Print the list as JSON.")
+@click.pass_context
+def sessions(context: click.Context, as_json: bool) -> None:
+    """List, show, export or prune this project's sessions.
+
+    A session is named by the start or the end of its id, and is by default the latest.
+
+    \b
+    dynctx sessions
+    dynctx sessions export 3fa9c1 -o session.md
+    """
+    if context.invoked_subcommand is None:
+        context.invoke(list_, as_json=as_json)
+
+
+@sessions.command("list")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def list_(as_json: bool) -> None:
+    """List the sessions, latest first.
+
+    \b
+    dynctx sessions list --json
+    """
+    import json
+    from datetime import datetime
+
+    from dynctx.cli import tables
+    from dynctx.errors import DynctxError
+    from dynctx.events import Result, RunStarted, UserMessage
+    from dynctx.ledger.totals import Totals
+    from dynctx.store.sessions import list_sessions
+
+    found = []
+    rows = tables.table("Session", "Last used", "Status", "Requests", "Cost", "Prompt", left=(0, 1, 2, 5))
+    for folder in list_sessions(Path.cwd()):
+        try:
+            events = stored_events(folder)
+        except DynctxError as error:
+            click.echo(printable(str(error)), err=True)
+            continue
+        last = next((event for event in reversed(events) if isinstance(event, Result | RunStarted)), None)
+        status = last.status if isinstance(last, Result) else "unfinished"
+        prompt = next((event.text for event in events if isinstance(event, UserMessage)), "")
+        used, total = datetime.fromtimestamp(folder.last_used()).astimezone(), Totals(events).usage()
+        found.append(
+            {"id": folder.id, "last_used": used.isoformat(), "status": status, "prompt": prompt}
+            | total.model_dump(include={"requests", "cost"})
+        )
+        rows.add_row(
+            folder.id, f"{used:%m-%d %H:%M}", status, str(total.requests), dollars(total.cost), one_line(prompt, 40)
+        )
+    if as_json:
+        click.echo(json.dumps(found, indent=2))
+    elif found:
+        tables.show(rows)
+    else:
+        click.echo("There are no sessions in this project.")
+
+
+@sessions.command()
+@click.argument("session", required=False)
+def show(session: str | None) -> None:
+    """Print a session's conversation.
+
+    \b
+    dynctx sessions show | less
+    """
+    from dynctx.store.sessions import find_session
+    from dynctx.store.transcript import transcript
+
+    folder = find_session(Path.cwd(), session)
+    click.echo(printable(transcript(stored_events(folder))))
+    click.echo(printable(f"$CTX is {folder.context}"))
+
+
+@sessions.command()
+@click.argument("session", required=False)
+@click.option("--format", "form", type=click.Choice(["markdown", "jsonl"]), default="markdown", show_default=True)
+@click.option("--output", "-o", type=click.File("w", "utf-8", atomic=True), default="-", help="By default, stdout.")
+def export(session: str | None, form: str, output: IO[str]) -> None:
+    """Write a session as Markdown, or as its events in JSON lines.
+
+    \b
+    dynctx sessions export --format jsonl -o session.jsonl
+    """
+    from dynctx.store.sessions import find_session
+    from dynctx.store.transcript import transcript
+
+    events = stored_events(find_session(Path.cwd(), session))
+    if form == "markdown":
+        output.write(printable(transcript(events)))
+    else:
+        output.writelines(f"{event.model_dump_json(ensure_ascii=True)}\n" for event in events)
+
+
+@sessions.command()
+@click.argument("names", metavar="[SESSION]...", nargs=-1)
+@click.option("--older-than", type=click.FloatRange(0), metavar="DAYS", help="Those last used before then.")
+@click.option("--keep", type=click.IntRange(0), metavar="N", help="All but the latest N.")
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+def prune(names: tuple[str, ...], older_than: float | None, keep: int | None, dry_run: bool) -> None:
+    """Delete sessions, with their journals and context files. A running one stays.
+
+    \b
+    dynctx sessions prune --older-than 30 --keep 10
+    """
+    import time
+
+    from dynctx.store.sessions import find_session, list_sessions
+
+    if not names and older_than is None and keep is None:
+        raise click.UsageError("Name the sessions, or give --older-than or --keep.")
+    root = Path.cwd()
+    named = {find_session(root, name) for name in names}
+    deadline = time.time() - (older_than or 0) * 86400
+    doomed = [s for s in list_sessions(root)[keep or 0 :] if s.last_used() <= deadline and (s in named or not names)]
+    for folder in doomed:
+        outcome = "Would delete" if dry_run else "Deleted" if folder.remove() else "Kept, as it is running:"
+        click.echo(f"{outcome} {folder.id}")
+    if not doomed:
+        click.echo("No session matches.")

@@ -1,0 +1,31 @@
+"""`dynctx trust`: letting a project's settings loosen policy."""
+
+from pathlib import Path
+
+import click
+
+from dynctx.cli.terminal import printable
+
+
+@click.command()
+@click.option("--revoke", is_flag=True, help="Take the trust back.")
+def trust(revoke: bool) -> None:
+    """Trust this project's .dynctx/settings.toml as it is now. A change to it needs trust again.
+
+    \b
+    cat .dynctx/settings.toml && dynctx trust
+    """
+    from dynctx.config import PROJECT_FILE, read_file
+    from dynctx.store.trust import SETTINGS, Trust
+
+    root = Path.cwd()
+    if revoke:
+        Trust(root).revoke(SETTINGS)
+        click.echo(f"{PROJECT_FILE} can now only tighten policy.")
+    elif values := read_file(root / PROJECT_FILE):
+        Trust(root).grant(SETTINGS, values)
+        click.echo(f"Trusted {PROJECT_FILE}:")
+        for key, value in values.items():
+            click.echo(printable(f"  {key} = {value!r}"))
+    else:
+        click.echo(f"There is nothing to trust: {PROJECT_FILE} is missing or empty.")

@@ -1,0 +1,1 @@
+"""Experiments: the same task under different strategies."""

@@ -1,0 +1,140 @@
+"""What tools and strategies work with: the project, `$CTX`, the policy and the event stream."""
+
+import inspect
+import os
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dynctx.config import Settings
+from dynctx.errors import DynctxError
+from dynctx.events import Delta, Event, FileSeen, Note, Notice, OutputOpened
+from dynctx.policy.actions import Action
+from dynctx.policy.judge import Policy
+from dynctx.shell.bash import Shell
+from dynctx.shell.jobs import Jobs
+from dynctx.store.context import ContextFolder
+from dynctx.store.retention import trim_files
+from dynctx.store.secrets import Secrets
+from dynctx.store.sessions import SessionFolder
+
+Approver = Callable[[Action], bool | str | Awaitable[bool | str]]
+"""Answers True to allow an action, and False or the reason to deny it."""
+
+_PAGE_BYTES = 40_000
+
+
+class Denied(DynctxError):
+    """Policy or the user refused an action."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    """What the model can take in. Sizes shrink with its window, so that one result never fills it."""
+
+    takes_images: bool
+    window: int
+    inline_chars: int
+    page_bytes: int
+
+    @classmethod
+    def sized(cls, window: int, inline_chars: int, *, takes_images: bool) -> "Reader":
+        return cls(takes_images, window, min(inline_chars, window // 2), min(_PAGE_BYTES, window * 3 // 5))
+
+
+class Session:
+    def __init__(
+        self,
+        root: Path,
+        folder: SessionFolder,
+        settings: Settings,
+        reader: Reader,
+        secrets: Secrets,
+        approve: Approver | None,
+    ) -> None:
+        self.id = folder.id
+        self.root = root
+        self.settings = settings
+        self.reader = reader
+        self.secrets = secrets
+        self.context = ContextFolder(folder.context)
+        self.policy = Policy(root, self.context, settings)
+        withheld = secrets.names - set(settings.pass_env)
+        environment = {name: value for name, value in os.environ.items() if name not in withheld}
+        environment["CTX"] = str(self.context.path)
+        self.shell = Shell(root, folder.path / "shell", self.id, environment, secrets.redact)
+        self.jobs = Jobs(self.shell, self.context, settings.output_quota)
+        self.seen: dict[str, str] = {}
+        """For each file, the digest of the version that the model knows."""
+        self._approve = approve
+        self._subscribers: list[Callable[[Event], None]] = []
+        self._outputs = 0
+        self._topics: dict[str, str] = {}
+
+    def subscribe(self, subscriber: Callable[[Event], None]) -> Callable[[], None]:
+        """Call `subscriber` with each event, in order. Returns the function that ends that."""
+        self._subscribers.append(subscriber)
+        return lambda: self._subscribers.remove(subscriber)
+
+    def emit(self, event: Event) -> None:
+        """Keys are taken out here, so that the journal, the model and the front ends see one and the same text."""
+        if not isinstance(event, Delta):
+            event = self.secrets.cleaned(event)
+        for subscriber in tuple(self._subscribers):
+            subscriber(event)
+
+    def observe(self, event: Event) -> None:
+        match event:
+            case OutputOpened():
+                self._outputs = event.number
+            case FileSeen():
+                self.seen[event.path] = event.digest
+            case Note(topic=str(topic)):
+                self._topics[topic] = event.text
+
+    def note(self, source: str, text: str, *, topic: str | None = None) -> None:
+        """Tell the model something with the next request, at the expense of `source`."""
+        if topic is None or self._topics.get(topic) != text:
+            self.emit(Note(source=source, text=text, topic=topic))
+
+    def resolve(self, name: str) -> Path:
+        """The path that the model means. A relative one starts at the project, wherever the shell is."""
+        if "\0" in name:
+            raise DynctxError("A path can't contain a NUL character.")
+        return self.context.expand(name) or self.root / os.path.expanduser(name)  # noqa: PTH111
+
+    def name(self, path: Path) -> str:
+        """The shortest way for the model to write `path`."""
+        if path.is_relative_to(self.context.path):
+            return self.context.pointer(path)
+        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+
+    def new_output(self, call_id: str | None) -> Path:
+        """An unused name in `$CTX/outputs`."""
+        self.emit(OutputOpened(id=call_id, number=self._outputs + 1))
+        return self.output_path(self._outputs)
+
+    def output_path(self, number: int) -> Path:
+        return self.context.folder("outputs") / f"{number}.txt"
+
+    def enforce_quota(self) -> None:
+        files = {*self.context.path.glob("outputs/*"), *self.context.path.glob("terminals/*")}
+        for path, size in trim_files(files - self.jobs.open_logs(), self.settings.session_quota):
+            self.note("prompt", f"{self.name(path)} ({size:,} bytes) was dropped: over the session's disk quota.")
+
+    async def permit(self, action: Action, diff: Callable[[], str] = str) -> None:
+        """Return if `action` may go ahead, asking the user where policy says so. Otherwise raise `Denied`."""
+        verdict = self.policy.judge(action, self.shell.folder)
+        if verdict.decision == "deny":
+            raise Denied(f"Denied: {verdict.reason}.")
+        if verdict.decision == "allow":
+            return
+        if self._approve is None:
+            problem = f"Denied: {verdict.reason}, and this run can't ask."
+            remedy = f" {verdict.flags} would allow it." if verdict.flags else ""
+            self.emit(Notice(text=problem + remedy))
+            raise Denied(f"{problem}{remedy} Do what you can without it, and tell the user what is left.")
+        answer = self._approve(replace(action, diff=diff()))
+        answer = await answer if inspect.isawaitable(answer) else answer
+        if answer is not True:
+            raise Denied(f"The user denied this: {answer}" if answer else "The user denied this.")

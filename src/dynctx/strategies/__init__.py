@@ -1,0 +1,24 @@
+"""Context strategies, each with the control that it is measured against."""
+
+from collections.abc import Sequence
+
+from dynctx.config import Settings
+from dynctx.errors import DynctxError
+from dynctx.strategies.base import Strategy
+from dynctx.strategies.outputs import Outputs
+
+BUILT_IN: tuple[type[Strategy], ...] = (Outputs,)
+
+
+def choose(settings: Settings, extra: Sequence[Strategy]) -> tuple[list[Strategy], dict[str, bool]]:
+    """The strategies and controls that a session runs with, and for each name whether it is on."""
+    offered = [*extra, *(kind() for kind in BUILT_IN)]
+    names = [strategy.name for strategy in offered]
+    if len(set(names)) < len(names):
+        raise DynctxError(f"Each strategy needs a name of its own, and these are {', '.join(names)}.")
+    without = {name.lower() for name in settings.without}
+    for name in without - {name.lower() for name in names}:
+        raise DynctxError(f"There is no strategy {name!r}. The strategies are {', '.join(names)}.")
+    arms = {name: not settings.static and name.lower() not in without for name in names}
+    chosen = (strategy if arms[strategy.name] else strategy.control() for strategy in offered)
+    return [strategy for strategy in chosen if strategy], arms

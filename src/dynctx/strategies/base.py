@@ -1,0 +1,42 @@
+"""What a strategy is."""
+
+import re
+from typing import Any, ClassVar
+
+from pydantic_ai.capabilities import AbstractCapability
+
+from dynctx.events import Event
+from dynctx.session import Session
+
+
+class Strategy(AbstractCapability[Any]):
+    """A pydantic-ai capability with a name on the ledger, a folder in `$CTX` and a control.
+
+    Its instructions and tools are charged to it, and so is each call that reads `$CTX/<name>`.
+    An instance serves one session, which it finds in `self.session` from `start` on.
+    """
+
+    name: ClassVar[str]
+    session: Session
+
+    def control(self) -> "Strategy | None":
+        """What runs in its place under `--without` or `--static`. By default, nothing."""
+        return None
+
+    def observe(self, event: Event) -> None:
+        """Called with each event. A resumed session's earlier events come first, before `start`."""
+
+    async def start(self) -> None:
+        """Called when the session opens, before its prompt is fixed."""
+
+    async def before_step(self) -> None:
+        """Called before each request. `session.note` here adds news to it."""
+
+    async def close(self) -> None:
+        """Called when the session closes."""
+
+    def claims(self, tool: str, arguments: dict[str, Any]) -> bool:
+        """Whether a call is a read-back that this strategy caused."""
+        where = " ".join(str(arguments.get(key, "")) for key in ("path", "glob", "command"))
+        folder = rf"""(\$\{{?CTX\}}?|{re.escape(str(self.session.context.path))})["']?/+{re.escape(self.name)}\b"""
+        return bool(re.search(folder, where))

@@ -1,0 +1,16 @@
+"""The tools that every session has, with the words that the model reads."""
+
+from typing import Any
+
+from pydantic_ai import Tool
+
+from dynctx.session import Session
+from dynctx.tools.edit import edit_tool, write_tool
+from dynctx.tools.grep import grep_tool
+from dynctx.tools.guidance import Guidance
+from dynctx.tools.read import read_tool
+from dynctx.tools.shell import shell_tool
+
+
+def core_tools(session: Session, guidance: Guidance) -> list[Tool[Any]]:
+    return [make(session, guidance) for make in (read_tool, write_tool, edit_tool, shell_tool, grep_tool)]

@@ -1,0 +1,118 @@
+"""The `write` and `edit` tools. Neither overwrites a version of a file that the model has not seen."""
+
+import asyncio
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+from pydantic_ai import Tool
+
+from dynctx.errors import DynctxError
+from dynctx.events import FileSeen
+from dynctx.policy.actions import Action
+from dynctx.session import Denied, Session
+from dynctx.store.atomic import write_atomically
+from dynctx.tools.base import tool
+from dynctx.tools.guidance import Guidance
+from dynctx.tools.read import not_found
+from dynctx.workspace.edits import Replacement, apply_replacements, unified_diff, with_conventions
+from dynctx.workspace.text import LARGEST_EDIT, decode, digest, require_text
+
+WRITE = "Create a file, with its folders, or replace all of one. To change part of a file, use edit."
+EDIT = (
+    "Replace old with new in a file. old must match exactly, without read's line numbers, and only once "
+    "unless replace_all. For several changes give edits instead: they apply in order, all or none."
+)
+
+
+class _Edit(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    old: str
+    new: str
+    replace_all: bool | None = None
+
+
+def write_tool(session: Session, guidance: Guidance) -> Tool[Any]:
+    @tool(WRITE)
+    async def write(path: str, content: str) -> str:
+        file, before = await _current(session, guidance, path)
+        seen = session.seen.get(str(file))
+        if before is not None and seen not in (None, digest(before)):
+            raise DynctxError(f"Not written: {path} has changed since you read it. Read it again first.")
+        after = with_conventions(content.encode(), before or b"")
+        await _save(session, path, file, before, after)
+        session.emit(FileSeen(path=str(file), digest=digest(after), changed=True))
+        lines = after.count(b"\n") + (after[-1:] not in b"\n")
+        report = f"{'Created' if before is None else 'Replaced'} {path} ({lines} line{'s' * (lines != 1)})."
+        if before and seen is None and before != after:
+            copy = session.context.folder("replaced") / f"{digest(before)[:8]}{file.suffix}"
+            copy.write_bytes(before)
+            report += f" You had not read it; what it held is in {session.name(copy)}."
+        return report
+
+    return write
+
+
+def edit_tool(session: Session, guidance: Guidance) -> Tool[Any]:
+    @tool(EDIT)
+    async def edit(
+        path: str,
+        old: str | None = None,
+        new: str | None = None,
+        replace_all: bool | None = None,
+        edits: list[_Edit] | None = None,
+    ) -> str:
+        replacements = [Replacement(item.old, item.new, bool(item.replace_all)) for item in edits or ()]
+        if old or new or not edits:
+            if old is None or new is None:
+                raise DynctxError("Give both old and new, or edits.")
+            replacements.insert(0, Replacement(old, new, bool(replace_all)))
+        file, before = await _current(session, guidance, path)
+        if before is None:
+            raise DynctxError(not_found(session, file))
+        require_text(file, path)
+        after, lines = await asyncio.to_thread(apply_replacements, before, replacements)
+        await _save(session, path, file, before, after)
+        shown = ", ".join(map(str, lines[:20])) + f" and {len(lines) - 20} more" * (len(lines) > 20)
+        report = f"Edited {path} at line{'s' * (len(lines) > 1)} {shown}."
+        known = digest(after)
+        if (seen := session.seen.get(str(file))) not in (None, digest(before)):
+            known = seen or known
+            report += " It had also changed since you read it; that change is kept."
+        session.emit(FileSeen(path=str(file), digest=known, changed=True))
+        if decode(before).encode() != before and not all(item.new.isascii() for item in replacements):
+            report += " The file is not valid UTF-8, but your text was written as UTF-8: check its encoding."
+        return report
+
+    return edit
+
+
+async def _current(session: Session, guidance: Guidance, path: str) -> tuple[Path, bytes | None]:
+    """The real file behind `path`, and its bytes if it exists."""
+    named = session.resolve(path)
+    verdict = session.policy.judge(Action("edit", str(named)), session.root)
+    if verdict.decision == "deny":
+        raise Denied(f"Denied: {verdict.reason}.")
+    file = Path(os.path.realpath(named))
+    if file.exists():  # A failed edit quotes the file.
+        await session.permit(Action("read", str(file)))
+    guidance.enter(file.parent)
+    if not file.exists():
+        return file, None
+    if not file.is_file():
+        raise DynctxError(f"{path} is not a regular file.")
+    if file.stat().st_size > LARGEST_EDIT:
+        raise DynctxError(f"{path} is over {LARGEST_EDIT:,} bytes. Change it with a command.")
+    if not os.access(file, os.W_OK):
+        raise DynctxError(f"{path} is read-only.")
+    return file, file.read_bytes()
+
+
+async def _save(session: Session, path: str, file: Path, before: bytes | None, after: bytes) -> None:
+    await session.permit(Action("edit", str(file)), lambda: unified_diff(path, before or b"", after))
+    if (file.read_bytes() if file.exists() else None) != before:
+        raise DynctxError(f"Not written: {path} changed just now. Read it again first.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(file, after)  # Not in a thread: a cancel must not part the write from its record.

@@ -1,0 +1,24 @@
+"""A page of a list, with the way to the next."""
+
+from collections.abc import Sequence
+
+
+def paged(items: Sequence[str], first: int, most: int, most_bytes: int, noun: str, *, whole: bool = True) -> str:
+    """Items from number `first`, one a line. `whole` is False if there are more than `items` holds."""
+    if first > len(items) > 0:
+        return f"(there are only {len(items):,} {noun})"
+    rows: list[str] = []
+    for item in items[first - 1 : first - 1 + most]:
+        most_bytes -= len(item.encode(errors="replace")) + 1
+        if most_bytes < 0 and rows:
+            break
+        rows.append(item)
+    return "\n".join(rows + footer(first, first + len(rows) - 1, len(items), noun, whole=whole))
+
+
+def footer(first: int, last: int, total: int, noun: str, *, whole: bool) -> list[str]:
+    if last == total and whole:
+        return []
+    count = str(total) if whole else f"more than {total}"
+    way = f"More: offset={last + 1}." if last < total else "Narrow the search for the rest."
+    return [f"[{noun.capitalize()} {first}-{last} of {count}. {way}]"]

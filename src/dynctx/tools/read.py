@@ -1,0 +1,98 @@
+"""The `read` tool."""
+
+import asyncio
+import difflib
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+from pydantic_ai import Tool
+from pydantic_ai.messages import BinaryContent
+
+from dynctx.errors import DynctxError
+from dynctx.events import FileSeen
+from dynctx.policy.actions import Action
+from dynctx.session import Session
+from dynctx.tools.base import tool
+from dynctx.tools.guidance import Guidance
+from dynctx.tools.paging import paged
+from dynctx.workspace.hidden import HiddenFiles
+from dynctx.workspace.images import IMAGE_SUFFIXES, load_picture
+from dynctx.workspace.pages import read_page
+from dynctx.workspace.text import file_digest, require_text
+
+DESCRIPTION = (
+    "Read a file as numbered lines, view an image, or list a folder. Long files come in pages: "
+    "offset is the first line, limit the number of lines, column a byte offset into a very long line."
+)
+
+_PAGE_LINES = 2000
+
+
+def read_tool(session: Session, guidance: Guidance) -> Tool[Any]:
+    @tool(DESCRIPTION, read_only=True, paged=True)
+    async def read(
+        path: str,
+        offset: Annotated[int, Field(ge=0)] | None = None,
+        limit: Annotated[int, Field(ge=1)] | None = None,
+        column: Annotated[int, Field(ge=0)] | None = None,
+    ) -> Any:
+        file = session.resolve(path)
+        await session.permit(Action("read", str(file)))
+        if not file.exists():
+            raise DynctxError(not_found(session, file))
+        guidance.enter(file if file.is_dir() else file.parent)
+        first, most = offset or 1, limit or _PAGE_LINES
+        if file.is_dir():
+            entries = await asyncio.to_thread(_entries, session, file)
+            return paged(entries, first, most, session.reader.page_bytes, "entries") or "(empty folder)"
+        if file.suffix.lower() in IMAGE_SUFFIXES and file.is_file():
+            return await _picture(session, file, path)
+        text, digest = await asyncio.to_thread(_text, session, file, first, most, column or 0)
+        if digest:
+            session.emit(FileSeen(path=str(file.resolve()), digest=digest))
+        return text
+
+    return read
+
+
+def not_found(session: Session, file: Path) -> str:
+    siblings = _entries(session, file.parent) if file.parent.is_dir() else []
+    if near := difflib.get_close_matches(file.name, siblings[:5000], 3, 0.75):
+        return f"{session.name(file)} does not exist. Similar names there: {', '.join(near)}"
+    expired = " Context files expire; make it again if you need it." * file.is_relative_to(session.context.path)
+    return f"{session.name(file)} does not exist.{expired}"
+
+
+def _entries(session: Session, folder: Path) -> list[str]:
+    hidden, real = HiddenFiles(session.root), folder.resolve()
+    with os.scandir(folder) as entries:
+        shown = (entry for entry in entries if not session.policy.conceals(real / entry.name, hidden))
+        return sorted(entry.name + "/" * entry.is_dir() for entry in shown)
+
+
+async def _picture(session: Session, file: Path, name: str) -> list[str | BinaryContent]:
+    if not session.reader.takes_images:
+        raise DynctxError(f"{name} is an image, and this model is not known to take images (setting: images).")
+    picture = await asyncio.to_thread(load_picture, file, name)
+    caption = f"{name}, {picture.size[0]}x{picture.size[1]} pixels"
+    return [caption, BinaryContent(picture.data, media_type=picture.media_type)]
+
+
+def _text(session: Session, file: Path, first: int, most: int, column: int) -> tuple[str, str | None]:
+    """A page and, for a file of the user's, its digest: taken first, so that a change meanwhile counts as unseen."""
+    require_text(file, session.name(file))
+    digest = None if file.is_relative_to(session.context.path) else file_digest(file)
+    page = read_page(file, first, most, session.reader.page_bytes, column)
+    if not page.lines:
+        size = "" if page.total is None else f": it has {page.total:,} lines"
+        return "(empty file)" if page.total == 0 else f"(the file ends before line {first}{size})", digest
+    rows = [f"{number}\t{line}" for number, line in enumerate(page.lines, first)]
+    last = first + len(rows) - 1
+    if page.cut_at is not None:
+        rows.append(f"[Line {first} goes on: offset={first}, column={page.cut_at}. The next is offset={last + 1}.]")
+    elif page.more:
+        total = "" if page.total is None else f" of {page.total}"
+        rows.append(f"[Lines {first}-{last}{total}. More: offset={last + 1}.]")
+    return "\n".join(rows), digest

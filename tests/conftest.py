@@ -1,0 +1,52 @@
+import os
+
+import pytest
+from hypothesis import settings
+from loopback import Provider
+from support import ANTHROPIC, ROUTES, Agent
+
+from dynctx.agent import streaming
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test sees the developer's keys, settings or sessions."""
+    for name in list(os.environ):
+        if name.startswith(("DYNCTX_", "ANTHROPIC_", "OPENAI_")) or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    (tmp_path / "user").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.setenv("DYNCTX_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(streaming, "FIRST_WAIT", 0.01)
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    (root := tmp_path / "project").mkdir()
+    monkeypatch.chdir(root)
+    return root
+
+
+@pytest.fixture
+def provider(monkeypatch, home):
+    """Any request that a real API would refuse fails the test."""
+    with Provider() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server
+    assert server.refusals == []
+
+
+@pytest.fixture
+def agent(project, provider):
+    return Agent(project, provider, ANTHROPIC)
+
+
+@pytest.fixture(params=ROUTES)
+def any_agent(request, project, provider):
+    """The agent on each wire format."""
+    return Agent(project, provider, request.param)

@@ -1,0 +1,167 @@
+"""The three wire formats, read into one list of blocks, and the rules that the real APIs hold them to."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+
+class Refusal(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Block:
+    role: str
+    kind: str
+    text: str
+    id: str = ""
+    raw: str = ""
+    breakpoint: bool = False
+    error: bool = False
+
+    @property
+    def tokens(self):
+        return 800 if self.kind == "image" else len(self.text) // 4 + 3
+
+
+class Request:
+    def __init__(self, path, headers, content):
+        self.api = path.partition("?")[0].rpartition("/")[2]
+        self.headers = headers
+        self.content = content
+        self.body = json.loads(content)
+        self.blocks = list({"messages": _anthropic, "completions": _chat, "responses": _responses}[self.api](self.body))
+
+    def texts(self, kind, role=None):
+        return [block.text for block in self.blocks if block.kind == kind and role in (None, block.role)]
+
+    @property
+    def system(self):
+        return "\n".join(self.texts("text", "system"))
+
+    @property
+    def user_text(self):
+        return "\n".join(self.texts("text", "user"))
+
+    @property
+    def results(self):
+        return self.texts("result")
+
+    @property
+    def result(self):
+        return self.results[-1]
+
+    @property
+    def tool_names(self):
+        return [block.id for block in self.blocks if block.kind == "tool"]
+
+    @cached_property
+    def prefixes(self):
+        """A digest of each prefix, the empty one first."""
+        chain = lambda digest, block: hashlib.md5((digest + block.raw).encode()).hexdigest()  # noqa: E731
+        return list(accumulate(self.blocks, chain, initial=self.body["model"]))
+
+    def continues(self, earlier):
+        return earlier.prefixes[-1] in self.prefixes
+
+    def check(self):
+        owed, seen = set(), set()
+        for index, block in enumerate(self.blocks):
+            if block.kind in ("text", "result") and not block.text.strip():
+                raise Refusal("text content blocks must be non-empty")
+            if block.kind == "thinking" and block.id != self.prefixes[index]:
+                raise Refusal("Invalid `signature` in `thinking` block. The block is bound to a different conversation")
+            if block.kind == "call":
+                if block.id in seen or (owed and self.blocks[index - 1].role != "assistant"):
+                    raise Refusal(f"tool_use ids must be unique, and each needs a result: {block.id}")
+                owed.add(block.id)
+                seen.add(block.id)
+            elif block.kind == "result":
+                if block.id not in owed:
+                    raise Refusal(f"unexpected tool result {block.id}")
+                owed.remove(block.id)
+            elif owed and self.api != "responses" and block.kind != "image" and block.role != "assistant":
+                raise Refusal(f"tool calls without results immediately after: {owed}")
+        if owed or self.blocks[-1].role == "assistant":
+            raise Refusal("the conversation must end with a user message and a result for every call")
+        if sum(block.breakpoint for block in self.blocks) + ("cache_control" in self.body) > 4:
+            raise Refusal("A maximum of 4 blocks with cache_control may be provided")
+
+
+def _block(role, kind, text, item, id="", error=False):
+    raw = json.dumps([role, {key: value for key, value in item.items() if key != "cache_control"}])
+    return Block(role, kind, text, id, raw, "cache_control" in item, error)
+
+
+def _listed(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+
+
+def _content(role, content):
+    for item in _listed(content):
+        yield _block(role, "text", item["text"], item) if "text" in item else _block(role, "image", "", item)
+
+
+def _result(item, content, id):
+    parts = _listed(content)
+    text = "".join(part.get("text", "") for part in parts)
+    yield _block("user", "result", text, item, id, item.get("is_error", False))
+    yield from _content("user", [part for part in parts if "text" not in part])
+
+
+def _tools(body):
+    for tool in body.get("tools", []):
+        yield _block("system", "tool", json.dumps(tool), tool, tool.get("function", tool)["name"])
+
+
+def _anthropic(body):
+    yield from _tools(body)
+    yield from _content("system", body.get("system"))
+    for message in body["messages"]:
+        role = message["role"]
+        if not message["content"]:
+            raise Refusal("all messages must have non-empty content")
+        for item in _listed(message["content"]):
+            if item["type"] == "thinking":
+                yield _block(role, "thinking", item["thinking"], item, item["signature"])
+            elif item["type"] == "tool_use":
+                yield _block(role, "call", json.dumps(item["input"]), item, item["id"])
+            elif item["type"] == "tool_result":
+                yield from _result(item, item["content"], item["tool_use_id"])
+            else:
+                yield from _content(role, [item])
+
+
+def _call(item, arguments, id):
+    try:
+        json.loads(arguments)
+    except ValueError:
+        raise Refusal("a tool call's arguments must be JSON") from None
+    return _block("assistant", "call", arguments, item, id)
+
+
+def _chat(body):
+    yield from _tools(body)
+    for message in body["messages"]:
+        if message["role"] == "tool":
+            yield from _result(message, message["content"], message["tool_call_id"])
+        else:
+            yield from _content(message["role"].replace("developer", "system"), message.get("content"))
+        for item in message.get("tool_calls", []):
+            yield _call(item, item["function"]["arguments"], item["id"])
+
+
+def _responses(body):
+    yield from _tools(body)
+    yield from _content("system", body.get("instructions"))
+    for item in body["input"]:
+        if item.get("type") == "reasoning":
+            yield _block("assistant", "thinking", "", item, item["encrypted_content"])
+        elif item.get("type") == "function_call":
+            yield _call(item, item["arguments"], item["call_id"])
+        elif item.get("type") == "function_call_output":
+            yield from _result(item, item["output"], item["call_id"])
+        else:
+            yield from _content(item["role"].replace("developer", "system"), item["content"])

@@ -1,0 +1,112 @@
+"""The command line, the demo and the examples, as real processes."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import get_args
+
+from loopback import Failure, call, say
+from support import cli, dynctx, write
+
+from dynctx.cli.run import run
+from dynctx.config import Effort, Mode
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def test_the_answer_goes_to_stdout_and_progress_to_stderr(provider, project):
+    provider.play(Failure(429, "slow", {"retry-after": "0"}), call("shell", command="touch x"), say("No\x1b]0;x\x07."))
+    done = dynctx("run", "Make", "x")
+    assert (done.returncode, done.stdout) == (0, "No\\x1b]0;x\\x07.\n")
+    for expected in ("429: slow. Retry 1", "> shell touch x", "--allow 'touch *' or --mode full", "2 steps"):
+        assert expected in done.stderr
+    assert provider.last.user_text.endswith("Make x")
+
+
+def test_json_events_end_with_the_result(provider, project):
+    provider.play(call("read", path="."), call("read", path="."))
+    done = dynctx("run", "--json", "--max-steps", "1", "--without", "outputs", "Look")
+    events = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [event["type"] for event in events][-4:] == ["response", "tool_call", "tool_result", "result"]
+    assert (done.returncode, events[-1]["status"], events[-1]["text"]) == (3, "max_steps", "")
+    resumed = dynctx("run", "--json", "--resume", events[-1]["session"], "More")
+    assert json.loads(resumed.stdout.splitlines()[-1])["text"] == "Done."
+
+
+def test_piped_input_becomes_a_file(provider, project):
+    provider.play(
+        lambda request: call("grep", pattern="^line 5000$", path=re.search(r"\$CTX\S+", request.user_text)[0])
+    )
+    dynctx("run", "Why?", input="".join(f"line {n}\r\n" for n in range(10_000)))
+    assert len(provider.last.user_text) < 2000
+    assert provider.last.result == "$CTX/inputs/1.txt\n5001:line 5000"
+    dynctx("run", input="The prompt itself\n")
+    assert provider.last.user_text.endswith("\n\nThe prompt itself")
+
+
+def test_mistakes_get_a_message_and_leave_no_session(project, home):
+    for arguments, words in [
+        (["run", "Hi"], "Set ANTHROPIC_API_KEY or OPENAI_API_KEY"),
+        (["run"], "Give a PROMPT"),
+        (["run", "--without", "outputz", "Hi"], "no strategy 'outputz'"),
+        (["run", "--max-steps", "0", "Hi"], "max_steps = 0"),
+        (["run", "--continue"], "There are no sessions"),
+        (["usage"], "There are no sessions"),
+    ]:
+        done = cli(*arguments)
+        assert done.exit_code != 0
+        assert words in done.stderr
+    assert not list(home.rglob("journal.jsonl"))
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, dynctx.cli; print(*{'pydantic', 'rich', 'asyncio'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_the_flags_offer_what_the_settings_take():
+    choices = {option.name: tuple(option.type.choices) for option in run.params if hasattr(option.type, "choices")}
+    assert choices == {"effort": get_args(Effort), "mode": get_args(Mode)}
+
+
+def test_the_demo_needs_no_key_and_leaves_nothing(project, home):
+    done = dynctx("demo")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("The check passes") == 2
+    assert "The model is a script" in done.stdout
+    controls, strategies = re.search(r"Total input +([\d,]+) +([\d,]+)", done.stdout).groups()
+    assert int(strategies.replace(",", "")) < int(controls.replace(",", ""))
+    assert not list(home.rglob("journal.jsonl"))
+    assert not list(project.iterdir())
+
+
+def test_the_demo_on_a_provider_reports_what_really_happened(provider, project):
+    provider.play(say("It is fixed."), call("edit", path="shipping.py", old="< limit", new="<= limit"))
+    done = cli("demo", "--model", "anthropic:claude-sonnet-5-5")
+    assert re.findall(r"The check (passes|still fails)", done.stdout) == ["still fails", "passes"]
+    assert "script" not in done.stdout
+
+
+def example(name, prompt):
+    return subprocess.run([sys.executable, EXAMPLES / name, prompt], capture_output=True, text=True, check=True).stdout
+
+
+def test_the_embedding_example(provider, project):
+    provider.play(call("write", path="a.py", content="x = 1\n"), call("write", path="a.sh", content=""), say("Half."))
+    printed = example("embed.py", "Write two files")
+    assert "+x = 1" in printed
+    assert "Half." in printed
+    assert [path.name for path in project.iterdir()] == ["a.py"]
+    assert "only lets you edit Python files" in provider.last.result
+
+
+def test_the_own_strategy_example(provider, project):
+    write(project / "CHANGELOG.md", "".join(f"1.{n}: added feature {n}\n" for n in range(900)))
+    provider.play(call("grep", pattern="feature 77$", path="$CTX/changelog"), lambda request: say(request.result))
+    printed = example("own_strategy.py", "Which release?")
+    strategy, control = map(int, re.findall(r"(\d+) tokens", printed))
+    assert "1.77: added" in printed
+    assert 0 < strategy < control / 10
+    assert "$CTX/changelog" not in provider.last.system

@@ -1,0 +1,58 @@
+"""The `grep` tool."""
+
+import subprocess
+
+import pytest
+from loopback import call
+from support import write
+
+
+@pytest.fixture(autouse=True)
+def tree(project):
+    subprocess.run(["git", "init", "-q"], check=True)
+    write(project / ".git/notes", "needle")
+    write(project / ".gitignore", "build/\n")
+    write(project / ".github/ci.yml", "needle: 1\r\n")
+    write(project / "build/out.py", "needle")
+    write(project / "src/a.py", "one\nneedle\nthree\nfour\nfive\nsix\n-Needle\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({"pattern": "needle"}, ".github/ci.yml\n1:needle: 1\nsrc/a.py\n2:needle"),
+        ({"pattern": "(?i)needle", "glob": "*.py"}, "src/a.py\n2:needle\n7:-Needle"),
+        ({"pattern": "-Needle"}, "src/a.py\n7:-Needle"),
+        ({"pattern": "1$"}, ".github/ci.yml\n1:needle: 1"),
+        ({"pattern": "needle", "path": "build"}, "build/out.py\n1:needle"),
+        ({"pattern": "eedle", "path": "src", "context": 1}, "src/a.py\n1-one\n2:needle\n3-three\n--\n6-six\n7:-Needle"),
+        ({"pattern": "absent"}, "No matches."),
+        ({"pattern": "needle", "glob": "*.rs"}, "No matches."),
+        ({}, ".github/ci.yml\n.gitignore\nsrc/a.py"),
+        ({"glob": "src/**/*.py"}, "src/a.py"),
+        ({"glob": "*.py", "path": "src"}, "src/a.py"),
+        ({"glob": "*.rs"}, "No files."),
+        ({"pattern": "x", "path": "nowhere"}, "nowhere does not exist."),
+    ],
+)
+async def test_answers(agent, arguments, expected):
+    assert await agent.result(call("grep", **arguments)) == expected
+
+
+async def test_a_bad_regex_gets_the_reason_and_a_way_out(agent):
+    result = await agent.result(call("grep", pattern="f(x"))
+    assert "unclosed group" in result
+    assert "backslash" in result
+
+
+async def test_pages_cover_every_match_once(agent, project):
+    write(project / "many.txt", "".join(f"hit {n}\n" for n in range(250)))
+    pages = await agent.results(*(call("grep", pattern="hit", offset=offset) for offset in (1, 101, 201)))
+    assert pages[0].endswith("[Matches 1-100 of 250. More: offset=101.]")
+    rows = [row for page in pages for row in page.splitlines() if ":hit" in row]
+    assert rows == [f"{n + 1}:hit {n}" for n in range(250)]
+
+
+async def test_a_binary_file_is_named_not_printed(agent, project):
+    write(project / "blob", b"needle\0\x01\x02")
+    assert await agent.result(call("grep", pattern="needle", path="blob")) == "blob matches, but is binary."
