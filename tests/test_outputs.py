@@ -62,6 +62,11 @@ async def test_long_lines_do_not_crowd_out_the_last(agent):
     assert len(preview) < 1500
 
 
+async def test_a_preview_in_a_costly_script_is_shorter(agent, project):
+    write(project / "log", "".join(f"error: {chr(0x4E00 + n) * 60}\n" for n in range(2000)))
+    assert len((await agent.result(sh("cat log"))).encode()) < 700
+
+
 async def test_one_huge_line_shows_both_ends(agent):
     preview = await agent.result(sh("printf 'START%1000000sEND' | tr ' ' x"))
     assert "1\tSTARTxxx" in preview

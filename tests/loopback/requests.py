@@ -121,7 +121,7 @@ def _anthropic(body):
     yield from _content("system", body.get("system"))
     for message in body["messages"]:
         role = message["role"]
-        if not message["content"]:
+        if not message["content"] and role != "system":
             raise Refusal("all messages must have non-empty content")
         for item in _listed(message["content"]):
             if item["type"] == "thinking":

@@ -10,6 +10,7 @@ from pathlib import Path
 IMAGE_TOKENS = 1500
 
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,8}|[A-Z]{1,4}|\d{1,3}| (?=\d)|\s{2,16}|\n|[!-/:-@\[-`{-~]{1,3}|[^ -~]")
+_ENCODED = re.compile(r"[A-Za-z0-9+]{16,}")
 _SAMPLE = 20_000
 
 
@@ -19,6 +20,12 @@ def estimate_tokens(text: str) -> int:
     middle = len(text) // 2
     sample = text[:_SAMPLE] + text[middle : middle + _SAMPLE] + text[-_SAMPLE:]
     return estimate_tokens(sample) * len(text) // len(sample)
+
+
+def most_tokens(text: str) -> int:
+    """A high estimate, for keeping to a budget: encoded data and rare scripts take up to a token a byte."""
+    encoded = sum(map(len, _ENCODED.findall(text)))
+    return estimate_tokens(text) + encoded // 3 + len(text.encode(errors="replace")) - len(text)
 
 
 def estimate_file_tokens(path: Path, size: int) -> int:

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from dynctx.grep.ripgrep import Ripgrep
-from dynctx.ledger.estimate import estimate_tokens
+from dynctx.ledger.estimate import most_tokens
 from dynctx.workspace.pages import count_lines
 
 # In order of how much a line tells. Each is searched apart, so a flood of warnings can't hide one failure.
@@ -95,7 +95,7 @@ def _within(lines: list[_Found], budget: float) -> list[_Found]:
 
 
 def _tokens(lines: Iterable[_Found]) -> int:
-    return sum(estimate_tokens(_row(line)) + 1 for line in lines)
+    return sum(most_tokens(_row(line)) + 1 for line in lines)
 
 
 def _row(line: _Found) -> str:
@@ -110,7 +110,7 @@ def _cut(text: str, *, end_only: bool = False) -> str:
     """A line's start or, when the start was not read, its end."""
     text = re.sub(r"([ =_*#.-])\1{7,}", r"\1\1\1\1", text.rstrip())
     keep = min(len(text), _LINE_CHARS)
-    while estimate_tokens(text[-keep:] if end_only else text[:keep]) > _LINE_TOKENS:
+    while most_tokens(text[-keep:] if end_only else text[:keep]) > _LINE_TOKENS:
         keep = keep * 3 // 4
     if keep == len(text):
         return text

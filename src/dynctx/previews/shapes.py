@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 import ijson
 
-from dynctx.ledger.estimate import estimate_tokens
+from dynctx.ledger.estimate import most_tokens
 
 _LARGEST = 50_000_000
 _DEEPEST = 60
@@ -30,7 +30,7 @@ class Shape:
         """As deep and as wide as fits `budget` tokens."""
         sizes = [(depth, _MOST_KEYS) for depth in (8, 6, 5, 4, 3)] + [(4, 12), (3, 8), (2, 12), (2, 5), (1, 5)]
         texts = (self._text(depth, width) for depth, width in sizes)
-        return next((text for text in texts if estimate_tokens(text) <= budget), self._text(0, 0))
+        return next((text for text in texts if most_tokens(text) <= budget), self._text(0, 0))
 
     def _text(self, depth: int, width: int) -> str:
         if self.lengths:

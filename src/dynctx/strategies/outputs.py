@@ -25,7 +25,7 @@ INSTRUCTIONS = (
     "tail. For more, grep or read that file instead of running the command again. $CTX works in paths and commands."
 )
 
-_PREVIEW_TOKENS = 400
+_PREVIEW_TOKENS = 420
 
 
 class _LongResults(Strategy):

@@ -1,0 +1,98 @@
+"""What the benchmarks share: a harness run as a real process against the tests' loopback provider."""
+
+import argparse
+import importlib.util
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+from loopback import Provider, call, say
+
+__all__ = ["Harness", "call", "dynctx", "harnesses", "request_tokens", "say", "scratch", "tokens"]
+
+MODEL = "claude-sonnet-5-5"
+
+
+@cache
+def _encoding():
+    """cl100k, from the copy that litellm ships, so that nothing is downloaded."""
+    litellm = Path(importlib.util.find_spec("litellm").origin).parent
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(litellm / "litellm_core_utils/tokenizers")
+    import tiktoken
+
+    return tiktoken.get_encoding("cl100k_base")
+
+
+def tokens(text):
+    return len(_encoding().encode(text, disallowed_special=()))
+
+
+def request_tokens(request):
+    """Over the system text and the tools' JSON."""
+    return tokens(request.system) + tokens(json.dumps(request.body["tools"]))
+
+
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        (project := Path(folder) / "project").mkdir()
+        yield project
+
+
+@dataclass
+class Harness:
+    name: str
+    command: list
+    shell_tool: str = "shell"
+
+    def shell(self, command):
+        return call(self.shell_tool, command=command)
+
+    def run(self, project, *replies, prompt="Do the task.", keep_requests=True):
+        """Returns the provider, with `peak_mb` set to the process's peak memory at its last request."""
+        with Provider() as provider, tempfile.TemporaryDirectory() as home:
+            provider.keep_requests = keep_requests
+            models = {"providers": {"anthropic": {"baseUrl": provider.url}}}
+            (Path(home) / "models.json").write_text(json.dumps(models))
+            environment = {
+                **provider.environment,
+                "PATH": os.environ["PATH"],
+                **dict.fromkeys(("HOME", "DYNCTX_HOME", "PI_CODING_AGENT_DIR"), home),
+                "TMPDIR": str(project.parent),
+                "PI_OFFLINE": "1",
+                "PI_TELEMETRY": "0",
+            }
+
+            def finish(_):
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                provider.peak_mb = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1000
+                return say("Done.")
+
+            provider.play(*replies, finish)
+            pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+            with subprocess.Popen([*self.command, prompt], cwd=project, env=environment, **pipes) as process:
+                errors = process.communicate()[1].decode()
+            if process.returncode or provider.refusals:
+                sys.exit(f"{self.name} failed: {provider.refusals} {errors[-2000:]}")
+            return provider
+
+
+def dynctx(*flags, name="dynctx", program=(sys.executable, "-m", "dynctx")):
+    return Harness(name, [*program, "run", "--mode", "full", "--model", f"anthropic:{MODEL}", *flags])
+
+
+def harnesses(description, *ours):
+    """`ours`, and pi if the command line says where it is."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--pi", help="the pi executable, to measure it in the same run")
+    pi = parser.parse_args().pi
+    return [*ours, *([Harness("pi", [pi, "--provider", "anthropic", "--model", MODEL, "-p"], "bash")] if pi else [])]
