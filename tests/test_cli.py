@@ -53,6 +53,8 @@ def test_mistakes_get_a_message_and_leave_no_session(project, home):
         (["run", "--without", "outputz", "Hi"], "no strategy 'outputz'"),
         (["run", "--max-steps", "0", "Hi"], "max_steps = 0"),
         (["run", "--continue"], "There are no sessions"),
+        (["run", "--model", "openai:x", "--base-url", "http://127.0.0.1:abc", "Hi"], "base_url must be an address"),
+        (["run", "--resume", "", "Hi"], "There are no sessions"),
         (["usage"], "There are no sessions"),
     ]:
         done = cli(*arguments)

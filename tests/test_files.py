@@ -10,6 +10,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from loopback import call, calls
+from loopback.server import KEY
 from PIL import Image
 from pydantic_ai import Tool
 from pydantic_ai.tools import ToolAnnotations
@@ -169,6 +170,23 @@ async def test_a_change_by_the_user_is_not_lost(agent, project):
     assert "that change is kept" in edited
     assert file.read_text() == "1\ntwo\nmine\n"
     assert await agent.result(call("read", path="a"), overwrite, resume=True) == "Replaced a (1 line)."
+
+
+async def test_write_loses_nothing_that_the_model_has_not_seen(agent, project):
+    write(project / "a", "one\nmine\n")
+    write(project / ".env", f"A=1\nKEY={KEY}\n")
+    _, replaced, _, refused, folder, under = await agent.results(
+        call("read", path="a", limit=1),
+        call("write", path="a", content="1\n"),
+        call("read", path=".env"),
+        call("write", path=".env", content="A=2\nKEY=[redacted]\n"),
+        call("write", path="new/", content=""),
+        call("write", path="a/b", content=""),
+    )
+    assert agent.context(re.search(r"\$CTX/replaced/\w+", replaced)[0]).read_text() == "one\nmine\n"
+    assert "would be lost" in refused
+    assert KEY in (project / ".env").read_text()
+    assert (folder, under) == ("new/ names a folder. Writing a file makes its folders.", "a is a file, not a folder.")
 
 
 async def test_a_change_made_while_approval_is_pending_is_not_lost(agent, project):

@@ -11,7 +11,9 @@ from support import write
 def tree(project):
     subprocess.run(["git", "init", "-q"], check=True)
     write(project / ".git/notes", "needle")
-    write(project / ".gitignore", "build/\n")
+    write(project / ".gitignore", "build/\n*.log\n")
+    write(project / "run.log", "")
+    write(project / "build/deep/b.py", "")
     write(project / ".github/ci.yml", "needle: 1\r\n")
     write(project / "build/out.py", "needle")
     write(project / "src/a.py", "one\nneedle\nthree\nfour\nfive\nsix\n-Needle\n")
@@ -32,6 +34,15 @@ def tree(project):
         ({"glob": "src/**/*.py"}, "src/a.py"),
         ({"glob": "*.py", "path": "src"}, "src/a.py"),
         ({"glob": "*.rs"}, "No files."),
+        ({"glob": "**/*"}, ".github/ci.yml\n.gitignore\nsrc/a.py"),
+        ({"glob": "./src/*.{py,js}"}, "src/a.py"),
+        ({"glob": "src/*.py", "path": "src"}, "src/a.py"),
+        ({"glob": "deep/*.py", "path": "build"}, "build/deep/b.py"),
+        ({"glob": "build/*.py"}, "build/out.py"),
+        ({"glob": "build/**"}, "build/deep/b.py\nbuild/out.py"),
+        ({"glob": "*.log"}, "run.log"),
+        ({"glob": "!.git*"}, "src/a.py"),
+        ({"pattern": "a\nb"}, "A pattern matches within one line. Search for one, and set context."),
         ({"pattern": "x", "path": "nowhere"}, "nowhere does not exist."),
     ],
 )

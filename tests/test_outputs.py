@@ -67,6 +67,26 @@ async def test_a_preview_in_a_costly_script_is_shorter(agent, project):
     assert len((await agent.result(sh("cat log"))).encode()) < 700
 
 
+async def test_an_error_late_in_a_long_line_is_shown(agent, project):
+    write(project / "middle", "ok\n" * 3000 + "x/" * 200 + "f.c:1: error: missing\n" + "ok\n" * 3000)
+    write(project / "end", "first\n" + "a b " * 8000 + "THE END")
+    middle, end = await agent.results(sh("cat middle"), sh("cat end"))
+    assert "f.c:1: error: missing" in middle
+    assert end.endswith("a b THE END")
+
+
+async def test_errors_and_long_text_inside_json_are_found(agent, project):
+    rows = [{"id": n, "error": None, "status": "error: disk full" if n == 700 else "ok"} for n in range(1500)]
+    write(project / "rows", json.dumps(rows))
+    write(project / "log", json.dumps({"log": "".join(f"line {n}\n" for n in range(5000))}))
+    rows, log, found = await agent.results(
+        sh("cat rows"), sh("cat log"), call("grep", pattern="^line 2500$", path="$CTX/outputs")
+    )
+    assert rows.endswith('Error-like lines:\n3505\t  "status": "error: disk full"')
+    assert "$CTX/outputs/2.strings.txt" in log
+    assert found == "$CTX/outputs/2.strings.txt\n2502:line 2500"
+
+
 async def test_one_huge_line_shows_both_ends(agent):
     preview = await agent.result(sh("printf 'START%1000000sEND' | tr ' ' x"))
     assert "1\tSTARTxxx" in preview
@@ -104,7 +124,7 @@ _SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False
 )
 def test_reformatting_keeps_every_value(tmp_path_factory, document):
     source = write(tmp_path_factory.getbasetemp() / "in.txt", json.dumps(document))
-    shape, lines = reformat_json(source, target := source.with_suffix(".json"))
+    shape, lines = reformat_json(source, target := source.with_suffix(".json"), source.with_suffix(".s"))
     assert json.loads(target.read_bytes()) == document
     assert lines == target.read_bytes().count(b"\n")
     assert shape.describe(400).startswith(f"[{len(document)} items")
@@ -112,7 +132,7 @@ def test_reformatting_keeps_every_value(tmp_path_factory, document):
 
 @pytest.mark.parametrize("text", ['{"a": 1}\n{"a": 2}', "[INFO] start", '{"a": [1, 2', "[" * 5000 + "]" * 5000])
 def test_what_is_not_one_json_document_stays_text(tmp_path, text):
-    assert reformat_json(write(tmp_path / "in.txt", text), tmp_path / "out.json") is None
+    assert reformat_json(write(tmp_path / "in.txt", text), tmp_path / "out.json", tmp_path / "texts") is None
     assert not (tmp_path / "out.json").exists()
 
 

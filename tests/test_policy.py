@@ -1,6 +1,10 @@
 """Modes, rules and hidden files. Commands here are judged, and only harmless ones are run."""
 
+import subprocess
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from loopback import call
 from support import write
 
@@ -8,6 +12,7 @@ from dynctx import Action, DynctxError
 from dynctx.config import Settings
 from dynctx.policy.judge import Policy
 from dynctx.store.context import ContextFolder
+from dynctx.workspace.hidden import HiddenFiles
 
 
 @pytest.fixture
@@ -99,15 +104,36 @@ def test_any_other_part_is_asked_about(judge, command):
         "r\\\nm x",
         "echo rm x | sh",
         "echo x > secret.env",
+        "uv run rm x",
+        "bash -c -- 'rm x'",
+        "trap 'rm x' EXIT",
+        "cat <<END\n  $(rm x)\nEND",
+        "git -C . push",
+        "git --no-pager -c a=b push origin",
+        "x=push; git $x",
+        "echo push | xargs git",
+        "cat src/*.py",
+        "git show HEAD:src/a.py",
     ],
 )
 def test_a_deny_rule_holds_in_full_mode(judge, command):
-    assert judge(command, mode="full", deny=["rm *"], allow=["*"]) == "deny"
+    assert judge(command, mode="full", deny=["rm *", "git push *", "read(a.py)"], allow=["*"]) == "deny"
 
 
-@pytest.mark.parametrize("command", ["echo rm x", "i=$((i+1)); [[ -f x ]] && make", "bash build.sh", "rmdir x"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo rm x",
+        "i=$((i+1)); [[ -f x ]] && make",
+        "bash build.sh; bash --version; command -v bash",
+        "rmdir x; find . -name sh",
+        '"$VIRTUAL_ENV/bin/pytest" -q',
+        'cat <<END\n"now" is $(date)\nEND',
+        "git stash push; git add $file",
+    ],
+)
 def test_a_deny_rule_spares_the_rest(judge, command):
-    assert judge(command, mode="full", deny=["rm *"]) == "allow"
+    assert judge(command, mode="full", deny=["rm *", "git push *"]) == "allow"
 
 
 @pytest.mark.parametrize(
@@ -117,7 +143,7 @@ def test_a_deny_rule_spares_the_rest(judge, command):
         "cat src/*.py | sort | uniq -c",
         "git diff HEAD~1 -- src",
         "sed -n 1,20p src/a.py",
-        "grep -rn 'a|b$' . 2>/dev/null",
+        "grep -n '[ab]|c$' src/a.py 2>/dev/null",
         'tail -5 "$CTX/outputs/1.txt"; wc -l $CTX/outputs/1.txt',
         "cd src; find . -name '*.py'",
     ],
@@ -134,6 +160,10 @@ def test_looking_needs_no_approval(judge, command):
         "cat out/file",
         "cat ../outside/file",
         "cat $FILE",
+        "cat [^x]ecret.env",
+        "cat ~+/secret.env",
+        "grep -r token .",
+        "diff src out",
         "cat {a,../outside/file}",
         "cd .. && cat outside/file",
         "cd && ls",
@@ -236,3 +266,39 @@ async def test_hidden_files_are_hidden_from_every_file_tool(agent, project, name
     assert globbed == "public.pem"
     assert listed.split() == [name, "alias", "public.pem", "sub/"]
     assert all("is hidden by" in text for text in refused)
+
+
+def test_an_allow_rule_does_not_uncover_a_hidden_file(judge):
+    assert (judge("cat secret.env", allow=["cat *"]), judge("cat secret.env", mode="full")) == ("ask", "allow")
+
+
+_PATHS = [f"{folder}{name}" for folder in ("", "a/", "a/b/", "b/", "b/a/") for name in ("x.py", "y.txt")]
+_PATTERNS = ["*", "*/", "a", "a/", "/a", "a/**", "a/*", "**/b", "b/", "*.py", "a/x.py", "a/**/x.py", "/y.txt"]
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(st.sampled_from(["", "!"]), st.sampled_from(_PATTERNS)), max_size=4))
+def test_ignore_files_mean_what_they_do_to_git(tmp_path_factory, lines):
+    root = tmp_path_factory.getbasetemp() / "ignored"
+    for path in _PATHS:
+        write(root / path, "")
+    write(root / ".dynctxignore", "".join(f"{sign}{pattern}\n" for sign, pattern in lines))
+    command = "git init -q && git ls-files --others --exclude-from=.dynctxignore"
+    shown = set(subprocess.run(command, shell=True, cwd=root, capture_output=True, text=True).stdout.split())
+    hidden = HiddenFiles(root / "a")
+    assert {path for path in _PATHS if not hidden.hider(root / path)} == shown - {".dynctxignore"}
+
+
+async def test_what_cannot_protect_anything_is_reported(agent, project):
+    await agent.run(deny=["reed(a)"])
+    assert "reed(a) names no tool" in agent.of_type("notice")[0].text
+    for rule in ("read(!)", "read(~nobody-has-this-name/a)"):
+        with pytest.raises(DynctxError, match="no valid path pattern"):
+            await agent.run(deny=[rule])
+    write(project / ".dynctxignore", "café.txt".encode("cp1252"))
+    assert "not UTF-8" in await agent.result(call("read", path="café.txt"))
+
+
+async def test_a_denial_names_every_flag_that_is_needed(agent):
+    denial = await agent.result(call("shell", command="make && ruff check > log"), mode="ask")
+    assert "--allow 'make *' --allow 'ruff *' --mode auto or --mode full" in denial

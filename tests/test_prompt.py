@@ -39,7 +39,13 @@ async def test_instructions_come_from_the_user_and_the_repository_down(agent, pr
 
 @pytest.mark.parametrize(
     "touch",
-    [call("read", path="a/b/x.py"), call("write", path="a/b/new.py", content=""), call("shell", command="cd a/b")],
+    [
+        call("read", path="a/b/x.py"),
+        call("write", path="a/b/new.py", content=""),
+        call("shell", command="cd a/b"),
+        call("shell", command="wc a/b/x.py"),
+        call("grep", path="a/b"),
+    ],
 )
 async def test_nested_instructions_come_once_when_the_folder_is_reached(agent, provider, project, touch):
     write(project / "a/CLAUDE.md", "RULE-a")
@@ -62,3 +68,10 @@ async def test_instructions_that_cannot_be_loaded_whole_are_reported(agent, prov
     assert "UTF-16" in wide
     assert "PRIVATE" not in provider.last.user_text
     assert "Read big/AGENTS.md for the rest" in provider.last.user_text
+
+
+async def test_an_import_does_not_get_round_a_deny_rule(agent, provider, project):
+    write(project / "AGENTS.md", "@.env")
+    write(project / ".env", "PRIVATE")
+    await agent.run(deny=["read(.env)"])
+    assert "PRIVATE" not in provider.last.user_text

@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from loopback import call, calls, say
+from loopback import Provider, call, calls, say
 from support import DYNCTX, alive, cli, dynctx, eventually
 
 from dynctx import DynctxError
@@ -121,3 +121,10 @@ async def test_list_show_export_and_prune(agent, project):
     cli("sessions", "prune", "--keep", "0", "--dry-run")
     assert cli("sessions", "prune", "--keep", "1").stdout == f"Deleted {first.session}\n"
     assert [folder.id for folder in list_sessions(project)] == [second.session]
+
+
+async def test_a_resumed_session_keeps_its_address(agent, provider):
+    with Provider() as other:
+        await agent.run(base_url=other.url)
+        await agent.run(model=None, resume=True)
+    assert (len(other.requests), len(provider.requests)) == (2, 0)

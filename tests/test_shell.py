@@ -27,7 +27,7 @@ async def test_folder_variables_and_functions_are_kept(agent, project, monkeypat
         sh("set -eu; trap 'echo bye' EXIT; C=3; cd ..; false"),
         sh("false; echo still here"),
     )
-    assert moved == "Exit code 0. The shell is now in sub dir. No output."
+    assert moved == "Exit code 0. The shell is now in sub dir/ and stays there. No output."
     assert state == f"Exit code 0.\n{project}/sub dir\nx\ny\n2 3 gone 0077 0\nhi you"
     assert failed == "Exit code 1.\nbye"
     assert after == "Exit code 0.\nstill here"
@@ -35,7 +35,11 @@ async def test_folder_variables_and_functions_are_kept(agent, project, monkeypat
 
 async def test_exit_a_syntax_error_and_a_deleted_folder_leave_it_working(agent, project):
     results = await agent.results(
-        sh("X=1; exit 7"), sh("echo $X; if"), sh("mkdir d; cd d; rmdir ../d"), sh("echo $X; pwd"), sh("kill -9 $$")
+        sh("trap : EXIT; X=1; (X=2; exit 3); exit 7"),
+        sh("echo $X; if"),
+        sh("mkdir d; cd d; rmdir ../d"),
+        sh("echo $X; pwd"),
+        sh("kill -9 $$"),
     )
     assert results[0] == "Exit code 7. No output."
     assert "syntax error" in results[1]

@@ -107,6 +107,7 @@ class RunStarted(_Event):
     type: Literal["run"] = "run"
     session: str
     model: str
+    base_url: str | None = None
     mode: str
     strategies: dict[str, bool]
     """Each strategy's name, and whether it is on rather than replaced by its control."""
@@ -183,6 +184,8 @@ class FileSeen(_Event):
     type: Literal["file"] = "file"
     path: str
     digest: str
+    whole: bool = False
+    """Whether it has seen all of it."""
     changed: bool = False
 
 

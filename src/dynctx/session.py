@@ -64,8 +64,8 @@ class Session:
         environment["CTX"] = str(self.context.path)
         self.shell = Shell(root, folder.path / "shell", self.id, environment, secrets.redact)
         self.jobs = Jobs(self.shell, self.context, settings.output_quota)
-        self.seen: dict[str, str] = {}
-        """For each file, the digest of the version that the model knows."""
+        self.seen: dict[str, FileSeen] = {}
+        """For each file, the version that the model knows."""
         self._approve = approve
         self._subscribers: list[Callable[[Event], None]] = []
         self._outputs = 0
@@ -88,7 +88,9 @@ class Session:
             case OutputOpened():
                 self._outputs = event.number
             case FileSeen():
-                self.seen[event.path] = event.digest
+                known = self.seen.get(event.path)
+                if not (known and known.whole and known.digest == event.digest):
+                    self.seen[event.path] = event
             case Note(topic=str(topic)):
                 self._topics[topic] = event.text
 
@@ -131,7 +133,7 @@ class Session:
             return
         if self._approve is None:
             problem = f"Denied: {verdict.reason}, and this run can't ask."
-            remedy = f" {verdict.flags} would allow it." if verdict.flags else ""
+            remedy = f" {verdict.flags} would allow it."
             self.emit(Notice(text=problem + remedy))
             raise Denied(f"{problem}{remedy} Do what you can without it, and tell the user what is left.")
         answer = self._approve(replace(action, diff=diff()))

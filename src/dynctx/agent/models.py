@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any, cast
 
+from pydantic import AnyHttpUrl
 from pydantic_ai.models import Model
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
@@ -43,6 +44,8 @@ class Route:
     takes_images: bool
     client: PrefixClient | None = None
     """None for a model object that the caller built."""
+    base_url: str | None = None
+    """The setting, if there was one."""
 
 
 def default_model() -> str:
@@ -77,7 +80,7 @@ def connect(choice: str | Model, settings: Settings) -> Route:
         takes_images = bool(model.profile.get("supports_image_input", True) and (known_window or not client))
     window = settings.context_window or known_window or _UNKNOWN_WINDOW
     prices = PriceList(vendor, listed, settings.prices)
-    return Route(name, model, cast(ModelSettings, options), prices, window, takes_images, client)
+    return Route(name, model, cast(ModelSettings, options), prices, window, takes_images, client, settings.base_url)
 
 
 def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]) -> tuple[Model, PrefixClient]:
@@ -87,10 +90,8 @@ def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]
 
         if settings.context_window:
             options["max_tokens"] = settings.context_window // 4
-        key, client = _key("ANTHROPIC_API_KEY"), PrefixClient()
-        return AnthropicModel(
-            name, provider=AnthropicProvider(api_key=key, base_url=settings.base_url, http_client=client)
-        ), client
+        key, url, client = _key("ANTHROPIC_API_KEY"), _address(settings, "ANTHROPIC_BASE_URL"), PrefixClient()
+        return AnthropicModel(name, provider=AnthropicProvider(api_key=key, base_url=url, http_client=client)), client
 
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -99,7 +100,7 @@ def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]
     profile = _CHAT_PROFILE
     server: OpenAIProvider | OpenAICompatibleProvider
     if provider in ("openai", "openai-chat", "openai-responses"):
-        url = settings.base_url or os.environ.get("OPENAI_BASE_URL") or None
+        url = _address(settings, "OPENAI_BASE_URL")
         key = os.environ.get("OPENAI_API_KEY", "").strip() or ("none" if url else _key("OPENAI_API_KEY"))
         client = PrefixClient()
         server = OpenAIProvider(api_key=key, base_url=url, http_client=client)
@@ -110,7 +111,7 @@ def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]
             options["openai_store"] = False
             return OpenAIResponsesModel(name, provider=server), client
     elif provider in _LOCAL:
-        url = settings.base_url or os.environ.get(f"{provider.upper()}_BASE_URL") or _LOCAL[provider]
+        url = _address(settings, f"{provider.upper()}_BASE_URL") or _LOCAL[provider]
         client = PrefixClient()
         key = os.environ.get(f"{provider.upper()}_API_KEY", "").strip()
         server = OpenAICompatibleProvider(provider, base_url=url, api_key=key, http_client=client)
@@ -125,6 +126,15 @@ def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]
         del options["thinking"]
         options["openai_reasoning_effort"] = "none" if settings.effort == "off" else settings.effort
     return OpenAIChatModel(name, provider=server, profile=profile), client
+
+
+def _address(settings: Settings, variable: str) -> str | None:
+    url = settings.base_url or os.environ.get(variable) or None
+    try:
+        return url and str(AnyHttpUrl(url))
+    except ValueError as error:
+        origin = "base_url" if settings.base_url else variable
+        raise DynctxError(f"{origin} must be an address such as http://127.0.0.1:8080/v1.") from error
 
 
 def _key(variable: str) -> str:

@@ -50,7 +50,7 @@ async def open_session(
     Rules([*settings.allow, *settings.deny], root)  # A bad rule must not leave an empty session behind.
     async with AsyncExitStack() as stack:
         folder, events = None, []
-        if resume:
+        if resume is not False:
             folder = _locked(find_session(root, None if resume is True else resume), stack)
             events = list(read_journal(folder.journal))
             notices += [event.text for event in events if isinstance(event, Skipped)]
@@ -66,7 +66,7 @@ async def open_session(
         session.subscribe(journal.append)
         runner = Runner(session, route, strategies, arms)
         runner.replay(events)
-        if not resume:
+        if resume is False:
             session.emit(SessionStarted(session=session.id, cwd=str(root)))
         for strategy in strategies:
             stack.push_async_callback(strategy.close)
@@ -84,9 +84,11 @@ def _locked(folder: SessionFolder, stack: AsyncExitStack) -> SessionFolder:
 
 
 def _route(model: str | Model | None, settings: Settings, events: list[Event]) -> Route:
-    """A resumed session stays with its model unless one is named for this run."""
-    earlier = next((event.model for event in reversed(events) if isinstance(event, RunStarted)), None)
-    route = connect(model or earlier or settings.model or default_model(), settings)
+    """A resumed session stays with its model, and the address given for it, unless one is named for this run."""
+    earlier = next((event for event in reversed(events) if isinstance(event, RunStarted)), None)
+    if earlier and model in (None, earlier.model):
+        model, settings = earlier.model, settings.model_copy(update={"base_url": settings.base_url or earlier.base_url})
+    route = connect(model or settings.model or default_model(), settings)
     if settings.max_cost and not route.prices.rates:
         raise DynctxError(
             f"--max-cost needs prices, and none are known for {route.name}. Set `prices`, or use --max-steps."

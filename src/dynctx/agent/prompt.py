@@ -4,7 +4,7 @@ import platform
 from datetime import date
 
 from dynctx.session import Session
-from dynctx.workspace.instructions import repository_top
+from dynctx.workspace.hidden import repository_top
 
 SYSTEM_PROMPT = """\
 You are dynctx, a coding agent working in the user's project. Carry each task through to the end. \

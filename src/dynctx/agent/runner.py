@@ -92,8 +92,9 @@ class Runner:
         session = self._session
         self._steps.begin_run()
         self._text = ""
+        route, mode = self._route, session.policy.mode
         session.emit(
-            RunStarted(session=session.id, model=self._route.name, mode=session.policy.mode, strategies=self._arms)
+            RunStarted(session=session.id, model=route.name, base_url=route.base_url, mode=mode, strategies=self._arms)
         )
         self._calls.answer_unanswered("dynctx was killed")
         session.note("prompt", surroundings(session), topic="surroundings")

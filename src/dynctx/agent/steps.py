@@ -176,6 +176,8 @@ class Steps(AbstractCapability[Any]):
         instructions = [Section(source=_author(p), text=p.content) for p in parameters.instruction_parts or ()]
         prompt = PromptSet(model=self._route.name, strategies=self._arms, instructions=instructions, tools=tools)
         self._session.emit(prompt)
+        for rule in self._session.policy.unknown_rules(self._owners):
+            self._session.emit(Notice(text=f"The rule {rule} names no tool of this session, so it does nothing."))
         if self._client:
             self._client.forget()
         return prompt

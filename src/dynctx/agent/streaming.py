@@ -14,6 +14,7 @@ from pydantic_ai.exceptions import (
     ModelContextWindowExceededError,
     ModelHTTPError,
     ModelInvalidResponseError,
+    OutputTokenLimitExceeded,
 )
 from pydantic_ai.messages import (
     ModelMessage,
@@ -103,6 +104,8 @@ class WholeMessages(WrapperModel):
 
 def explain(error: Exception) -> str:
     """A provider's failure in one line, with the way out where we know one."""
+    if isinstance(error, OutputTokenLimitExceeded):
+        return "The model reached its output limit before it said anything. Try a lower --effort."
     text = str(error)
     if isinstance(error, ModelHTTPError):
         detail = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body

@@ -45,7 +45,7 @@ def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool
 
     from dynctx.agent.harness import Harness
 
-    harness = Harness(resume=resume or latest, **as_settings(options))
+    harness = Harness(resume=latest if resume is None else resume, **as_settings(options))
     sys.exit(_EXIT_CODES[asyncio.run(_run(harness, text.strip() or "Continue.", piped, as_json))])
 
 

@@ -20,8 +20,12 @@ class Action:
 class Verdict:
     decision: Literal["allow", "ask", "deny"]
     reason: str = ""
-    flags: str = ""
-    """The command-line flags under which it would not be asked about."""
+    remedies: tuple[str, ...] = ()
+    """Command-line flags under which, together, it would not be asked about."""
+
+    @property
+    def flags(self) -> str:
+        return " or ".join([" ".join(self.remedies)] * bool(self.remedies) + ["--mode full"])
 
 
 ALLOW = Verdict("allow")

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePath
@@ -18,8 +19,9 @@ _STRUCTURE = frozenset(
     "heredoc_body heredoc_content heredoc_end".split()
 )
 _WRAPPERS = frozenset(
-    "builtin command doas env exec find ionice nice nohup setsid stdbuf sudo time timeout watch xargs".split()
+    "builtin command doas env exec ionice nice nohup npx setsid stdbuf sudo time timeout uvx watch xargs".split()
 )
+_HANDOVERS = frozenset("run exec -exec -execdir -ok -okdir".split())  # As in `uv run` and `find -exec`.
 _SHELLS = frozenset("bash dash sh zsh".split())
 # Where tree-sitter and bash disagree on what a word is.
 _MISREAD = re.compile(r"\S\\\n\S|[\r\v\f]")
@@ -46,11 +48,25 @@ class Simple:
     def __str__(self) -> str:
         return " ".join([*self.assignments, *(word.text for word in self.words)])
 
-    def forms(self) -> list[str]:
-        """Every way to read it that a deny rule should see: by base name, and behind `sudo` and the like."""
+    def starts(self) -> list[int]:
+        """Where a program's name may stand: first, or behind `sudo`, `uv run` and the like."""
         texts = [word.text for word in self.words]
-        starts = range(len(texts) if texts and PurePath(texts[0]).name in _WRAPPERS else len(texts[:1]))
-        return [str(self), *(" ".join([PurePath(texts[i]).name, *texts[i + 1 :]]) for i in starts)]
+        if texts[:2] in (["command", "-v"], ["command", "-V"]):
+            return [0]
+        wrapped = (PurePath(text).name in _WRAPPERS for text in texts[:1])
+        first = 0 if any(wrapped) else next((i for i, text in enumerate(texts) if text in _HANDOVERS), len(texts))
+        return [*range(len(texts[:1])), *range(first + 1, len(texts))]
+
+    def readings(self) -> Iterator[list[Word]]:
+        """Every way to read it that a deny rule should see: by base name, and past options such as `git -C x`."""
+        more = [Word("…", False)] * any(word.text == "xargs" for word in self.words)
+        for start in self.starts():
+            program, rest = Word(PurePath(self.words[start].text.strip('"')).name, True), self.words[start + 1 :]
+            yield [program, *rest, *more]
+            for skipped, word in enumerate(rest, 1):
+                if not (word.text.startswith("-") or (skipped > 1 and rest[skipped - 2].text.startswith("-"))):
+                    break
+                yield [program, *rest[skipped:], *more]
 
 
 @dataclass
@@ -58,6 +74,8 @@ class Script:
     commands: list[Simple] = field(default_factory=list)
     nested: list[Simple] = field(default_factory=list)
     """What the commands hand to `eval` or `bash -c`."""
+    embedded: list[str] = field(default_factory=list)
+    """Code that is held as text, and still to be parsed into `nested`."""
     reads: list[Word] = field(default_factory=list)
     writes: list[Word] = field(default_factory=list)
     understood: bool = True
@@ -79,9 +97,13 @@ def parse_script(text: str, depth: int = 0) -> Script:
         node = stack.pop()
         stack += reversed(node.named_children)
         _visit(node, script)
-    if depth <= _DEEPEST:
-        for command in script.commands:
-            _add_nested(command, script, depth)
+    for command in script.commands:
+        _add_embedded(command, script)
+    for code in script.embedded if depth <= _DEEPEST else ():
+        inner = parse_script(code, depth + 1)
+        script.nested += inner.commands + inner.nested
+        script.writes += inner.writes
+        script.complete &= inner.complete
     script.understood &= script.complete
     return script
 
@@ -91,7 +113,7 @@ def _visit(node: Node, script: Script) -> None:
     match node.type:
         case "command":
             script.commands.append(_simple(node))
-            script.complete &= all(word.literal and not _wild(word) for word in script.commands[-1].words[:1])
+            script.complete &= all(map(_names_a_program, script.commands[-1].words[:1]))
         case "declaration_command" | "unset_command":
             script.commands.append(Simple([Word(_text(child), False) for child in node.children]))
         case "variable_assignment" if node.parent and node.parent.type not in ("command", "declaration_command"):
@@ -103,7 +125,10 @@ def _visit(node: Node, script: Script) -> None:
             _add_redirect(node, script)
         case "heredoc_redirect":
             start, body = (_child_text(node, kind) for kind in ("heredoc_start", "heredoc_body"))
-            script.complete &= bool(re.search(r"""['"\\]""", start)) or not re.search(r"`|\$[(\[]", body)
+            if not re.search(r"""['"\\]""", start) and re.search(r"`|\$[(\[]", body):  # tree-sitter misses some.
+                script.understood = False
+                script.complete &= '"' not in body or not re.search(r'`[^`]*"[^`]*`|\$\([^)]*"', body)
+                script.embedded.append(f"""true "{body.replace('"', "")}\"""")
             script.understood &= not node.children_by_field_name("argument")
         case "expansion":
             script.understood &= bool(re.fullmatch(r"\$\{\w+\}", text))
@@ -135,28 +160,30 @@ def _add_redirect(node: Node, script: Script) -> None:
             (script.reads if operator == "<" else script.writes).append(target)
 
 
-def _add_nested(command: Simple, script: Script, depth: int) -> None:
-    names = [PurePath(word.text).name for word in command.words]
-    starts = range(len(names) if names and names[0] in _WRAPPERS else len(names[:1]))
-    for start in (i for i in starts if names[i] == "eval" or names[i] in _SHELLS):
-        code = command.words[start + 1 :]
-        if names[start] != "eval":
+def _add_embedded(command: Simple, script: Script) -> None:
+    for start in command.starts():
+        name, code = PurePath(command.words[start].text).name, command.words[start + 1 :]
+        operands = [word for word in code if not word.text.startswith("-")]
+        if name == "trap":
+            code = operands[:1]
+        elif name in _SHELLS:
             flag = next((i for i, word in enumerate(code) if re.fullmatch(r"-[a-z]*c[a-z]*", word.text)), None)
             if flag is None:  # A script file is a program like any other; with none, the code comes by stdin.
-                script.complete &= any(not word.text.startswith("-") for word in code)
+                script.complete &= bool(operands) or any(word.text in ("--version", "--help") for word in code)
                 continue
-            code = code[flag + 1 : flag + 2]
-        inner = parse_script(" ".join(word.text for word in code), depth + 1)
-        script.nested += inner.commands + inner.nested
-        script.writes += inner.writes
-        script.complete &= inner.complete and all(word.literal for word in code)
+            code = [word for word in code[flag:] if word in operands][:1]
+        elif name != "eval":
+            continue
+        script.embedded.append(" ".join(word.text for word in code))
+        script.complete &= all(word.literal for word in code)
 
 
 def _word(node: Node) -> Word:
     text = _text(node)
     rest = _CTX.sub(r"\1", text)
     expanding = _QUOTED.sub(lambda quoted: re.sub(r"\\.|[^$`]", "", quoted[0]) * (quoted[0][0] == '"'), rest)
-    if not re.search(r"[$`(]|\{.*(,|\.\.).*\}", expanding):
+    # Python's glob and expanduser don't read `[...]`, `~+` and `~user` as bash does.
+    if not re.search(r"[$`(\[]|^~[^/]|\{.*(,|\.\.).*\}", expanding):
         try:
             if len(values := shlex.split(text)) == 1:
                 # A quoted '$CTX' or '~' is an ordinary name, which we would resolve to the wrong place.
@@ -167,8 +194,9 @@ def _word(node: Node) -> Word:
     return Word(text, False)
 
 
-def _wild(word: Word) -> bool:
-    return word.text != "[" and bool(re.search(r"[*?\[]", word.text))
+def _names_a_program(word: Word) -> bool:
+    """Its folder may be computed, as in "$VIRTUAL_ENV/bin/pytest"."""
+    return not re.search(r"[*?]", word.text) if word.literal else bool(re.fullmatch(r'\[|.*/[\w.-]+"?', word.text))
 
 
 def _child_text(node: Node, kind: str) -> str:

@@ -1,24 +1,22 @@
 """The mode and the rules, applied to an action. A deny rule wins over everything, in every mode."""
 
-import glob
 import os
 import shlex
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Collection, Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from dynctx.config import Settings
 from dynctx.policy.actions import ALLOW, Action, Verdict
 from dynctx.policy.commands import Script, Simple, Word, parse_script
-from dynctx.policy.readonly import files_looked_at
+from dynctx.policy.places import Places
+from dynctx.policy.readonly import files_looked_at, searches_folders
 from dynctx.policy.rules import Rule, Rules
 from dynctx.store.context import ContextFolder
 from dynctx.workspace.hidden import IGNORE_FILES, HiddenFiles
 
 # Writing these changes what the agent may do, or what runs outside it.
 _PROTECTED = {".git", ".dynctx", *IGNORE_FILES}
-_MOST_EXPANDED = 2000
-_MOST_FOLDERS = 16
 
 
 class Policy:
@@ -39,13 +37,24 @@ class Policy:
         allowed = self._allow.for_text(action.kind, [action.target])
         return self._change(f"the tool {action.kind}", f"{action.kind}(*)", allowed=bool(allowed))
 
+    def paths_in(self, command: str, folder: Path) -> list[Path]:
+        """The existing files that a command names."""
+        script = parse_script(command)
+        places = Places(script, folder, self._context)
+        return [path for simple in script.commands for path in places.named_by(simple)]
+
     def forbids(self, action: Action) -> bool:
         """Whether a deny rule covers a tool that needs no approval."""
         return bool(self._deny.for_text(action.kind, [action.target]))
 
-    def conceals(self, path: Path, hidden: HiddenFiles) -> bool:
-        """Whether a listing or a search leaves out `path`, which must hold no link."""
-        return bool(hidden.hider(path, path.is_dir()) or self._deny.for_path("read", path))
+    def concealer(self) -> Callable[[Path], bool]:
+        """For one listing or search: whether it leaves out a path, which must hold no link."""
+        hidden = HiddenFiles(self._root)
+        return lambda path: bool(hidden.hider(path, os.path.isdir(path)) or self._deny.for_path("read", path))  # noqa: PTH112
+
+    def unknown_rules(self, tools: Collection[str]) -> list[str]:
+        """Rules that can match nothing, as they name no tool of this session."""
+        return [rule.text for rule in (*self._allow.all, *self._deny.all) if rule.kind not in {*tools, "mcp"}]
 
     def _file(self, kind: str, path: Path, hidden: HiddenFiles) -> Verdict:
         named, real = Path(os.path.normpath(path)), Path(os.path.realpath(path))
@@ -66,73 +75,65 @@ class Policy:
         if not _PROTECTED.isdisjoint(part.lower() for part in real.relative_to(self._root).parts):
             return self._change(f"writing {name}, a protected file,", f"edit({name})", allowed=allowed)
         verdict = self._change(f"writing {name}", f"edit({name})", allowed=allowed or self.mode == "auto")
-        return Verdict("ask", verdict.reason, "--mode auto") if verdict.decision == "ask" else verdict
+        return Verdict("ask", verdict.reason, ("--mode auto",)) if verdict.decision == "ask" else verdict
 
     def _script(self, script: Script, folder: Path) -> Verdict:
         for command in script.commands + script.nested:
-            if rule := self._deny.for_text("shell", command.forms()):
+            if rule := self._forbidding(command):
                 return _denied(rule)
         verdicts = list(self._parts(script, folder))
         everything = any(rule.pattern == "*" for rule in self._allow.of_kind("shell"))
         if not script.complete and self._deny.of_kind("shell"):
             reason = "a command that can't be checked against the deny rules"
             if self.mode in ("full", "read-only"):
-                return Verdict("deny", f"this is {reason}. Write it without eval or computed program names")
+                return Verdict("deny", f"this is {reason}. Name each program plainly, and pipe no code into a shell")
             verdicts.append(Verdict("ask", f"{reason} needs approval"))
         elif not script.understood:
             verdicts.append(self._change("a command that can't be fully parsed", None, allowed=everything))
         return _strictest(verdicts)
 
     def _parts(self, script: Script, folder: Path) -> Iterator[Verdict]:
-        folders = self._folders(script, folder)
+        places = Places(script, folder, self._context)
         hidden = HiddenFiles(self._root)
+        for command in script.commands + script.nested:
+            for path in places.named_by(command):
+                if rule := self._deny.for_path("read", path):
+                    yield _denied(rule)
+                elif hidden.hider(path, path.is_dir()):
+                    yield self._change(f"naming the hidden {self._name(path)}", None, allowed=False)
         for command in script.commands:
-            if self.mode == "full" or not self._only_looks(command, folders, hidden):
+            if self.mode == "full" or not self._only_looks(command, places, hidden):
                 text = str(command)
                 allowed = bool(self._allow.for_text("shell", [text]))
-                rule = f"{command.words[0].text} *" if command.words and not command.assignments else text
-                yield self._change(f"running `{_short(text)}`", _short(rule), allowed=allowed)
+                wanted = f"{command.words[0].text} *" if command.words and not command.assignments else text
+                yield self._change(f"running `{_short(text)}`", _short(wanted), allowed=allowed)
         for kind, words in (("read", script.reads), ("edit", script.writes)):
             for word in words:
-                paths = self._paths(word, folders)
+                paths = places.paths(word)
                 if paths is None:
                     yield self._change(f"redirecting to {_short(word.text)}", None, allowed=False)
                 yield from (self._file(kind, path, hidden) for path in paths or ())
 
-    def _folders(self, script: Script, start: Path) -> list[Path] | None:
-        """Every folder that some part of the script may run in, or None if that can't be told."""
-        folders = [start]
-        for command in script.commands:
-            if command.words and command.words[0].text in ("cd", "pushd", "popd"):
-                plain = len(command.words) == 2 and not command.words[1].text.startswith("-")
-                targets = self._paths(command.words[1], folders) if plain else None
-                if targets is None or len(folders) > _MOST_FOLDERS:
-                    return None
-                folders = list(dict.fromkeys([*folders, *targets]))
-        return folders
+    def _forbidding(self, command: Simple) -> Rule | None:
+        for rule in self._deny.of_kind("shell"):
+            for words in command.readings():
+                known = " ".join(word.text for word in takewhile(lambda word: word.literal, words))
+                unsure = not all(word.literal for word in words) and rule.may_match(known)
+                if unsure or rule.matches_text(" ".join(word.text for word in words)):
+                    return rule
+        return self._deny.for_text("shell", [str(command)])
 
-    def _paths(self, word: Word, folders: list[Path] | None) -> list[Path] | None:
-        """Every file that a word may name, or None if that can't be told."""
-        if not word.literal or folders is None:
-            return None
-        name = self._context.expand(word.text) or os.path.expanduser(word.text)  # noqa: PTH111
-        paths = []
-        for folder in folders:
-            found = list(islice(glob.iglob(str(name), root_dir=folder), _MOST_EXPANDED))  # noqa: PTH207
-            if len(found) == _MOST_EXPANDED or any(match.startswith("-") for match in found):
-                return None
-            paths += [folder / match for match in {str(name), *found}]
-        return paths
-
-    def _only_looks(self, command: Simple, folders: list[Path] | None, hidden: HiddenFiles) -> bool:
-        names = files_looked_at(command)
+    def _only_looks(self, command: Simple, places: Places, hidden: HiddenFiles) -> bool:
+        names, folders = files_looked_at(command), places.folders
         if names is None or folders is None:
             return False
         if command.words[0].text == "git" and any(map(self._in_bare_repository, folders)):
             return False
+        if searches_folders(command) and (self._deny.of_kind("read") or any(map(hidden.reach, folders))):
+            return False
         paths = list(folders) if command.words[0].text != "cd" else []
         for name in filter(None, names):
-            if (found := self._paths(Word(name, True), folders)) is None:
+            if (found := places.paths(Word(name, True))) is None:
                 return False
             paths += filter(os.path.lexists, found)
         return all(self._file("read", path, hidden) == ALLOW for path in paths)
@@ -152,16 +153,19 @@ class Policy:
 
 
 def _ask(what: str, rule: str | None) -> Verdict:
-    flags = f"--allow {shlex.quote(rule)} or --mode full" if rule else "--mode full"
-    return Verdict("ask", f"{what} needs approval", flags)
+    return Verdict("ask", f"{what} needs approval", (f"--allow {shlex.quote(rule)}",) if rule else ())
 
 
 def _denied(rule: Rule) -> Verdict:
     return Verdict("deny", f"the deny rule `{rule.text}` forbids this")
 
 
-def _strictest(verdicts: Iterable[Verdict]) -> Verdict:
-    return max(verdicts, key=lambda verdict: ("allow", "ask", "deny").index(verdict.decision), default=ALLOW)
+def _strictest(verdicts: list[Verdict]) -> Verdict:
+    asks = [verdict for verdict in verdicts if verdict.decision == "ask"]
+    if denial := next((verdict for verdict in verdicts if verdict.decision == "deny"), None):
+        return denial
+    remedies = dict.fromkeys(flag for ask in asks for flag in ask.remedies) if all(a.remedies for a in asks) else {}
+    return Verdict("ask", asks[0].reason, tuple(remedies)) if asks else ALLOW
 
 
 def _short(text: str) -> str:

@@ -9,7 +9,6 @@ _NO_FILES = frozenset("basename dirname echo false pwd sleep tr true uname which
 # Each program, with the options by which it would write, run something, or read files that we can't see.
 _LOOKING = {
     **dict.fromkeys("cat cd cmp cut head ls nl realpath stat tail".split(), ""),
-    "diff": r"-[a-zA-Z]*l.*|--pag.*",
     "du": r"--files0.*",
     "find": r"-(exec|ok|delete|fprint|fls|files0|follow).*|-L",
     "grep": r"-[a-zA-Z]*[Rf].*|--der.*",
@@ -33,6 +32,13 @@ def files_looked_at(command: Simple) -> list[str] | None:
     if not all(word.literal for word in command.words) or not _only_looks(program, arguments):
         return None
     return [argument.partition("=")[2] if argument.startswith("-") else argument for argument in arguments]
+
+
+def searches_folders(command: Simple) -> bool:
+    """Whether it prints the content of files that it does not name."""
+    texts = [word.text for word in command.words]
+    recursive = any(re.fullmatch(r"-[a-zA-Z]*[rd].*|--(rec|dir).*", text) for text in texts)
+    return texts[0] == "rg" or ("grep" in texts[:3] and (texts[0] == "git" or recursive))
 
 
 def _only_looks(program: str, arguments: list[str]) -> bool:

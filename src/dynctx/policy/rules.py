@@ -38,6 +38,10 @@ class Rule:
         pattern = re.sub(r"[\[?]", r"[\g<0>]", " ".join(self.pattern.split()))
         return fnmatchcase(text, pattern) or (pattern.endswith(" *") and fnmatchcase(text, pattern[:-2]))
 
+    def may_match(self, start: str) -> bool:
+        """Whether a command that begins with the words `start`, and goes on with unknown ones, could match."""
+        return f"{self.pattern} ".startswith(f"{start} ")
+
     def matches_path(self, path: Path, root: Path) -> bool:
         """In gitignore syntax. A pattern that starts with `/` or `~` is absolute; others are in the project."""
         if self.pattern == "*":
@@ -52,11 +56,16 @@ class Rule:
 
 class Rules:
     def __init__(self, texts: Iterable[str], root: Path) -> None:
-        self._rules = [Rule.parse(text) for text in texts]
+        self.all = [Rule.parse(text) for text in texts]
         self._root = root
+        for rule in (*self.of_kind("read"), *self.of_kind("edit")):
+            try:
+                rule.matches_path(root, root)
+            except (ValueError, RuntimeError) as error:
+                raise DynctxError(f"The rule {rule.text!r} has no valid path pattern: {error}") from error
 
     def of_kind(self, kind: str) -> list[Rule]:
-        return [rule for rule in self._rules if rule.kind == kind]
+        return [rule for rule in self.all if rule.kind == kind]
 
     def for_text(self, kind: str, forms: Sequence[str]) -> Rule | None:
         return next((rule for rule in self.of_kind(kind) if any(map(rule.matches_text, forms))), None)

@@ -1,6 +1,7 @@
 """A preview of a long log: its head, its tail, and the lines between that look like errors."""
 
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
@@ -18,7 +19,10 @@ _ERRORS = (
     r"(?i)\b(errors?|failed|failures?|exception|denied|refused|not found|timed out|undefined|cannot)\b",
     r"(?i)\bwarn(ing)?\b|\wWarning:",
 )
-_PASSING = re.compile(r"\b(PASSED|XFAIL|SKIPPED)\b|\.\.\. ok$|^\s*(ok |[✓✔])|(?<![\d.])0 (errors|failed|failures)")
+_PASSING = re.compile(
+    r"\b(PASSED|XFAIL|SKIPPED)\b|\.\.\. ok$|^\s*(ok |[✓✔])|(?<![\d.])0 (errors|failed|failures)"
+    r'|": (null|false|0|""|\[\]|\{\}),?$'
+)
 _VARYING = re.compile(r"\b[0-9a-f-]{8,}\b|\d+")
 _MOST_EXAMINED = 100_000
 _LINE_CHARS = 200
@@ -40,24 +44,30 @@ def preview_lines(path: Path, budget: int) -> str:
         total_lines = count_lines(file)
         file.seek(0)
         start = file.read(_END_BYTES)
-        offset = file.seek(max(0, path.stat().st_size - _END_BYTES))
+        file.seek(max(0, path.stat().st_size - _END_BYTES))
         end = file.read()
     first = [_Found(n, _cut(text)) for n, text in enumerate(_split(start)[:40], 1)]
-    last = [_Found(total_lines - n, text) for n, text in enumerate(_split(end)[::-1][:40])]
-    last = [_Found(line.number, _cut(line.text, end_only=bool(offset) and line is last[-1])) for line in last]
+    endings = _split(end)[::-1][:40]
+    last = [_Found(total_lines - n, _cut(text, 0 if n else len(text))) for n, text in enumerate(endings)]
+    if total_lines == 1:
+        return f"1\t{first[0].text}\n{last[0].text}"
     head = _within(first, budget * _HEAD_SHARE)
     tail = _within(last, budget * _TAIL_SHARE)
     room = budget - _tokens(head + tail)
     errors, more = _errors(path, head[-1].number, tail[-1].number, room)
     tail = _within(last, budget - _tokens(head + errors))
-    shown = {line.number: line for line in (*errors, *tail, *head)}
-    if total_lines == 1:
-        return f"1\t{first[0].text}\n…{last[0].text[-_LINE_CHARS // 2 :]}"
+    shown = {line.number: line for line in (*tail, *errors, *head, last[0])}
     rows, previous = [], 0
     for number in sorted(shown):
         rows += ["..."] * (number > previous + 1) + [_row(shown[number])]
         previous = number
     return "\n".join(rows + [f"({more:,} more lines look like errors or warnings.)"] * bool(more))
+
+
+def error_lines(path: Path, budget: int) -> list[str]:
+    """The error-like lines alone. In JSON, a key that merely has room for an error is not one."""
+    lines, _ = _errors(path, 0, sys.maxsize, budget)
+    return [_row(line) for line in sorted(lines, key=lambda line: line.number)]
 
 
 def _errors(path: Path, after: int, before: int, room: int) -> tuple[list[_Found], int]:
@@ -66,7 +76,7 @@ def _errors(path: Path, after: int, before: int, room: int) -> tuple[list[_Found
     taken: set[int] = set()
     for pattern in _ERRORS:
         kinds: dict[str, _Found] = {}
-        flags = ["--text", "--line-number", "--no-mmap", "--max-columns=400", "--max-columns-preview"]
+        flags = ["--text", "--line-number", "--no-mmap", "--max-columns=4000", "--max-columns-preview"]
         with closing(Ripgrep(path.parent, path.name, flags).raw("--regexp", pattern)) as matches:
             for match in islice(matches, _MOST_EXAMINED):
                 digits, _, text = match.decode(errors="replace").rstrip().partition(":")
@@ -78,7 +88,9 @@ def _errors(path: Path, after: int, before: int, room: int) -> tuple[list[_Found
                     elif len(kinds) < 500:
                         kinds[kind] = _Found(number, text)
         rarest = sorted(kinds.values(), key=lambda line: line.repeats > 3)[:40]
-        ranked += (_Found(line.number, _cut(line.text), line.repeats) for line in rarest)
+        for line in rarest:
+            telling = re.search(pattern, line.text)
+            ranked.append(_Found(line.number, _cut(line.text, telling.end() if telling else 0), line.repeats))
         if _tokens(ranked) > room:
             break
     chosen = _within(ranked, room)
@@ -106,12 +118,12 @@ def _split(data: bytes) -> list[str]:
     return data.decode(errors="ignore").removesuffix("\n").split("\n")
 
 
-def _cut(text: str, *, end_only: bool = False) -> str:
-    """A line's start or, when the start was not read, its end."""
-    text = re.sub(r"([ =_*#.-])\1{7,}", r"\1\1\1\1", text.rstrip())
-    keep = min(len(text), _LINE_CHARS)
-    while most_tokens(text[-keep:] if end_only else text[:keep]) > _LINE_TOKENS:
+def _cut(text: str, focus: int = 0) -> str:
+    """As much of a line as is allowed: its start, or if that would not reach `focus`, the part round it."""
+    before, after = (re.sub(r"([ =_*#.-])\1{7,}", r"\1\1\1\1", part) for part in (text[:focus], text[focus:]))
+    text, keep = (before + after).rstrip(), _LINE_CHARS
+    while True:
+        start = 0 if len(before) <= keep * 3 // 4 else max(0, min(len(before) - keep // 2, len(text) - keep))
+        if most_tokens(shown := text[start : start + keep]) <= _LINE_TOKENS:
+            return "…" * bool(start) + shown + "…" * (start + keep < len(text))
         keep = keep * 3 // 4
-    if keep == len(text):
-        return text
-    return f"…{text[-keep:]}" if end_only else f"{text[:keep]}…"

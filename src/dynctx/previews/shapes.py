@@ -14,6 +14,7 @@ _DEEPEST = 60
 _MOST_KEYS = 40
 _MOST_NODES = 5000
 _SAMPLE_CHARS = 40
+_LONG_TEXT = 2000
 
 
 @dataclass
@@ -52,21 +53,25 @@ class _Open:
     count: int = 0
 
 
-def reformat_json(source: Path, target: Path) -> tuple[Shape, int] | None:
-    """Write `source` to `target`, indented. Returns its shape and lines; None unless it is one JSON document."""
+def reformat_json(source: Path, target: Path, texts: Path) -> tuple[Shape, int] | None:
+    """Write `source` to `target`, indented. Returns its shape and lines; None unless it is one JSON document.
+
+    JSON can't hold a string on several lines, so any long text inside it is also written to `texts`.
+    """
     with source.open("rb") as file:
         if source.stat().st_size > _LARGEST or file.read(4096).lstrip()[:1] not in (b"{", b"["):
             return None
         file.seek(0)
         try:
             with target.open("w", encoding="utf-8") as out:
-                return _rewrite(ijson.basic_parse(file), out)
+                return _rewrite(ijson.basic_parse(file), out, texts)
         except (ijson.JSONError, ValueError, ArithmeticError, OSError):
             target.unlink(missing_ok=True)
+            texts.unlink(missing_ok=True)
             return None
 
 
-def _rewrite(events: Any, out: TextIO) -> tuple[Shape, int]:
+def _rewrite(events: Any, out: TextIO, texts: Path) -> tuple[Shape, int]:
     root = place = Shape()
     stack: list[_Open] = []
     lines = nodes = 1
@@ -96,6 +101,9 @@ def _rewrite(events: Any, out: TextIO) -> tuple[Shape, int]:
             out.write("{" if event == "start_map" else "[")
         else:
             out.write(str(value) if event == "number" else _json(value))
+            if event == "string" and len(value) > _LONG_TEXT and value.count("\n") > 3:
+                with texts.open("a", encoding="utf-8") as unpacked:
+                    unpacked.write(f"[the string on line {lines}]\n{value}\n")
             if place.sample in ("", "null"):
                 place.sample = str(value)[:_SAMPLE_CHARS] if event == "number" else _sample(value)
     out.write("\n")

@@ -24,7 +24,7 @@ from dynctx.store.sessions import private_folder
 
 _DRIVER = (
     '. "$1" "$2" "$3"; set --; eval "$__dynctx_command"; '
-    '{ __dynctx_status=$?; __dynctx_save; } 2>/dev/null; exit "$__dynctx_status"'
+    '{ __dynctx_status=$?; __dynctx_save; } 2>/dev/null; builtin exit "$__dynctx_status"'
 )
 _UNATTENDED = {
     "PAGER": "cat",

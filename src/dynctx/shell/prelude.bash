@@ -30,5 +30,12 @@ __dynctx_save() {
         builtin printf '%s\0' "$PWD" >|"$__dynctx_scratch/$__dynctx_number.folder"
 }
 
-# The trap covers `exit`; the call after the command covers one that sets a trap of its own.
+# A command may set a trap of its own. So the state is also saved by `exit`, and after the command.
+exit() {
+    {
+        local __dynctx_last=$?
+        [[ $BASH_SUBSHELL -ne 0 ]] || __dynctx_save
+    } 2>/dev/null
+    builtin exit "${1-$__dynctx_last}"
+}
 trap '{ __dynctx_save; } 2>/dev/null' EXIT

@@ -19,7 +19,7 @@ _KEY_NAMES = {f"{provider}_API_KEY" for provider in _PROVIDERS.split()} | {
     "OPENAI_ADMIN_KEY",
 }
 _SHORTEST = 12  # Local servers take dummy keys such as "ollama", which are ordinary words elsewhere.
-_MASK = "[redacted]"
+MASK = "[redacted]"
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -38,7 +38,7 @@ class Secrets:
 
     def redact(self, text: str) -> str:
         for value in self._values:
-            text = text.replace(value, _MASK)
+            text = text.replace(value, MASK)
         return text
 
     def cleaned(self, model: _Model) -> _Model:

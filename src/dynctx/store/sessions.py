@@ -96,7 +96,7 @@ def find_session(root: Path, name: str | None) -> SessionFolder:
         raise DynctxError(f"There are no sessions in {root}. Start one with `dynctx run PROMPT`.")
     if name is None:
         return sessions[0]
-    found = [s for s in sessions if s.id.startswith(name) or s.id.endswith(name)]
+    found = [s for s in sessions if name and (s.id.startswith(name) or s.id.endswith(name))]
     if len(found) != 1:
         problem = f"{len(found)} sessions match" if found else "No session of this project matches"
         raise DynctxError(f"{problem} {name!r}. `dynctx sessions` lists them.")

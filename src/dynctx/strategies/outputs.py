@@ -12,7 +12,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from dynctx.events import KeptOut
 from dynctx.ledger.estimate import estimate_file_tokens, estimate_tokens
-from dynctx.previews.lines import preview_lines
+from dynctx.previews.lines import error_lines, preview_lines
 from dynctx.previews.shapes import reformat_json
 from dynctx.shell.plaintext import plain_text
 from dynctx.store.capped import CappedFile
@@ -86,12 +86,17 @@ class Outputs(_LongResults):
         return LongOutput(file.path, file.lines, file.received, loss=file.loss)
 
     def _preview(self, output: LongOutput) -> str:
-        target = output.path.with_suffix(".json")
-        if not output.loss and (found := reformat_json(output.path, target)):
+        target, texts = output.path.with_suffix(".json"), output.path.with_suffix(".strings.txt")
+        if not output.loss and (found := reformat_json(output.path, target, texts)):
             output.path.unlink()
             shape, lines = found
             heading = self._heading(replace(output, path=target, lines=lines), "Indented JSON")
-            return f"{heading} Its shape, with sample values:\n{shape.describe(_PREVIEW_TOKENS)}"
+            rows = [f"{heading} Its shape, with sample values:", shape.describe(_PREVIEW_TOKENS // 2)]
+            if texts.exists():
+                rows += [f"Its long strings are in {self.session.name(texts)} as plain lines:"]
+                return "\n".join([*rows, preview_lines(texts, _PREVIEW_TOKENS // 2)])
+            errors = error_lines(target, _PREVIEW_TOKENS // 2)
+            return "\n".join(rows + ["Error-like lines:"] * bool(errors) + errors)
         heading = self._heading(output, "Output")
         return f"{heading} Start, error-like lines and end:\n{preview_lines(output.path, _PREVIEW_TOKENS)}"
 

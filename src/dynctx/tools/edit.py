@@ -13,6 +13,7 @@ from dynctx.events import FileSeen
 from dynctx.policy.actions import Action
 from dynctx.session import Denied, Session
 from dynctx.store.atomic import write_atomically
+from dynctx.store.secrets import MASK
 from dynctx.tools.base import tool
 from dynctx.tools.guidance import Guidance
 from dynctx.tools.read import not_found
@@ -39,17 +40,19 @@ def write_tool(session: Session, guidance: Guidance) -> Tool[Any]:
     async def write(path: str, content: str) -> str:
         file, before = await _current(session, guidance, path)
         seen = session.seen.get(str(file))
-        if before is not None and seen not in (None, digest(before)):
+        if before is not None and seen and seen.digest != digest(before):
             raise DynctxError(f"Not written: {path} has changed since you read it. Read it again first.")
+        if before and MASK in content and session.secrets.redact(old := decode(before)) != old:
+            raise DynctxError(f"Not written: {MASK} stands for a secret in {path}, which would be lost. Use edit.")
         after = with_conventions(content.encode(), before or b"")
         await _save(session, path, file, before, after)
-        session.emit(FileSeen(path=str(file), digest=digest(after), changed=True))
+        session.emit(FileSeen(path=str(file), digest=digest(after), whole=True, changed=True))
         lines = after.count(b"\n") + (after[-1:] not in b"\n")
         report = f"{'Created' if before is None else 'Replaced'} {path} ({lines} line{'s' * (lines != 1)})."
-        if before and seen is None and before != after:
+        if before and not (seen and seen.whole) and before != after:
             copy = session.context.folder("replaced") / f"{digest(before)[:8]}{file.suffix}"
             copy.write_bytes(before)
-            report += f" You had not read it; what it held is in {session.name(copy)}."
+            report += f" You had not read all of it; what it held is in {session.name(copy)}."
         return report
 
     return write
@@ -77,11 +80,11 @@ def edit_tool(session: Session, guidance: Guidance) -> Tool[Any]:
         await _save(session, path, file, before, after)
         shown = ", ".join(map(str, lines[:20])) + f" and {len(lines) - 20} more" * (len(lines) > 20)
         report = f"Edited {path} at line{'s' * (len(lines) > 1)} {shown}."
-        known = digest(after)
-        if (seen := session.seen.get(str(file))) not in (None, digest(before)):
-            known = seen or known
-            report += " It had also changed since you read it; that change is kept."
-        session.emit(FileSeen(path=str(file), digest=known, changed=True))
+        seen = session.seen.get(str(file))
+        stale = seen if seen and seen.digest != digest(before) else None
+        report += " It had also changed since you read it; that change is kept." * bool(stale)
+        known = stale.digest if stale else digest(after)
+        session.emit(FileSeen(path=str(file), digest=known, whole=bool(seen and seen.whole), changed=True))
         if decode(before).encode() != before and not all(item.new.isascii() for item in replacements):
             report += " The file is not valid UTF-8, but your text was written as UTF-8: check its encoding."
         return report
@@ -99,6 +102,10 @@ async def _current(session: Session, guidance: Guidance, path: str) -> tuple[Pat
     if file.exists():  # A failed edit quotes the file.
         await session.permit(Action("read", str(file)))
     guidance.enter(file.parent)
+    if path.endswith("/"):
+        raise DynctxError(f"{path} names a folder. Writing a file makes its folders.")
+    if blocker := next((step for step in file.parents if step.is_file()), None):
+        raise DynctxError(f"{session.name(blocker)} is a file, not a folder.")
     if not file.exists():
         return file, None
     if not file.is_file():

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -13,6 +13,7 @@ from pydantic import Field
 from pydantic_ai import Tool
 
 from dynctx.errors import DynctxError
+from dynctx.grep.globs import glob_scopes
 from dynctx.grep.ripgrep import Line, Ripgrep
 from dynctx.policy.actions import Action
 from dynctx.session import Session
@@ -20,7 +21,6 @@ from dynctx.tools.base import tool
 from dynctx.tools.guidance import Guidance
 from dynctx.tools.paging import footer, paged
 from dynctx.tools.read import not_found
-from dynctx.workspace.hidden import HiddenFiles
 from dynctx.workspace.text import decode
 
 DESCRIPTION = (
@@ -60,29 +60,36 @@ def grep_tool(session: Session, guidance: Guidance) -> Tool[Any]:
             raise DynctxError(not_found(session, target))
         if not (target.is_dir() or target.is_file()):
             raise DynctxError(f"{path} is not a regular file.")
-        search = _Search(session, target.resolve(), glob, context or 0)
-        try:
-            if pattern:
-                return await asyncio.to_thread(search.matches, pattern, offset or 1)
-            return await asyncio.to_thread(search.files, offset or 1)
-        finally:
-            search.cancelled.set()
+        guidance.enter(target if target.is_dir() else target.parent)
+        for place, flags in glob_scopes(session.root, target, str(session.context.expand(glob or "") or glob or "")):
+            if place != target:
+                await session.permit(Action("read", str(place)))
+            search = _Search(session, place.resolve(), flags, context or 0)
+            try:
+                work = partial(search.matches, pattern) if pattern else search.files
+                answer = await asyncio.to_thread(work, offset or 1)
+            finally:
+                search.cancelled.set()
+            if search.found:
+                break
+        return answer
 
     return grep
 
 
 class _Search:
-    def __init__(self, session: Session, target: Path, glob: str | None, context: int) -> None:
+    def __init__(self, session: Session, target: Path, filters: list[str], context: int) -> None:
         self.cancelled = threading.Event()
         self._session = session
         self._context = context
         self._room = session.reader.page_bytes // 2
-        flags = ["--hidden", "--crlf", f"--context={context}", *([f"--glob={glob}"] if glob else []), "--glob=!.git"]
+        self.found = False
+        flags = ["--hidden", "--crlf", f"--context={context}", *filters, "--glob=!.git"]
         if target.is_relative_to(session.context.path):
             flags.append("--no-ignore")
-        self._ripgrep = Ripgrep(session.root, target, flags)
-        hidden = HiddenFiles(session.root)
-        self._visible = cache(lambda name: not session.policy.conceals(Path(name), hidden))
+        self._ripgrep = Ripgrep(target if target.is_dir() else target.parent, target, flags)
+        conceals = session.policy.concealer()
+        self._visible = cache(lambda name: not conceals(Path(name)))
 
     def files(self, first: int) -> str:
         found, whole = self._gather(self._ripgrep.files(), lambda name: name if self._visible(name) else None)
@@ -93,6 +100,8 @@ class _Search:
         try:
             found, whole = self._gather(self._ripgrep.lines(pattern), self._row)
         except DynctxError as error:
+            if "--multiline" in str(error):
+                raise DynctxError("A pattern matches within one line. Search for one, and set context.") from error
             hint = "\nEscape ( ) [ ] { } + * ? . | with a backslash to match them." * ("regex" in str(error))
             raise DynctxError(f"{error}{hint}") from error
         binary = {row.path for row in found if not row.number}
@@ -131,6 +140,7 @@ class _Search:
                     return found, False
                 if (kept := keep(item)) is not None:
                     found.append(kept)
+                    self.found = True
         return found, True
 
     def _row(self, line: Line) -> _Row | None:

@@ -5,7 +5,8 @@ from pathlib import Path
 from dynctx.config import user_folder
 from dynctx.events import Notice
 from dynctx.session import Session
-from dynctx.workspace.instructions import Instructions, folders_down_to, instructions_in, repository_top
+from dynctx.workspace.hidden import repository_top
+from dynctx.workspace.instructions import Instructions, folders_down_to, instructions_in
 
 SOURCE = "instructions"
 
@@ -30,7 +31,7 @@ class Guidance:
                 self._show(step, self._top, f", for work under {self._session.name(step)}/" * nested)
 
     def _show(self, folder: Path, within: Path, scope: str) -> None:
-        for found in instructions_in(folder, within, self._session.reader.page_bytes):
+        for found in instructions_in(folder, within, self._session.policy.concealer(), self._session.reader.page_bytes):
             if found.problem:
                 self._session.emit(Notice(text=f"Instructions not loaded: {found.problem}"))
             else:

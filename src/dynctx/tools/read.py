@@ -17,7 +17,6 @@ from dynctx.session import Session
 from dynctx.tools.base import tool
 from dynctx.tools.guidance import Guidance
 from dynctx.tools.paging import paged
-from dynctx.workspace.hidden import HiddenFiles
 from dynctx.workspace.images import IMAGE_SUFFIXES, load_picture
 from dynctx.workspace.pages import read_page
 from dynctx.workspace.text import file_digest, require_text
@@ -49,9 +48,9 @@ def read_tool(session: Session, guidance: Guidance) -> Tool[Any]:
             return paged(entries, first, most, session.reader.page_bytes, "entries") or "(empty folder)"
         if file.suffix.lower() in IMAGE_SUFFIXES and file.is_file():
             return await _picture(session, file, path)
-        text, digest = await asyncio.to_thread(_text, session, file, first, most, column or 0)
-        if digest:
-            session.emit(FileSeen(path=str(file.resolve()), digest=digest))
+        text, seen = await asyncio.to_thread(_text, session, file, first, most, column or 0)
+        if seen:
+            session.emit(seen)
         return text
 
     return read
@@ -66,9 +65,9 @@ def not_found(session: Session, file: Path) -> str:
 
 
 def _entries(session: Session, folder: Path) -> list[str]:
-    hidden, real = HiddenFiles(session.root), folder.resolve()
+    conceals, real = session.policy.concealer(), folder.resolve()
     with os.scandir(folder) as entries:
-        shown = (entry for entry in entries if not session.policy.conceals(real / entry.name, hidden))
+        shown = (entry for entry in entries if not conceals(real / entry.name))
         return sorted(entry.name + "/" * entry.is_dir() for entry in shown)
 
 
@@ -80,14 +79,16 @@ async def _picture(session: Session, file: Path, name: str) -> list[str | Binary
     return [caption, BinaryContent(picture.data, media_type=picture.media_type)]
 
 
-def _text(session: Session, file: Path, first: int, most: int, column: int) -> tuple[str, str | None]:
-    """A page and, for a file of the user's, its digest: taken first, so that a change meanwhile counts as unseen."""
+def _text(session: Session, file: Path, first: int, most: int, column: int) -> tuple[str, FileSeen | None]:
+    """A page and, for a file of the user's, its version: taken first, so that a change meanwhile counts as unseen."""
     require_text(file, session.name(file))
     digest = None if file.is_relative_to(session.context.path) else file_digest(file)
     page = read_page(file, first, most, session.reader.page_bytes, column)
+    whole = first == 1 and not column and not page.more
+    seen = FileSeen(path=str(file.resolve()), digest=digest, whole=whole) if digest else None
     if not page.lines:
         size = "" if page.total is None else f": it has {page.total:,} lines"
-        return "(empty file)" if page.total == 0 else f"(the file ends before line {first}{size})", digest
+        return "(empty file)" if page.total == 0 else f"(the file ends before line {first}{size})", seen
     rows = [f"{number}\t{line}" for number, line in enumerate(page.lines, first)]
     last = first + len(rows) - 1
     if page.cut_at is not None:
@@ -95,4 +96,4 @@ def _text(session: Session, file: Path, first: int, most: int, column: int) -> t
     elif page.more:
         total = "" if page.total is None else f" of {page.total}"
         rows.append(f"[Lines {first}-{last}{total}. More: offset={last + 1}.]")
-    return "\n".join(rows), digest
+    return "\n".join(rows), seen

@@ -37,8 +37,10 @@ def shell_tool(session: Session, guidance: Guidance) -> Tool[Any]:
         await session.permit(Action("shell", command))
         if background:
             return await _start_job(session, command)
+        folder = session.shell.folder
         result = await _run(session, command, timeout or _DEFAULT_TIMEOUT, ctx.tool_call_id)
-        guidance.enter(session.shell.folder)
+        for path in (session.shell.folder, *session.policy.paths_in(command, folder)):
+            guidance.enter(path if path.is_dir() else path.parent)
         return result
 
     return shell
@@ -59,7 +61,10 @@ async def _run(session: Session, text: str, timeout: float, call_id: str | None)
     else:
         status = f"Killed after {timeout:g} s. Give a longer timeout, or set background."
     if session.shell.folder != folder:
-        status += f" The shell is now in {session.name(session.shell.folder)}."
+        place = (
+            "the project folder" if session.shell.folder == session.root else f"{session.name(session.shell.folder)}/"
+        )
+        status += f" The shell is now in {place} and stays there."
     if not command.capture.ended.is_set():
         log = session.name(session.jobs.adopt(command).log.path)
         status += f" Something is still running (`kill -- -{command.process.pid}` stops it), and logs to {log}."

@@ -1,9 +1,11 @@
 """Files that the user has hidden from the agent, in gitignore syntax."""
 
+import re
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from dynctx.errors import DynctxError
 from dynctx.workspace.text import require_text
@@ -11,45 +13,72 @@ from dynctx.workspace.text import require_text
 IGNORE_FILES = (".dynctxignore", ".cursorignore")
 
 
+def repository_top(root: Path) -> Path:
+    return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+
+
+@dataclass(frozen=True)
+class _Line:
+    file: Path
+    regex: re.Pattern[str]
+    hides: bool
+    folders_only: bool
+
+    def names(self, path: Path, is_folder: bool) -> bool:
+        """Whether it matches `path` itself. pathspec's regex marks a match of a parent with the group `ps_d`."""
+        match = self.regex.search(str(path.relative_to(self.file.parent)))
+        return bool(match and not match.groupdict().get("ps_d") and (is_folder or not self.folders_only))
+
+
 class HiddenFiles:
     """A view of the ignore files for one question or one listing: each folder's are looked up once."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root
-        self._rules: dict[Path, list[tuple[Path, GitIgnoreSpec]]] = {}
-        self._folders: dict[Path, Path | None] = {root: None}
+        self._top = repository_top(root)
+        self._lines: dict[Path, list[_Line]] = {}
+        self._folders: dict[Path, Path | None] = {}
 
     def hider(self, path: Path, is_folder: bool = False) -> Path | None:
         """The ignore file that hides `path`, if any does. Links are not followed."""
-        if path == self._root or not path.is_relative_to(self._root):
+        if path == self._top or not path.is_relative_to(self._top):
             return None
         if path.parent not in self._folders:
             self._folders[path.parent] = self.hider(path.parent, True)
         if hider := self._folders[path.parent]:
             return hider
-        for file, spec in self._rules_in(path.parent):
-            verdict = spec.check_file(f"{path.relative_to(file.parent)}{'/' * is_folder}").include
-            if verdict is not None:
-                return file if verdict else None
-        return None
+        line = next((line for line in self._lines_in(path.parent) if line.names(path, is_folder)), None)
+        return line.file if line and line.hides else None
 
-    def _rules_in(self, folder: Path) -> list[tuple[Path, GitIgnoreSpec]]:
-        """The ignore files that reach into `folder`, nearest first."""
-        if folder not in self._rules:
+    def reach(self, folder: Path) -> bool:
+        """Whether any ignore file applies in `folder`."""
+        return folder.is_relative_to(self._top) and bool(self._lines_in(folder))
+
+    def _lines_in(self, folder: Path) -> list[_Line]:
+        """Those that win first: the nearest file's, from its end."""
+        if folder not in self._lines:
             files = (file for name in IGNORE_FILES if (file := folder / name).is_file())
-            own = [(file, _parsed(_read(file), file)) for file in files]
-            self._rules[folder] = own + ([] if folder == self._root else self._rules_in(folder.parent))
-        return self._rules[folder]
+            own = [line for file in files for line in _parsed(_read(file), file)]
+            self._lines[folder] = own + ([] if folder == self._top else self._lines_in(folder.parent))
+        return self._lines[folder]
 
 
 def _read(file: Path) -> str:
     require_text(file, str(file))
-    return file.read_text("utf-8-sig", "surrogateescape")
+    try:
+        return file.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise DynctxError(f"{file} is not UTF-8 text, so it is unclear what it hides. Save it as UTF-8.") from error
 
 
 @lru_cache(64)
-def _parsed(text: str, file: Path) -> GitIgnoreSpec:
-    try:
-        return GitIgnoreSpec.from_lines(text.splitlines())
-    except ValueError as error:
-        raise DynctxError(f"{file}: {error}") from error
+def _parsed(text: str, file: Path) -> list[_Line]:
+    lines = []
+    for number, line in enumerate(text.splitlines(), 1):
+        folders_only = line.rstrip().endswith("/")
+        try:
+            pattern = GitIgnoreSpecPattern(line.rstrip().removesuffix("/") if folders_only else line)
+        except ValueError as error:
+            raise DynctxError(f"{file}:{number}: {error}") from error
+        if pattern.regex:
+            lines.append(_Line(file, pattern.regex, bool(pattern.include), folders_only))
+    return lines[::-1]

@@ -1,17 +1,18 @@
 """Finding the AGENTS.md and CLAUDE.md files that govern a path."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from dynctx.errors import DynctxError
-from dynctx.workspace.hidden import HiddenFiles
 from dynctx.workspace.text import require_text
 
 _NAMES = ("agents.md", "claude.md")
 _IMPORT = re.compile(r"^@(\S+)[ \t]*$", re.MULTILINE)
+
+_Conceals = Callable[[Path], bool]
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,12 @@ class Instructions:
     """Why the file could not be loaded."""
 
 
-def repository_top(root: Path) -> Path:
-    return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-
-
 def folders_down_to(folder: Path, top: Path) -> list[Path]:
     """From `top` to `folder`; none if `folder` is outside it."""
     return [step for step in (*reversed(folder.parents), folder) if step.is_relative_to(top)]
 
 
-def instructions_in(folder: Path, within: Path, most_chars: int) -> list[Instructions]:
+def instructions_in(folder: Path, within: Path, conceals: _Conceals, most_chars: int) -> list[Instructions]:
     """A folder's instruction files, with those that they import by a line `@path`, each text once.
 
     Links and imports that lead outside `within` are not followed: a cloned repository must not be able
@@ -44,20 +41,20 @@ def instructions_in(folder: Path, within: Path, most_chars: int) -> list[Instruc
     found: dict[str, Instructions] = {}
     visited: set[Path] = set()
     for file in files:
-        for item in _load(file, within, most_chars, visited):
+        for item in _load(file, within, conceals, most_chars, visited):
             found.setdefault(item.problem or item.text, item)
     return [item for key, item in found.items() if key]
 
 
-def _load(file: Path, within: Path, most_chars: int, visited: set[Path]) -> Iterator[Instructions]:
+def _load(file: Path, within: Path, conceals: _Conceals, most_chars: int, visited: set[Path]) -> Iterator[Instructions]:
     if not file.is_file() or (target := file.resolve()) in visited:
         return
     visited.add(target)
     try:
         if not target.is_relative_to(within):
             raise DynctxError(f"{file} leads outside the project.")
-        if HiddenFiles(within).hider(target):
-            raise DynctxError(f"{file} is hidden by an ignore file.")
+        if conceals(target):
+            raise DynctxError(f"{file} is hidden by an ignore file or a deny rule.")
         require_text(target, str(file))
         with target.open(encoding="utf-8-sig", errors="backslashreplace") as stream:
             text = stream.read(most_chars + 1)
@@ -68,4 +65,4 @@ def _load(file: Path, within: Path, most_chars: int, visited: set[Path]) -> Iter
     own = _IMPORT.sub(lambda match: "" if (file.parent / match[1]).is_file() else match[0], text[:most_chars])
     yield Instructions(file, own.strip(), cut=len(text) > most_chars)
     for imported in imports:
-        yield from _load(imported, within, most_chars, visited)
+        yield from _load(imported, within, conceals, most_chars, visited)
