@@ -10,14 +10,14 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from loopback import Provider, call, say
+from loopback import Provider, call, calls, say
 
-__all__ = ["Harness", "call", "dynctx", "harnesses", "request_tokens", "say", "scratch", "tokens"]
+__all__ = ["Harness", "Provider", "call", "calls", "dynctx", "harnesses", "request_tokens", "say", "scratch", "tokens"]
 
 MODEL = "claude-sonnet-5-5"
 
@@ -32,6 +32,7 @@ def _encoding():
     return tiktoken.get_encoding("cl100k_base")
 
 
+@lru_cache(4096)
 def tokens(text):
     return len(_encoding().encode(text, disallowed_special=()))
 

@@ -13,7 +13,7 @@ from dynctx.events import Result, ToolStarted
 def approve(action: Action) -> bool | str:
     """True allows the action. Text denies it, and tells the model why."""
     if action.kind == "edit" and action.target.endswith(".py"):
-        print(action.diff)
+        print(action.detail)
         return True
     return "this app only lets you edit Python files"
 

@@ -214,7 +214,7 @@ def test_a_capped_file_accounts_for_every_byte(tmp_path_factory, pieces, flushin
 
 
 async def test_the_session_quota_drops_the_oldest_and_says_so(agent, provider):
-    await agent.results(*[sh("seq 10000")] * 3, session_quota=110_000)
+    await agent.results(*[sh("seq 10000")] * 3, session_quota=110_000, without="terminals")
     assert "all 48,894 bytes were dropped" in agent.context("$CTX/outputs/1.txt").read_text()
     assert agent.context("$CTX/outputs/2.txt").stat().st_size == 48_894
     assert "$CTX/outputs/1.txt (48,894 bytes) was dropped" in provider.last.user_text

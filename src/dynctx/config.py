@@ -72,6 +72,11 @@ class Settings(BaseSettings):
 
     without: _Names = []
     static: bool = False
+    isolated: bool = False
+    mcp_config: _Names = []
+    mcp_control: Literal["schemas", "tool-search"] = "schemas"
+    mcp_timeout: float = Field(120, gt=0)
+    mcp_start_timeout: float = Field(60, gt=0)
     inline_chars: int = Field(10_000, ge=2000)
 
     output_quota: ByteSize = Field(ByteSize(100 * 10**6), ge=20_000)
@@ -85,8 +90,8 @@ class Settings(BaseSettings):
         return (sources["init_settings"],)
 
 
-_ADDED_UP = ("allow", "deny", "pass_env")
-_HARMLESS = ("deny", "effort", "context_window", "images", "without", "static", "inline_chars")
+_ADDED_UP = ("mcp_config", "allow", "deny", "pass_env")
+_HARMLESS = ("deny", "effort", "context_window", "images", "without", "static", "inline_chars", "mcp_control")
 
 
 def home() -> Path:

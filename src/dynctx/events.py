@@ -73,6 +73,8 @@ class Call(_Part):
     """JSON exactly as the model wrote it, which may be invalid."""
     source: str
     """Who is charged for the call and its result."""
+    tool_kind: str | None = None
+    """Set for a tool that pydantic-ai itself understands, such as its tool search. The result is then JSON."""
 
 
 Part = Annotated[Text | Thinking | Call, Field(discriminator="kind")]

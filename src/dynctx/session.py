@@ -9,7 +9,7 @@ from pathlib import Path
 from dynctx.config import Settings
 from dynctx.errors import DynctxError
 from dynctx.events import Delta, Event, FileSeen, Note, Notice, OutputOpened
-from dynctx.policy.actions import Action
+from dynctx.policy.actions import Action, Verdict
 from dynctx.policy.judge import Policy
 from dynctx.shell.bash import Shell
 from dynctx.shell.jobs import Jobs
@@ -59,9 +59,7 @@ class Session:
         self.secrets = secrets
         self.context = ContextFolder(folder.context)
         self.policy = Policy(root, self.context, settings)
-        withheld = secrets.names - set(settings.pass_env)
-        environment = {name: value for name, value in os.environ.items() if name not in withheld}
-        environment["CTX"] = str(self.context.path)
+        environment = secrets.withheld_from(os.environ, settings.pass_env) | {"CTX": str(self.context.path)}
         self.shell = Shell(root, folder.path / "shell", self.id, environment, secrets.redact)
         self.jobs = Jobs(self.shell, self.context, settings.output_quota)
         self.seen: dict[str, FileSeen] = {}
@@ -124,11 +122,16 @@ class Session:
         for path, size in trim_files(files - self.jobs.open_logs(), self.settings.session_quota):
             self.note("prompt", f"{self.name(path)} ({size:,} bytes) was dropped: over the session's disk quota.")
 
-    async def permit(self, action: Action, diff: Callable[[], str] = str) -> None:
-        """Return if `action` may go ahead, asking the user where policy says so. Otherwise raise `Denied`."""
+    def refuse_if_denied(self, action: Action) -> Verdict:
+        """For use before work that must come ahead of asking."""
         verdict = self.policy.judge(action, self.shell.folder)
         if verdict.decision == "deny":
             raise Denied(f"Denied: {verdict.reason}.")
+        return verdict
+
+    async def permit(self, action: Action, detail: Callable[[], str] = str) -> None:
+        """Return if `action` may go ahead, asking the user where policy says so. Otherwise raise `Denied`."""
+        verdict = self.refuse_if_denied(action)
         if verdict.decision == "allow":
             return
         if self._approve is None:
@@ -136,7 +139,7 @@ class Session:
             remedy = f" {verdict.flags} would allow it."
             self.emit(Notice(text=problem + remedy))
             raise Denied(f"{problem}{remedy} Do what you can without it, and tell the user what is left.")
-        answer = self._approve(replace(action, diff=diff()))
+        answer = self._approve(replace(action, detail=action.detail or detail()))
         answer = await answer if inspect.isawaitable(answer) else answer
         if answer is not True:
             raise Denied(f"The user denied this: {answer}" if answer else "The user denied this.")

@@ -28,7 +28,7 @@ def say(text, **options):
     return Reply(text=text, **options)
 
 
-def call(name, **arguments):
+def call(name, /, **arguments):
     return Reply(calls=[(name, arguments)])
 
 

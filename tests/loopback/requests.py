@@ -2,9 +2,14 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+
+
+def count_tokens(text):
+    return len(text) // 4
 
 
 class Refusal(Exception):
@@ -23,7 +28,7 @@ class Block:
 
     @property
     def tokens(self):
-        return 800 if self.kind == "image" else len(self.text) // 4 + 3
+        return 800 if self.kind == "image" else count_tokens(self.text) + 3
 
 
 class Request:
@@ -113,10 +118,17 @@ def _result(item, content, id):
 
 def _tools(body):
     for tool in body.get("tools", []):
-        yield _block("system", "tool", json.dumps(tool), tool, tool.get("function", tool)["name"])
+        if tool.get("defer_loading") or tool.get("type") == "tool_search":
+            continue  # Billed only once a search has returned it.
+        if not re.fullmatch(r"[\w-]{1,64}", name := tool.get("function", tool)["name"], re.ASCII):
+            raise Refusal(f"{name} is not a valid tool name")
+        if {"anyOf", "oneOf", "allOf"} & set(tool.get("input_schema", ())):
+            raise Refusal("input_schema does not support oneOf, allOf, or anyOf at the top level")
+        yield _block("system", "tool", json.dumps(tool), tool, name)
 
 
 def _anthropic(body):
+    tools = {tool["name"]: tool for tool in body.get("tools", [])}
     yield from _tools(body)
     yield from _content("system", body.get("system"))
     for message in body["messages"]:
@@ -129,7 +141,11 @@ def _anthropic(body):
             elif item["type"] == "tool_use":
                 yield _block(role, "call", json.dumps(item["input"]), item, item["id"])
             elif item["type"] == "tool_result":
-                yield from _result(item, item["content"], item["tool_use_id"])
+                content = [
+                    {"text": json.dumps(tools[part["tool_name"]])} if part["type"] == "tool_reference" else part
+                    for part in _listed(item["content"])
+                ]
+                yield from _result(item, content, item["tool_use_id"])
             else:
                 yield from _content(role, [item])
 

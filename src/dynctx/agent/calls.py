@@ -74,7 +74,7 @@ class Calls(AbstractCapability[Any]):
         outcome: Outcome = "success"
         try:
             await self._permit(tool_def, arguments)
-            text, pictures = text_and_images(await handler(args))
+            text, pictures = text_and_images(result := await handler(args))
         except Exception as error:
             text, pictures, outcome = failure_text(error), [], "denied" if _was_denied(error) else "failed"
         text = text if text.strip() else "(no output)"
@@ -82,11 +82,11 @@ class Calls(AbstractCapability[Any]):
         self._session.emit(
             ToolResult(id=call.tool_call_id, name=call.tool_name, text=text, images=images, outcome=outcome)
         )
-        return text
+        return result if call.tool_kind and outcome == "success" else text
 
     async def _permit(self, tool: ToolDefinition, arguments: dict[str, Any]) -> None:
         """Our own tools ask for what they touch. Any other is judged by its name."""
-        if not is_ours(tool):
+        if not is_ours(tool) and not tool.tool_kind:
             action = Action(tool.name, json.dumps(arguments, ensure_ascii=False))
             if not _read_only(tool) or self._session.policy.forbids(action):
                 await self._session.permit(action)

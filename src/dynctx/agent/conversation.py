@@ -119,7 +119,14 @@ def stored_part(part: ModelResponsePart, source: str) -> Part | None:
     marks: dict[str, Any] = {"item_id": part.id, "provider": part.provider_name, "details": part.provider_details}
     if isinstance(part, ToolCallPart):
         arguments = part.args if isinstance(part.args, str) else json.dumps(part.args or {})
-        return Call(id=part.tool_call_id, name=part.tool_name, arguments=arguments or "{}", source=source, **marks)
+        return Call(
+            id=part.tool_call_id,
+            name=part.tool_name,
+            arguments=arguments or "{}",
+            source=source,
+            tool_kind=part.tool_kind,
+            **marks,
+        )
     if isinstance(part, ThinkingPart):
         return Thinking(text=part.content, signature=part.signature, **marks)
     return Text(text=part.content, **marks) if part.content.strip() else None
@@ -137,7 +144,8 @@ def _sendable(part: Part) -> ModelResponsePart:
     marks: dict[str, Any] = {"id": part.item_id, "provider_name": part.provider, "provider_details": part.details}
     if isinstance(part, Call):
         valid = parsed_arguments(part.arguments) is not None
-        return ToolCallPart(part.name, part.arguments if valid else {"invalid_json": part.arguments}, part.id, **marks)
+        arguments = part.arguments if valid else {"invalid_json": part.arguments}
+        return ToolCallPart(part.name, arguments, part.id, tool_kind=part.tool_kind, **marks)
     if isinstance(part, Thinking):
         return ThinkingPart(part.text, signature=part.signature, **marks)
     return TextPart(part.text, **marks)
@@ -146,6 +154,8 @@ def _sendable(part: Part) -> ModelResponsePart:
 def _returned(call: Call, result: ToolResult | None, images: bool) -> ToolReturnPart:
     if result is None:
         return ToolReturnPart(call.name, _LOST, call.id, outcome="failed")
+    if call.tool_kind and result.outcome == "success" and (data := parsed_arguments(result.text)):
+        return ToolReturnPart.narrow_type(ToolReturnPart(call.name, data, call.id, tool_kind=call.tool_kind))
     content: Any = result.text
     if result.images and images:
         pictures = (BinaryContent(base64.b64decode(i.base64), media_type=i.media_type) for i in result.images)

@@ -13,7 +13,7 @@ from pydantic_ai.models import Model
 from dynctx.agent.inputs import save_input
 from dynctx.agent.opening import Opened, open_session
 from dynctx.errors import DynctxError
-from dynctx.events import Event, Notice, Result
+from dynctx.events import Event, Result
 from dynctx.session import Approver
 from dynctx.strategies.base import Strategy
 
@@ -83,7 +83,7 @@ class Harness:
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
         unsubscribe = opened.session.subscribe(queue.put_nowait)
         while opened.notices:
-            opened.session.emit(Notice(text=opened.notices.pop(0)))
+            queue.put_nowait(opened.notices.pop(0))
         notes, self._notes = self._notes, []
         task = self._task = asyncio.create_task(opened.runner.run(prompt, notes))
         task.add_done_callback(lambda _: queue.put_nowait(None))

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -14,8 +15,7 @@ from dynctx.agent.models import Route, connect, default_model
 from dynctx.agent.runner import Runner
 from dynctx.config import Settings
 from dynctx.errors import DynctxError
-from dynctx.events import Event, RunStarted, SessionStarted
-from dynctx.policy.rules import Rules
+from dynctx.events import Event, Notice, RunStarted, SessionStarted
 from dynctx.session import Approver, Reader, Session
 from dynctx.store.journal import Journal, Skipped, read_journal
 from dynctx.store.retention import expire_context
@@ -30,7 +30,7 @@ from dynctx.strategies.base import Strategy
 class Opened:
     session: Session
     runner: Runner
-    notices: list[str]
+    notices: list[Notice]
     """For the user, at the start of the first run."""
 
 
@@ -47,7 +47,6 @@ async def open_session(
         raise DynctxError(f"{root} is not a folder.")
     settings, notices = project_settings(root, flags)
     strategies, arms = choose(settings, extra)
-    Rules([*settings.allow, *settings.deny], root)  # A bad rule must not leave an empty session behind.
     async with AsyncExitStack() as stack:
         folder, events = None, []
         if resume is not False:
@@ -58,22 +57,27 @@ async def open_session(
         if route.client:
             stack.push_async_callback(route.client.aclose)
         folder = folder or _locked(create_session(root), stack)
+        if resume is False:
+            stack.callback(_discard_if_unused, folder)
         journal = Journal(folder.journal)
         stack.callback(journal.close)
         reader = Reader.sized(route.window, settings.inline_chars, takes_images=route.takes_images)
         session = Session(root, folder, settings, reader, Secrets(os.environ, route.name), approve)
-        stack.push_async_callback(session.shell.close)
+        stack.push_async_callback(session.jobs.close)
         session.subscribe(journal.append)
         runner = Runner(session, route, strategies, arms)
         runner.replay(events)
         if resume is False:
             session.emit(SessionStarted(session=session.id, cwd=str(root)))
+        waiting = [Notice(text=text) for text in notices]
+        stop_collecting = session.subscribe(lambda event: waiting.append(event) if isinstance(event, Notice) else None)
         for strategy in strategies:
             stack.push_async_callback(strategy.close)
             await strategy.start()
+        stop_collecting()
         sweep = asyncio.create_task(asyncio.to_thread(expire_context, settings.retention_days, settings.total_quota))
         stack.push_async_callback(asyncio.wait, [sweep])
-        yield Opened(session, runner, notices)
+        yield Opened(session, runner, waiting)
 
 
 def _locked(folder: SessionFolder, stack: AsyncExitStack) -> SessionFolder:
@@ -81,6 +85,12 @@ def _locked(folder: SessionFolder, stack: AsyncExitStack) -> SessionFolder:
         raise DynctxError(f"Session {folder.id} is in use by another run. Wait for it, or start a new session.")
     stack.callback(lock.release)
     return folder
+
+
+def _discard_if_unused(folder: SessionFolder) -> None:
+    """So that `--continue` does not find a session that failed to open, or never ran."""
+    if not any(isinstance(event, RunStarted) for event in read_journal(folder.journal)):
+        shutil.rmtree(folder.path, ignore_errors=True)
 
 
 def _route(model: str | Model | None, settings: Settings, events: list[Event]) -> Route:

@@ -53,7 +53,9 @@ class Runner:
         """A provider's failure ends in a `Result`. A cancel and a fault of ours do too, and are then raised."""
         self._begin(prompt, notes)
         try:
-            await self._agent().run(prompt, usage_limits=UsageLimits(request_limit=None))
+            # Some capabilities read the history before `Steps` puts ours in its place.
+            history = self._conversation.messages() if any(s.companions() for s in self._strategies) else None
+            await self._agent().run(prompt, message_history=history, usage_limits=UsageLimits(request_limit=None))
         except LimitReached as limit:
             return self._end(limit.status, str(limit))
         except AgentRunError as error:
@@ -67,13 +69,14 @@ class Runner:
         return self._end("done", None)
 
     def _agent(self) -> Agent[Any, Any]:
+        companions = [companion for strategy in self._strategies for companion in strategy.companions()]
         return Agent(
             WholeMessages(self._route.model, self._session, self._steps.bill, self._steps.keep_text),
             name="dynctx",
             output_type=[str, None],
             instructions=SYSTEM_PROMPT,
             tools=core_tools(self._session, self._guidance),
-            capabilities=[self._steps, self._calls, *self._strategies],
+            capabilities=[self._steps, self._calls, *self._strategies, *companions],
             model_settings=self._route.settings,
             retries={"tools": _WRONG_CALLS_IN_A_ROW, "output": 2},
         )

@@ -4,6 +4,7 @@ import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from pydantic_ai import RunContext
@@ -23,12 +24,13 @@ from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 from dynctx.agent.calls import Calls
 from dynctx.agent.conversation import Conversation, stored_part
 from dynctx.agent.models import Route
+from dynctx.agent.prefix import PrefixClient
 from dynctx.events import Charge, Notice, Part, PromptSet, Response, Section, Share, Status, ToolResult
 from dynctx.ledger.meter import Meter
 from dynctx.ledger.totals import Totals
 from dynctx.session import Session
 from dynctx.strategies.base import Strategy
-from dynctx.tools.shell import report_ended_jobs
+from dynctx.tools.jobs import report_ended_jobs
 
 _HISTORY_HOOKS = ("process_history", "before_model_request", "prepare_model_request", "wrap_model_request")
 
@@ -60,13 +62,16 @@ class Steps(AbstractCapability[Any]):
         self._meter = meter
         self._calls = calls
         self._owners: dict[str, str] = {}
-        # A strategy that looks at the messages must see all of them, not a placeholder.
+
+    @cached_property
+    def _client(self) -> PrefixClient | None:
+        """None if a strategy looks at the messages: it must see all of them, not a placeholder."""
         inspects = any(
-            getattr(type(strategy), hook) is not getattr(Strategy, hook)
-            for strategy in strategies
+            strategy.companions() or getattr(type(strategy), hook) is not getattr(Strategy, hook)
+            for strategy in self._strategies
             for hook in _HISTORY_HOOKS
         )
-        self._client = None if inspects else route.client
+        return None if inspects else self._route.client
 
     def begin_run(self) -> None:
         self.count, self.totals = 0, Totals()
@@ -166,14 +171,20 @@ class Steps(AbstractCapability[Any]):
         """The stored prompt, unless the model, the strategies or the tools differ, which breaks the prefix anyway."""
         tools = []
         for tool in parameters.function_tools:
-            owner = tool.capability_id if tool.capability_id in self._arms else None
+            claimant = next((s.name for s in self._strategies if s.claims(tool.name, {})), None)
+            owner = tool.capability_id if tool.capability_id in self._arms else claimant
             self._owners[tool.name] = owner or tool.name
+            if tool.defer_loading:
+                continue
             definition = {"name": tool.name, "description": tool.description, "schema": tool.parameters_json_schema}
             tools.append(Section(source=owner or "tools", text=json.dumps(definition, ensure_ascii=False)))
+        instructions = [Section(source=_author(p), text=p.content) for p in parameters.instruction_parts or ()]
         stored = self._conversation.prompt
         if stored and (stored.model, stored.strategies, stored.tools) == (self._route.name, self._arms, tools):
+            for section in instructions if not self.count else ():
+                if section not in stored.instructions and section.source != "prompt":
+                    self._session.note(section.source, f"This is new:\n{section.text}", topic=section.source)
             return stored
-        instructions = [Section(source=_author(p), text=p.content) for p in parameters.instruction_parts or ()]
         prompt = PromptSet(model=self._route.name, strategies=self._arms, instructions=instructions, tools=tools)
         self._session.emit(prompt)
         for rule in self._session.policy.unknown_rules(self._owners):

@@ -5,8 +5,11 @@ from typing import Any
 import click
 
 from dynctx.cli.demo import demo
+from dynctx.cli.mcp import mcp
 from dynctx.cli.run import run
 from dynctx.cli.sessions import sessions
+from dynctx.cli.skills import skills
+from dynctx.cli.term import term
 from dynctx.cli.terminal import printable
 from dynctx.cli.trust import trust
 from dynctx.cli.usage import usage
@@ -25,7 +28,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, demo, usage, sessions, trust],
+    commands=[run, demo, usage, sessions, trust, mcp, skills, term],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="dynctx")

@@ -7,6 +7,8 @@ import click
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
+mcp_config_option = click.option("--mcp-config", multiple=True, metavar="FILE", help="More MCP servers. It is trusted.")
+
 _OPTIONS = [
     click.option("--model", "-m", metavar="PROVIDER:NAME", help="By default, that of the provider whose key is set."),
     click.option("--base-url", metavar="URL", help="The provider's address."),
@@ -27,6 +29,7 @@ _OPTIONS = [
     click.option("--without", multiple=True, metavar="NAME[,NAME]", help="Run these strategies' controls instead."),
     click.option("--static", is_flag=True, default=None, help="Run every strategy's control."),
     click.option("--context-window", type=int, metavar="N", help="The model's window, in tokens."),
+    mcp_config_option,
 ]
 
 

@@ -58,5 +58,9 @@ class Progress:
 
 
 def describe_call(call: ToolStarted) -> str:
-    leading = [call.arguments[key] for key in ("command", "pattern", "path") if call.arguments.get(key)]
+    leading = [
+        call.arguments[key]
+        for key in ("command", "pattern", "path", "server", "tool", "job")
+        if call.arguments.get(key)
+    ]
     return one_line(" ".join(map(str, [call.name, *(leading or call.arguments.values())])), _WIDTH)

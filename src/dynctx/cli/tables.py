@@ -1,6 +1,7 @@
 """Ledgers as tables."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.bar import Bar
@@ -8,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dynctx.cli.terminal import dollars, one_line
+from dynctx.cli.terminal import dollars, one_line, printable
 from dynctx.events import Share, SourceShare, Usage
 
 _FIGURES = ("Input", "Cache\nread", "Cache\nwrite", "Output", "Cost")
@@ -28,6 +29,13 @@ def table(*headings: str, left: Sequence[int] = (0,)) -> Table:
     for index, heading in enumerate(headings):
         new.add_column(heading, justify="left" if index in left else "right", no_wrap=True)
     return new
+
+
+def short_path(path: Path) -> str:
+    for base, prefix in ((Path.cwd(), ""), (Path.home(), "~/")):
+        if path.is_relative_to(base):
+            return printable(f"{prefix}{path.relative_to(base)}")
+    return printable(str(path))
 
 
 def by_source(usage: Usage) -> Table:

@@ -1,6 +1,7 @@
 """The demo: one small task on a scratch project, run with the controls and with the strategies."""
 
 import asyncio
+import json
 import shlex
 import shutil
 import subprocess
@@ -13,12 +14,12 @@ from pathlib import Path
 from dynctx.agent.harness import Harness
 from dynctx.config import Prices
 from dynctx.events import Event, Result
-from dynctx.lab.demo_script import fix_the_check
+from dynctx.lab.demo_script import fix_the_ticket
 from dynctx.lab.scripted import scripted_model
 from dynctx.ledger.prices import PriceList
 from dynctx.store.sessions import project_folder
 
-TASK = "./check fails. Find out why, fix it, and run it again."
+TASK = "Fix ticket SHIP-12, with ./serve running so that you can see the service, and close the ticket."
 PRICED_AS = "claude-sonnet-5-5"
 
 _PROJECT = Path(__file__).with_name("demo_project")
@@ -33,17 +34,18 @@ class Trial:
 
 
 async def run_trial(model: str | None, *, static: bool, watch: Callable[[Event], None]) -> Trial:
-    """With no `model`, the script plays it. Nothing is left on disk."""
+    """With no `model`, the script plays it. The project and its session are deleted afterwards."""
     with tempfile.TemporaryDirectory(prefix="dynctx-demo-") as scratch:
         root = Path(scratch).resolve()
-        shutil.copy(_PROJECT / "shipping.py", root)
-        _install_check(root)
+        _lay_out(root)
         harness = Harness(
             root,
-            model or scripted_model(fix_the_check),
+            model or scripted_model(fix_the_ticket),
             static=static,
             mode="auto",
-            allow=["./check *"],
+            allow=["./check *", "./serve", "mcp(tracker)"],
+            isolated=True,
+            mcp_config=["tracker.json"],
             max_steps=_MOST_STEPS,
             prices=None if model else _list_prices(),
         )
@@ -54,15 +56,24 @@ async def run_trial(model: str | None, *, static: bool, watch: Callable[[Event],
         finally:
             shutil.rmtree(project_folder(root), ignore_errors=True)
         assert isinstance(event, Result)
-        _install_check(root)
+        _install("check", root)
         check = await asyncio.to_thread(subprocess.run, ["./check"], cwd=root, stdout=subprocess.DEVNULL, timeout=60)
         return Trial(event, check.returncode == 0)
 
 
-def _install_check(root: Path) -> None:
-    shutil.copy(_PROJECT / "check.py", root)
-    (root / "check").write_text(f"#!/bin/sh\nexec {shlex.quote(sys.executable)} -B check.py\n")
-    (root / "check").chmod(0o755)
+def _lay_out(root: Path) -> None:
+    shutil.copy(_PROJECT / "shipping.py", root)
+    shutil.copytree(_PROJECT / "skills", root / ".agents/skills")
+    _install("check", root)
+    _install("serve", root)
+    tracker = {"command": sys.executable, "args": [str(_PROJECT / "tracker.py")]}
+    (root / "tracker.json").write_text(json.dumps({"mcpServers": {"tracker": tracker}}))
+
+
+def _install(program: str, root: Path) -> None:
+    shutil.copy(_PROJECT / f"{program}.py", root)
+    (root / program).write_text(f"#!/bin/sh\nexec {shlex.quote(sys.executable)} -B {program}.py\n")
+    (root / program).chmod(0o755)
 
 
 def _list_prices() -> Prices | None:

@@ -45,7 +45,8 @@ def scripted_model(script: Script) -> FunctionModel:
             if steps is None:
                 name, arguments = next(steps := script("\n".join(blocks)))
             else:
-                name, arguments = steps.send(blocks[-1])
+                results = (part for part in messages[-1].parts if isinstance(part, ToolReturnPart))
+                name, arguments = steps.send("\n".join(map(_text, results)))
             reply = ToolCallPart(name, arguments, f"call_{len(messages)}")
         except StopIteration as done:
             reply, steps = TextPart(done.value), None

@@ -9,11 +9,13 @@ class Action:
     """Something that the agent is about to do."""
 
     kind: str
-    """`read`, `edit`, `shell`, or the name of another tool."""
+    """`read`, `edit`, `shell`, `mcp`, or the name of another tool."""
     target: str
-    """The absolute path, the command, or the tool's arguments as JSON."""
-    diff: str = ""
-    """For an edit that is asked about, the change."""
+    """The absolute path, the command, `SERVER/TOOL`, or the tool's arguments as JSON."""
+    detail: str = ""
+    """An edit's diff, the input for a running command, or an MCP call's arguments."""
+    read_only: bool = False
+    """Whether an MCP server says so of its tool."""
 
 
 @dataclass(frozen=True)

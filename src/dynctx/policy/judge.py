@@ -16,12 +16,14 @@ from dynctx.store.context import ContextFolder
 from dynctx.workspace.hidden import IGNORE_FILES, HiddenFiles
 
 # Writing these changes what the agent may do, or what runs outside it.
-_PROTECTED = {".git", ".dynctx", *IGNORE_FILES}
+_PROTECTED = {".git", ".dynctx", ".mcp.json", "mcp.json", *IGNORE_FILES}
 
 
 class Policy:
     def __init__(self, root: Path, context: ContextFolder, settings: Settings) -> None:
         self.mode = settings.mode
+        self.judged_later: list[tuple[str, ...]] = []
+        """How commands start that do nothing but bring an action back to this policy."""
         self._root = root
         self._context = context
         self._allow = Rules(settings.allow, root)
@@ -35,6 +37,11 @@ class Policy:
         if rule := self._deny.for_text(action.kind, [action.target]):
             return _denied(rule)
         allowed = self._allow.for_text(action.kind, [action.target])
+        if action.kind == "mcp":
+            what, wanted = f"calling {action.target}", f"mcp({action.target.partition('/')[0]}/*)"
+            if action.read_only and self.mode == "read-only":  # The server's word alone is not enough.
+                return ALLOW if allowed else _ask(what, wanted)
+            return self._change(what, wanted, allowed=bool(allowed) or (action.read_only and self.mode == "auto"))
         return self._change(f"the tool {action.kind}", f"{action.kind}(*)", allowed=bool(allowed))
 
     def paths_in(self, command: str, folder: Path) -> list[Path]:
@@ -42,6 +49,10 @@ class Policy:
         script = parse_script(command)
         places = Places(script, folder, self._context)
         return [path for simple in script.commands for path in places.named_by(simple)]
+
+    def forbidding(self, text: str) -> Rule | None:
+        """The deny rule that `text` would break, were it a command."""
+        return self._forbidding_any(parse_script(text))
 
     def forbids(self, action: Action) -> bool:
         """Whether a deny rule covers a tool that needs no approval."""
@@ -78,9 +89,8 @@ class Policy:
         return Verdict("ask", verdict.reason, ("--mode auto",)) if verdict.decision == "ask" else verdict
 
     def _script(self, script: Script, folder: Path) -> Verdict:
-        for command in script.commands + script.nested:
-            if rule := self._forbidding(command):
-                return _denied(rule)
+        if rule := self._forbidding_any(script):
+            return _denied(rule)
         verdicts = list(self._parts(script, folder))
         everything = any(rule.pattern == "*" for rule in self._allow.of_kind("shell"))
         if not script.complete and self._deny.of_kind("shell"):
@@ -114,6 +124,9 @@ class Policy:
                     yield self._change(f"redirecting to {_short(word.text)}", None, allowed=False)
                 yield from (self._file(kind, path, hidden) for path in paths or ())
 
+    def _forbidding_any(self, script: Script) -> Rule | None:
+        return next(filter(None, map(self._forbidding, script.commands + script.nested)), None)
+
     def _forbidding(self, command: Simple) -> Rule | None:
         for rule in self._deny.of_kind("shell"):
             for words in command.readings():
@@ -124,6 +137,9 @@ class Policy:
         return self._deny.for_text("shell", [str(command)])
 
     def _only_looks(self, command: Simple, places: Places, hidden: HiddenFiles) -> bool:
+        texts = tuple(word.text for word in command.words)
+        if not command.assignments and any(texts[: len(start)] == start for start in self.judged_later):
+            return True
         names, folders = files_looked_at(command), places.folders
         if names is None or folders is None:
             return False

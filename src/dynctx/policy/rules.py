@@ -25,9 +25,12 @@ class Rule:
         text = text.strip()
         if text.lower() in _KINDS:
             return cls(text, _KINDS[text.lower()], "*")
+        if text.lower() == "mcp":
+            return cls(text, "mcp", "*")
         if match := _FORM.fullmatch(text):
             kind = "read" if match[1].lower() == "grep" else _KINDS.get(match[1].lower(), match[1])
             pattern = match[2].strip()
+            pattern += "/*" * (kind == "mcp" and not {"/", "*"} & set(pattern) and bool(pattern))
             return cls(text, kind, (re.sub(r":\*$", " *", pattern) if kind == "shell" else pattern) or "*")
         if not text or re.match(r"[\w-]+\(", text):
             raise DynctxError(f"The rule {text!r} is not a command, or of the form TOOL(PATTERN).")

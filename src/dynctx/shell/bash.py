@@ -10,15 +10,17 @@ import os
 import shutil
 import subprocess
 import sys
+import termios
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from dynctx.errors import DynctxError
 from dynctx.shell import processes
 from dynctx.shell.capture import Capture
+from dynctx.shell.logs import closing_line, next_section, opening_lines
 from dynctx.store.capped import CappedFile
 from dynctx.store.sessions import private_folder
 
@@ -36,6 +38,8 @@ _UNATTENDED = {
     "NO_COLOR": "1",
     "PYTHONUNBUFFERED": "1",
 }
+_NO_HANGUP = "trap '' HUP; "  # Or what a job leaves running would die with its shell.
+_TERMINAL_SIZE = (50, 200)
 _STRAGGLER_SECONDS = 0.1
 
 
@@ -62,21 +66,38 @@ class Shell:
         self.folder = self._root = root
         self._scratch = scratch
         self._marker = f"DYNCTX_SHELL_{name.replace('-', '_')}"
+        self._inherited = environment
         self._environment = {**environment, **_UNATTENDED}
-        self._redact = redact
+        self.redact = redact
+        self.log: Path | None = None
+        """Where foreground commands are logged, if anywhere."""
         self._count = 0
         self._commands: list[Command] = []
         self._watchdog: subprocess.Popen[bytes] | None = None
         processes.clean_up(scratch, self._marker)
 
-    async def start(self, text: str, file: CappedFile) -> Command:
-        """Start a command, with its output going to `file`, which is closed when the output ends."""
-        reader, writer = os.pipe()
-        capture = Capture(reader, file, self._redact)
+    def put_on_path(self, folder: Path) -> None:
+        """Before the first command."""
+        self._environment["PATH"] = f"{folder}{os.pathsep}{self._environment.get('PATH', os.defpath)}"
+
+    def supervise(self) -> dict[str, str]:
+        """The environment for another process of the session's, so that it too ends with the session."""
+        self._watchdog = self._watchdog or self._watch()
+        return {**self._inherited, self._marker: "helper"}
+
+    async def start(self, text: str, file: CappedFile, *, terminal: bool = False) -> Command:
+        """Start a command, with its output going to `file`, which is closed when the output ends.
+
+        On a `terminal` it can be typed to, and programs print as they go.
+        """
+        ours, theirs = os.openpty() if terminal else os.pipe()
+        if terminal:
+            termios.tcsetwinsize(theirs, _TERMINAL_SIZE)
+        capture = Capture(ours, file, self.redact)
         try:
-            return await self._spawn(text, capture, stdin=subprocess.DEVNULL, stdout=writer, stderr=writer)
+            return await self._spawn(text, capture, theirs, terminal=terminal)
         finally:
-            os.close(writer)
+            os.close(theirs)
 
     async def wait(self, command: Command, timeout: float) -> bool:
         """Wait for a foreground command and take over its state. False if it had to be killed.
@@ -84,21 +105,23 @@ class Shell:
         If it leaves something running that holds the pipe, its capture is still open afterwards.
         """
         in_time = True
-        try:
-            await asyncio.wait_for(command.process.wait(), timeout)
-        except TimeoutError:
-            in_time = False
-            await self.stop(command)
-        except asyncio.CancelledError:
-            self._end(command)  # Not in a thread: a cancelled task may not get to wait for one.
+        with self._logging(command):
+            try:
+                await asyncio.wait_for(command.process.wait(), timeout)
+            except TimeoutError:
+                in_time = False
+                await self.stop(command)
+            except asyncio.CancelledError:
+                self._end(command)  # Not in a thread: a cancelled task may not get to wait for one.
+                command.capture.drain()
+                command.capture.close()
+                raise
+            finally:
+                self._take_state(command)
             command.capture.drain()
-            command.capture.close()
-            raise
-        finally:
-            self._take_state(command)
-        command.capture.drain()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(command.capture.ended.wait(), _STRAGGLER_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(command.capture.ended.wait(), _STRAGGLER_SECONDS)
+            command.capture.flush()
         return in_time
 
     async def stop(self, command: Command) -> None:
@@ -118,7 +141,7 @@ class Shell:
             command.capture.close()
             await command.process.wait()
 
-    async def _spawn(self, text: str, capture: Capture, *, stdin: int, stdout: int, stderr: int) -> Command:
+    async def _spawn(self, text: str, capture: Capture, output: int, *, terminal: bool) -> Command:
         if "\0" in text:
             raise DynctxError("A command can't contain a NUL character.")
         if not (bash := shutil.which("bash")):
@@ -134,10 +157,10 @@ class Shell:
             environment = {name: value for name, value in environment.items() if not name.isidentifier()}
         prelude = Path(__file__).with_name("prelude.bash")
         process = await asyncio.create_subprocess_exec(
-            *(bash, "--norc", "-c", _DRIVER, "bash", prelude, self._scratch, number),
-            stdin=stdin,
-            stdout=stdout,
-            stderr=stderr,
+            *(bash, "--norc", "-c", _NO_HANGUP * terminal + _DRIVER, "bash", prelude, self._scratch, number),
+            stdin=output if terminal else subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
             cwd=self.folder,
             env={**environment, "PWD": str(self.folder), self._marker: number},
             start_new_session=True,
@@ -147,6 +170,22 @@ class Shell:
         sessions = {running.process.pid: running.began for running in self._commands}
         (self._scratch / processes.SESSIONS_FILE).write_text(json.dumps(sessions))
         return command
+
+    @contextmanager
+    def _logging(self, command: Command) -> Iterator[None]:
+        if not self.log:
+            yield
+            return
+        section = next_section(self.log, command.capture.file.quota)
+        section.write(self.redact(opening_lines(command.text, self.folder)).encode(errors="replace"))
+        section.write(command.capture.file.path.read_bytes())  # What it printed while it was being started.
+        command.capture.listener = section.write
+        try:
+            yield
+        finally:
+            command.capture.listener = None
+            section.write(closing_line(command.exit_code, section))
+            section.close()
 
     def _watch(self) -> subprocess.Popen[bytes]:
         """A process that sleeps until ours dies, however it dies, and then cleans up."""

@@ -3,7 +3,9 @@
 import asyncio
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
+from dynctx.errors import DynctxError
 from dynctx.shell.plaintext import PlainText
 from dynctx.store.capped import CappedFile
 
@@ -18,6 +20,8 @@ class Capture:
         self.file = file
         self.throttled = False
         """Whether to slow a writer that is past the quota. Set for jobs, so that `yes` can't take a core."""
+        self.listener: Callable[[bytes], None] | None = None
+        """Is given whatever goes to the file."""
         self.ended = asyncio.Event()
         self._fd = fd
         self._redact = redact
@@ -32,6 +36,22 @@ class Capture:
         for _ in range(_READS_TO_DRAIN):
             if self.ended.is_set() or not self._read():
                 return
+
+    def flush(self) -> None:
+        """Bring the file up to date, an unfinished line such as a prompt included."""
+        if self._flush_timer:
+            self._flush_timer.cancel()
+            self._flush_timer = None
+        if not self.ended.is_set():
+            self._write(self._text.pause())
+            self.file.flush()
+
+    def type(self, keys: bytes) -> None:
+        """Only for a terminal."""
+        with suppress(BlockingIOError):
+            keys = keys[os.write(self._fd, keys) :]
+        if keys:
+            raise DynctxError(f"It is not reading its input: the last {len(keys):,} bytes were not sent.")
 
     def switch(self, file: CappedFile) -> None:
         """Close the file, and send what comes later to another."""
@@ -59,24 +79,21 @@ class Capture:
             data = os.read(self._fd, _READ_SIZE)
         except BlockingIOError:
             return False
+        except OSError:  # How a terminal says that its other side has closed.
+            data = b""
         if not data:
             self.close()
             return False
         self._write(self._text.feed(data))
-        self._flush_timer = self._flush_timer or self._loop.call_later(_FLUSH_SECONDS, self._flush)
+        self._flush_timer = self._flush_timer or self._loop.call_later(_FLUSH_SECONDS, self.flush)
         return True
 
     def _write(self, data: bytes) -> None:
-        self.file.write(self._redact(data.decode()).encode())
-
-    def _flush(self) -> None:
-        self._flush_timer = None
-        self._write(self._text.pause())
-        self.file.flush()
+        self.file.write(data := self._redact(data.decode()).encode())
+        if data and self.listener:
+            self.listener(data)
 
     def _close_file(self) -> None:
-        if self._flush_timer:
-            self._flush_timer.cancel()
-            self._flush_timer = None
+        self.flush()
         self._write(self._text.finish())
         self.file.close()

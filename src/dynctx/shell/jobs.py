@@ -1,59 +1,149 @@
 """Commands that go on in the background, each with a log file."""
 
-from dataclasses import dataclass
+import asyncio
+import re
+import time
+from contextlib import suppress
 from pathlib import Path
 
+from dynctx.errors import DynctxError
 from dynctx.shell.bash import Command, Shell
+from dynctx.shell.logs import closing_line, opening_lines
 from dynctx.store.capped import CappedFile
 from dynctx.store.context import ContextFolder
 
+_MOST_UNSEEN = 1 << 18
+_LONGEST_INPUT = 4000  # A terminal drops what is past 4,096 bytes in a line.
+_POLL_SECONDS = 0.02
+_QUIET_SECONDS = 0.3
+_SETTLE_SECONDS = 2.0
 
-@dataclass
+
 class Job:
-    command: Command
-    log: CappedFile
-    reported: bool = False
-    """Whether the model knows that it has ended."""
+    def __init__(self, command: Command, log: CappedFile, start: int, *, adopted: bool) -> None:
+        """Its output begins at byte `start` of the log.
 
-    @property
-    def name(self) -> str:
-        return self.log.path.stem
+        An `adopted` job is what a finished command left running, so its exit code is unknown.
+        """
+        self.command = command
+        self.log = log
+        self.name = log.path.stem
+        self.adopted = adopted
+        self.reported = adopted
+        """Whether the model knows that it has ended."""
+        self.shown = start
+        """Bytes of its log that the model has had without reading it."""
+        self._unseen = bytearray()
+        self._unseen_size = 0
+        self._last_output = time.monotonic()
+        command.capture.throttled = True
+        command.capture.listener = self._on_output
+        self._on_output(log.path.read_bytes()[self.shown :])  # What it printed while it was being started.
+        self.ending = asyncio.create_task(self._end())
 
     @property
     def running(self) -> bool:
-        return self.command.exit_code is None or not self.command.capture.ended.is_set()
+        return not self.ending.done()
+
+    def take_unseen(self, most: int) -> tuple[str, int]:
+        """The end of what it printed since the last take, and how many bytes came before that."""
+        self.command.capture.drain()
+        self.command.capture.flush()
+        tail, size = bytes(self._unseen[-most:]), self._unseen_size
+        if len(tail) < size:
+            tail = tail[tail.find(b"\n", 0, -1) + 1 :]
+        self._unseen, self._unseen_size = bytearray(), 0
+        self.shown += len(tail)
+        return tail.decode(errors="ignore"), size - len(tail)
+
+    def send(self, text: str) -> None:
+        """Type `text`, and Enter unless it ends with a control key."""
+        if self.adopted or not self.running:
+            raise DynctxError(f"{self.name} takes no input: only a running job that was started with background does.")
+        if len(text.encode()) > _LONGEST_INPUT:
+            raise DynctxError(f"A terminal takes {_LONGEST_INPUT:,} bytes at a time. Put longer input in a file.")
+        self._last_output = time.monotonic()
+        self.command.capture.type((text if text and text[-1] < " " else f"{text}\n").replace("\n", "\r").encode())
+
+    async def wait_for(self, pattern: re.Pattern[str], timeout: float, echo: str = "") -> bool:
+        """Until its unseen output matches or it ends. The terminal's `echo` of our own input does not count."""
+        deadline, searched = time.monotonic() + timeout, -1
+        while True:
+            over = not self.running or time.monotonic() >= deadline
+            if searched != self._unseen_size:
+                searched, text = self._unseen_size, self._unseen.decode(errors="ignore")
+                for line in filter(None, echo.splitlines()):
+                    text = text.replace(line, "", 1)
+                if pattern.search(text):
+                    return True
+            if over:
+                return False
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def settle(self) -> None:
+        """Until it has been quiet for a moment, so that its first answer is in."""
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while self.running and time.monotonic() < min(deadline, self._last_output + _QUIET_SECONDS):
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _on_output(self, data: bytes) -> None:
+        self._unseen += data
+        self._unseen_size += len(data)
+        del self._unseen[:-_MOST_UNSEEN]
+        self._last_output = time.monotonic()
+
+    async def _end(self) -> None:
+        await self.command.process.wait()
+        await self.command.capture.ended.wait()
+        with suppress(OSError), self.log.path.open("ab") as log:
+            log.write(closing_line(None if self.adopted else self.command.exit_code, self.log))
 
 
 class Jobs:
     def __init__(self, shell: Shell, context: ContextFolder, quota: int) -> None:
         self.all: list[Job] = []
+        self.point_to_logs = True
+        """Whether the model is told where the logs are."""
         self._shell = shell
         self._context = context
         self._quota = quota
 
+    def named(self, name: str) -> Job:
+        wanted = re.findall(r"\d+", Path(name).stem)[-1:]
+        if job := next((job for job in self.all if [job.name.removeprefix("job-")] == wanted), None):
+            return job
+        running = ", ".join(job.name for job in self.all if job.running) or "none"
+        raise DynctxError(f"There is no job {name[:50]!r}. Running: {running}.")
+
     async def start(self, text: str) -> Job:
-        log = self._new_log()
-        return self._add(await self._shell.start(text, log), log)
+        log = self._new_log(text)
+        start = log.received
+        self.all.append(job := Job(await self._shell.start(text, log, terminal=True), log, start, adopted=False))
+        return job
 
     def adopt(self, command: Command) -> Job:
         """Keep the later output of what a finished command left running."""
-        log = self._new_log()
+        log = self._new_log(command.text)
         command.capture.switch(log)
-        job = self._add(command, log)
-        job.reported = True  # The command's exit code says nothing of what it left running.
+        self.all.append(job := Job(command, log, log.received, adopted=True))
         return job
+
+    async def stop(self, job: Job) -> None:
+        await self._shell.stop(job.command)
+        await job.ending
+
+    async def close(self) -> None:
+        await self._shell.close()
+        await asyncio.gather(*(job.ending for job in self.all))
 
     def open_logs(self) -> set[Path]:
         return {job.log.path for job in self.all if job.running}
 
-    def _add(self, command: Command, log: CappedFile) -> Job:
-        command.capture.throttled = True
-        self.all.append(job := Job(command, log))
-        return job
-
-    def _new_log(self) -> CappedFile:
+    def _new_log(self, text: str) -> CappedFile:
         folder = self._context.folder("terminals")
         number = len(self.all) + 1
         while (path := folder / f"job-{number}.log").exists():
             number += 1
-        return CappedFile(path, self._quota)
+        log = CappedFile(path, self._quota)
+        log.write(self._shell.redact(opening_lines(text, self._shell.folder)).encode(errors="replace"))
+        return log

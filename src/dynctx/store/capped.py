@@ -13,24 +13,26 @@ class CappedFile:
     The tail waits in memory until `flush`, so a flood costs no disk traffic.
     """
 
-    def __init__(self, path: Path, quota: int) -> None:
+    def __init__(self, path: Path, quota: int, *, append: bool = False) -> None:
+        """With `append`, the quota is for what is added."""
         self.path = path
         self.received = 0
-        self._quota = quota
+        self.quota = quota
         self._tail_size = min(_MOST_TAIL, quota // 4)
         self._head_size = quota - self._tail_size - _MARKER_ROOM
         self._head_end: int | None = None
         self._tail = bytearray()
         self._newlines = 0
-        self._ends_line = True
+        self.mid_line = False
         self._failure: str | None = None
         self._kept = 0
-        self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC * (not append), 0o600)
+        self._base = os.fstat(self._fd).st_size
 
     @property
     def lines(self) -> int:
         """Lines received, the dropped ones included."""
-        return self._newlines + (not self._ends_line)
+        return self._newlines + self.mid_line
 
     @property
     def overflowing(self) -> bool:
@@ -41,7 +43,7 @@ class CappedFile:
         """What is missing from the file as of the last flush, in words."""
         if self._kept == self.received:
             return None
-        reason = self._failure or f"over the {self._quota:,}-byte quota"
+        reason = self._failure or f"over the {self.quota:,}-byte quota"
         return f"{self.received - self._kept:,} bytes were dropped: {reason}"
 
     def write(self, data: bytes) -> None:
@@ -50,7 +52,7 @@ class CappedFile:
         start = self.received
         self.received += len(data)
         self._newlines += data.count(b"\n")
-        self._ends_line = data.endswith(b"\n")
+        self.mid_line = not data.endswith(b"\n")
         if self._head_end is None:
             cut = len(data)
             if self.received > self._head_size:
@@ -73,7 +75,7 @@ class CappedFile:
             marker = f"\n[dynctx: here {self.loss}]\n".encode()
         written = self._put(marker + tail, self._head_end)
         self._kept = self._head_end + max(0, written - len(marker))
-        os.ftruncate(self._fd, self._head_end + written)
+        os.ftruncate(self._fd, self._base + self._head_end + written)
 
     def close(self) -> None:
         self.flush()
@@ -84,7 +86,7 @@ class CappedFile:
         done = 0
         try:
             while done < len(data) and not self._failure:
-                done += os.pwrite(self._fd, data[done:], offset + done)
+                done += os.pwrite(self._fd, data[done:], self._base + offset + done)
         except OSError as error:
             self._failure = error.strerror
         return done

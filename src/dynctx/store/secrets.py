@@ -1,7 +1,7 @@
 """Provider keys: which variables hold them, and taking their values out of text."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -28,9 +28,12 @@ class Secrets:
     def __init__(self, environment: Mapping[str, str], model: str = "") -> None:
         """`model` adds its own provider's key to the well-known ones: `litellm:acme/x` adds ACME_API_KEY."""
         own = re.split("[:/]", model.removeprefix("litellm:"))[0].upper().replace("-", "_")
-        self.names = (_KEY_NAMES | {f"{own}_API_KEY"}) & environment.keys()
+        self._names = (_KEY_NAMES | {f"{own}_API_KEY"}) & environment.keys()
         self._values: list[str] = []
-        self.add(environment[name] for name in self.names)
+        self.add(environment[name] for name in self._names)
+
+    def withheld_from(self, environment: Mapping[str, str], exceptions: Collection[str]) -> dict[str, str]:
+        return {name: value for name, value in environment.items() if name not in self._names or name in exceptions}
 
     def add(self, values: Iterable[str]) -> None:
         known = {*self._values, *(value.strip() for value in values)}

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dynctx.config import Settings
 from dynctx.errors import DynctxError
 from dynctx.strategies.base import Strategy
+from dynctx.strategies.mcp import Mcp
 from dynctx.strategies.outputs import Outputs
+from dynctx.strategies.skills import Skills
+from dynctx.strategies.terminals import Terminals
 
-BUILT_IN: tuple[type[Strategy], ...] = (Outputs,)
+BUILT_IN: tuple[type[Strategy], ...] = (Outputs, Terminals, Skills, Mcp)
 
 
 def choose(settings: Settings, extra: Sequence[Strategy]) -> tuple[list[Strategy], dict[str, bool]]:

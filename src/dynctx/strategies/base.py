@@ -1,11 +1,13 @@
 """What a strategy is."""
 
 import re
+from itertools import accumulate
 from typing import Any, ClassVar
 
 from pydantic_ai.capabilities import AbstractCapability
 
 from dynctx.events import Event
+from dynctx.ledger.estimate import most_tokens
 from dynctx.session import Session
 
 
@@ -22,6 +24,10 @@ class Strategy(AbstractCapability[Any]):
     def control(self) -> "Strategy | None":
         """What runs in its place under `--without` or `--static`. By default, nothing."""
         return None
+
+    def companions(self) -> list[AbstractCapability[Any]]:
+        """Other pydantic-ai capabilities that it needs. They are given the whole history on every step."""
+        return []
 
     def observe(self, event: Event) -> None:
         """Called with each event. A resumed session's earlier events come first, before `start`."""
@@ -40,3 +46,9 @@ class Strategy(AbstractCapability[Any]):
         where = " ".join(str(arguments.get(key, "")) for key in ("path", "glob", "command"))
         folder = rf"""(\$\{{?CTX\}}?|{re.escape(str(self.session.context.path))})["']?/+{re.escape(self.name)}\b"""
         return bool(re.search(folder, where))
+
+
+def fitting(items: list[str], budget: int) -> list[str]:
+    """As many of the first items as fit in `budget` tokens, with a separator each."""
+    costs = accumulate(most_tokens(item) + 1 for item in items)
+    return [item for item, cost in zip(items, costs, strict=True) if cost <= budget]

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pydantic_ai import RunContext
@@ -117,12 +118,19 @@ class Clipped(_LongResults):
         half = self.session.reader.inline_chars // 2
         if isinstance(output, str):
             return _clip(output[:half], output[-half:], len(output.encode(errors="replace")))
-        with output.path.open("rb") as file:
-            head = file.read(4 * half).decode(errors="ignore")[:half]
-            file.seek(max(len(head.encode()), output.path.stat().st_size - 4 * half))
-            tail = file.read().decode(errors="ignore")[-half:]
+        text = clip_file(output.path, half, size=output.size)
         output.path.unlink()
-        return f"{output.status}\n{_clip(head, tail, output.size)}"
+        return f"{output.status}\n{text}"
+
+
+def clip_file(path: Path, half: int, start: int = 0, *, size: int | None = None) -> str:
+    """The first and last `half` characters from byte `start`. `size` is how long it was before any quota."""
+    length = path.stat().st_size
+    with path.open("rb") as file:
+        file.seek(start)
+        head = file.read(4 * half).decode(errors="ignore")[:half]
+        file.seek(max(start + len(head.encode()), length - 4 * half))
+        return _clip(head, file.read().decode(errors="ignore")[-half:], size or length - start)
 
 
 def _clip(head: str, tail: str, size: int) -> str:

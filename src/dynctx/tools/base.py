@@ -10,6 +10,9 @@ from pydantic_ai.tools import ToolAnnotations, ToolDefinition
 
 from dynctx.errors import DynctxError
 
+OURS = {"dynctx": True}
+"""The metadata of a tool that asks for permission itself."""
+
 _Function = Callable[..., Awaitable[Any]]
 
 
@@ -35,7 +38,7 @@ def tool(description: str, *, read_only: bool = False, paged: bool = False) -> C
             strict=False,
             sequential=not read_only,
             annotations=ToolAnnotations(read_only=read_only),
-            metadata={"dynctx": True, "paged": paged},
+            metadata=OURS | {"paged": paged},
         )
         schema = defined.function_schema.json_schema
         defined.function_schema.json_schema = _lean(schema, schema.get("$defs", {}))

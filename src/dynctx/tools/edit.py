@@ -11,7 +11,7 @@ from pydantic_ai import Tool
 from dynctx.errors import DynctxError
 from dynctx.events import FileSeen
 from dynctx.policy.actions import Action
-from dynctx.session import Denied, Session
+from dynctx.session import Session
 from dynctx.store.atomic import write_atomically
 from dynctx.store.secrets import MASK
 from dynctx.tools.base import tool
@@ -95,9 +95,7 @@ def edit_tool(session: Session, guidance: Guidance) -> Tool[Any]:
 async def _current(session: Session, guidance: Guidance, path: str) -> tuple[Path, bytes | None]:
     """The real file behind `path`, and its bytes if it exists."""
     named = session.resolve(path)
-    verdict = session.policy.judge(Action("edit", str(named)), session.root)
-    if verdict.decision == "deny":
-        raise Denied(f"Denied: {verdict.reason}.")
+    session.refuse_if_denied(Action("edit", str(named)))
     file = Path(os.path.realpath(named))
     if file.exists():  # A failed edit quotes the file.
         await session.permit(Action("read", str(file)))

@@ -20,7 +20,8 @@ class Guidance:
     def begin_run(self) -> None:
         """The user's own instructions, then the repository's down to the project."""
         self._visited.clear()
-        self._show(user_folder(), within=Path("/"), scope="")
+        if not self._session.settings.isolated:
+            self._show(user_folder(), within=Path("/"), scope="")
         self.enter(self._session.root)
 
     def enter(self, folder: Path) -> None:

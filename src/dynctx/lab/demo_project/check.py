@@ -3,9 +3,11 @@
 import sys
 import traceback
 import zlib
+from pathlib import Path
 
 from shipping import ZONES, quote
 
+Path("checking").touch()  # The service quotes the same parcels, if it is running.
 failures = 0
 for number in range(1, 1201):
     grams = 10000 if number == 617 else 101 + number * 7919 % 4900 * 2

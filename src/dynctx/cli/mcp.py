@@ -1,0 +1,138 @@
+"""`dynctx mcp`: the commands that change the configuration."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dynctx.cli.mcp_use import call, configured, list_, login, sync
+from dynctx.cli.terminal import printable
+from dynctx.errors import DynctxError
+
+
+@click.group(invoke_without_command=True, commands=[call, list_, login, sync])
+@click.pass_context
+def mcp(context: click.Context) -> None:
+    """Set up and call MCP servers.
+
+    \b
+    dynctx mcp add playwright
+    dynctx mcp call time get_current_time '{"timezone": "UTC"}'
+    """
+    if context.invoked_subcommand is None:
+        context.invoke(list_)
+
+
+@mcp.command()
+@click.argument("name", required=False)
+@click.argument("target", metavar="[URL | -- COMMAND...]", nargs=-1)
+@click.option(
+    "--env", "-e", "variables", multiple=True, metavar="NAME=VALUE", help="'${VAR}' keeps it out of the file."
+)
+@click.option("--header", "-H", "headers", multiple=True, metavar="'NAME: VALUE'")
+@click.option("--project", is_flag=True, help="Write to this project's .mcp.json instead of your own file.")
+def add(
+    name: str | None, target: tuple[str, ...], variables: tuple[str, ...], headers: tuple[str, ...], project: bool
+) -> None:
+    """Add a server. A NAME alone is a preset; with no NAME, the presets are listed.
+
+    \b
+    dynctx mcp add playwright
+    dynctx mcp add docs https://example.com/mcp -H 'Authorization: Bearer ${DOCS_TOKEN}'
+    dynctx mcp add db --project -- python tools/db_server.py
+    """
+    from dynctx.mcp.config import trust_name, user_file
+    from dynctx.mcp.editing import add_server, presets
+    from dynctx.store.trust import Trust
+
+    known = presets()
+    if not name:
+        click.echo("\n".join(f"{preset:16} {spec['description']}" for preset, spec in known.items()))
+        return
+    written: dict[str, Any]
+    if not target:
+        if name not in known:
+            raise DynctxError(f"Give a URL or a command for {name!r}. The presets are {', '.join(known)}.")
+        written = known[name]["server"]
+    elif target[0].startswith(("http://", "https://")):
+        written = {"type": "http", "url": target[0]}
+    else:
+        written = {"command": target[0], "args": list(target[1:])}
+    for key, pairs, separator in (("env", variables, "="), ("headers", headers, ":")):
+        for pair in pairs:
+            if separator not in pair or (key == "env") == ("url" in written):
+                raise click.UsageError("--env NAME=VALUE goes with a command, and --header 'NAME: VALUE' with a URL.")
+            label, _, value = pair.partition(separator)
+            written.setdefault(key, {})[label.strip()] = value.strip()
+    file = Path.cwd() / ".mcp.json" if project else user_file()
+    add_server(file, name, written, private=not project)
+    if project:
+        Trust(Path.cwd()).grant(trust_name(name), written)
+    click.echo(printable(f"Added {name} to {file}. `dynctx mcp sync {name}` tries it."))
+    for entry in configured():
+        if entry.name == name and (entry.problem or entry.file != file):
+            click.echo(printable(f"But {entry.problem or f'the entry in {entry.file} wins'}."), err=True)
+
+
+@mcp.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Take a server out of the file that provides it, and forget its login.
+
+    \b
+    dynctx mcp remove playwright
+    """
+    import asyncio
+
+    from dynctx.mcp.config import trust_name
+    from dynctx.mcp.editing import remove_server
+    from dynctx.store.trust import Trust
+
+    (entry,) = configured(names=[name])
+    remove_server(entry.file, name)
+    if entry.from_project:
+        Trust(Path.cwd()).revoke(trust_name(name))
+    if entry.launch and entry.launch.url:
+        from dynctx.mcp.transports import log_out
+
+        asyncio.run(log_out(entry.launch.url))
+    click.echo(printable(f"Removed {name} from {entry.file}."))
+
+
+@mcp.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="Every server that the project brings.")
+@click.option("--revoke", is_flag=True, help="Take the trust back.")
+def trust(names: tuple[str, ...], everything: bool, revoke: bool) -> None:
+    """Let a server from the project's files start. With no NAME, show those that are waiting.
+
+    Trust is in the entry as it is written, so a change to it needs trust again.
+
+    \b
+    dynctx mcp trust
+    dynctx mcp trust db
+    """
+    import json
+
+    from dynctx.mcp.config import all_entries, trust_name
+    from dynctx.store.trust import Trust, project_settings
+
+    root = Path.cwd()
+    entries = [entry for entry in all_entries(root, project_settings(root, {})[0]) if entry.from_project]
+    brought = {entry.name: entry for entry in reversed(entries)}
+    for name in set(names) - set(brought):
+        raise DynctxError(f"The project's files have no server {name!r}. They have: {', '.join(brought) or 'none'}.")
+    for name in brought if everything else names:
+        if revoke:
+            Trust(root).revoke(trust_name(name))
+        else:
+            Trust(root).grant(trust_name(name), brought[name].written)
+        click.echo(
+            printable(f"{'No longer trusted' if revoke else 'Trusted'}: {name} {json.dumps(brought[name].written)}")
+        )
+    if not (names or everything):
+        waiting = [
+            f"{e.name} ({e.file.relative_to(root)}): {json.dumps(e.written)}" for e in brought.values() if not e.trusted
+        ]
+        ending = "`dynctx mcp trust NAME` or --all trusts them." if waiting else "No server is waiting for trust."
+        click.echo(printable("\n".join([*waiting, ending])))

@@ -1,0 +1,186 @@
+"""`dynctx mcp`: the commands that use the configured servers."""
+
+import json
+import os
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from dynctx.cli.options import mcp_config_option
+from dynctx.cli.terminal import one_line, printable
+from dynctx.errors import DynctxError
+
+if TYPE_CHECKING:
+    from dynctx.config import Settings
+    from dynctx.mcp.config import Entry
+    from dynctx.mcp.server import Server
+
+_Outcome = TypeVar("_Outcome")
+
+
+def _settings(files: Sequence[str]) -> "Settings":
+    from dynctx.store.trust import project_settings
+
+    return project_settings(Path.cwd(), {"mcp_config": list(files)})[0]
+
+
+def configured(files: Sequence[str] = (), names: Sequence[str] = ()) -> "list[Entry]":
+    from dynctx.mcp.config import load_entries
+
+    entries = {entry.name: entry for entry in load_entries(Path.cwd(), _settings(files))}
+    for name in set(names) - set(entries):
+        raise DynctxError(f"There is no MCP server {name!r}. Configured: {', '.join(entries) or 'none'}.")
+    return [entries[name] for name in names or entries]
+
+
+def _servers(files: Sequence[str], names: Sequence[str] = ()) -> "list[Server]":
+    from dynctx.mcp.server import Server
+    from dynctx.store.secrets import Secrets
+
+    settings = _settings(files)
+    environment = Secrets(os.environ).withheld_from(os.environ, settings.pass_env)
+    return [Server(entry, Path.cwd(), settings, lambda: environment) for entry in configured(files, names)]
+
+
+def _using(servers: "list[Server]", work: "Callable[[Server], Awaitable[_Outcome]]") -> list[_Outcome]:
+    import asyncio
+
+    async def use(server: "Server") -> _Outcome:
+        try:
+            return await work(server)
+        finally:
+            await server.close()
+
+    async def use_all() -> list[_Outcome]:
+        return await asyncio.gather(*map(use, servers))
+
+    return asyncio.run(use_all())
+
+
+@click.command("list")
+@click.argument("name", required=False)
+@mcp_config_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def list_(name: str | None, mcp_config: tuple[str, ...], as_json: bool) -> None:
+    """List the servers, or one server's tools, as last seen. Starts nothing.
+
+    \b
+    dynctx mcp list playwright
+    """
+    from dynctx.cli import tables
+    from dynctx.mcp.signatures import index_line
+
+    servers = _servers(mcp_config, [name] if name else [])
+    if as_json:
+        found = [
+            {"name": s.name, "file": str(s.entry.file), "trusted": s.entry.trusted, "status": s.status}
+            | {"tools": s.catalogue and [tool.name for tool in s.catalogue.tools]}
+            for s in servers
+        ]
+        click.echo(json.dumps(found, indent=2))
+    elif name and (catalogue := servers[0].catalogue):
+        click.echo(printable("\n".join([*map(index_line, catalogue.callable().values()), *catalogue.faults])))
+    elif servers:
+        rows = tables.table("Server", "From", "Status", left=(0, 1, 2))
+        for server in servers:
+            rows.add_row(one_line(server.name, 40), tables.short_path(server.entry.file), one_line(server.status, 200))
+        tables.show(rows)
+    else:
+        click.echo("No MCP servers are configured. `dynctx mcp add` lists some.")
+
+
+@click.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@mcp_config_option
+def sync(names: tuple[str, ...], mcp_config: tuple[str, ...]) -> None:
+    """Start servers and list their tools afresh. Exits with 1 if one is unavailable.
+
+    \b
+    dynctx mcp sync playwright
+    """
+
+    async def refresh(server: "Server") -> bool:
+        if starting := server.start():
+            await starting
+        faults = server.catalogue.faults if server.catalogue and not server.problem else []
+        click.echo(printable("\n  ".join([f"{server.name}: {server.status}", *faults])))
+        return not server.problem
+
+    if not (outcomes := _using(_servers(mcp_config, names), refresh)):
+        click.echo("No MCP servers are configured.")
+    sys.exit(not all(outcomes))
+
+
+@click.command()
+@click.argument("name")
+@mcp_config_option
+@click.pass_context
+def login(context: click.Context, name: str, mcp_config: tuple[str, ...]) -> None:
+    """Log in to a server with OAuth, in your browser.
+
+    \b
+    dynctx mcp login docs
+    """
+    import asyncio
+    import threading
+    import webbrowser
+
+    from dynctx.mcp.transports import log_in
+
+    async def open_url(url: str) -> None:
+        click.echo(printable(f"If your browser does not open, go to {url}"))
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+    (entry,) = configured(mcp_config, [name])
+    if not (entry.launch and entry.launch.url):
+        raise DynctxError(f"No login for {name}: {entry.problem or 'it is a local program, and takes --env instead'}.")
+    asyncio.run(log_in(entry.launch.url, open_url))
+    context.invoke(sync, names=(name,), mcp_config=mcp_config)
+
+
+@click.command()
+@click.argument("server")
+@click.argument("tool")
+@click.argument("arguments", metavar="[JSON]", default="{}")
+@mcp_config_option
+def call(server: str, tool: str, arguments: str, mcp_config: tuple[str, ...]) -> None:
+    """Call a tool and print its result. JSON may be - for stdin. An attachment is saved, and its path printed.
+
+    In the agent's shell, this uses the session's connections and is judged by its policy.
+
+    \b
+    dynctx mcp call git git_log '{"repo_path": "."}' | grep Author
+    """
+    from dynctx.mcp.bridge import VARIABLE, call_through
+
+    try:
+        parsed = json.loads(sys.stdin.buffer.read() if arguments == "-" else arguments)
+    except ValueError as error:
+        raise DynctxError(f"The arguments are not valid JSON: {error}") from error
+    if not isinstance(parsed, dict):
+        raise DynctxError("The arguments must be a JSON object.")
+    address = os.environ.get(VARIABLE)
+    text = call_through(address, server, tool, parsed) if address else _call_alone(server, tool, parsed, mcp_config)
+    click.echo(printable(text) if sys.stdout.isatty() else text.encode(errors="replace"))
+
+
+def _call_alone(name: str, tool: str, arguments: dict[str, Any], files: Sequence[str]) -> str:
+    """The user typed it, so nothing is asked. Deny rules still hold."""
+    import mimetypes
+    import tempfile
+
+    from dynctx.policy.rules import Rules
+
+    if rule := Rules(_settings(files).deny, Path.cwd()).for_text("mcp", [f"{name}/{tool}"]):
+        raise DynctxError(f"Denied: the deny rule `{rule.text}` forbids this.")
+    (reply,) = _using(_servers(files, [name]), lambda server: server.call(tool, arguments))
+    if reply.failed:
+        raise DynctxError(reply.text)
+    for media_type, data in reply.attachments:
+        with tempfile.NamedTemporaryFile(suffix=mimetypes.guess_extension(media_type), delete=False) as file:
+            file.write(data)
+        reply.texts.append(file.name)
+    return reply.text

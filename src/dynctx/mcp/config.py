@@ -1,0 +1,116 @@
+"""Reading the MCP configuration files that people already have."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import json5
+
+from dynctx.config import Settings, user_folder
+from dynctx.errors import DynctxError
+from dynctx.mcp.launch import Launch, resolve, sensitive
+from dynctx.store.trust import Trust
+
+PROJECT_FILES = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
+
+_TABLES = ("mcpservers", "servers")
+_LARGEST = 1_000_000
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One server in one file."""
+
+    name: str
+    file: Path
+    written: Any
+    from_project: bool
+    trusted: bool
+    launch: Launch | None = None
+    problem: str | None = None
+    """Why it can't be started."""
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    """Values whose names say that they are secret."""
+    private: frozenset[str] = field(default=frozenset(), repr=False)
+    """Other values from variables and headers, which may be."""
+
+    def redact(self, text: str) -> str:
+        for value in sorted(self.secrets | self.private, key=len, reverse=True):
+            text = text.replace(value, "[redacted]")
+        return text
+
+
+def trust_name(server: str) -> str:
+    return f"mcp:{server}"
+
+
+def user_file() -> Path:
+    return user_folder() / "mcp.json"
+
+
+def all_entries(root: Path, settings: Settings) -> Iterator[Entry]:
+    """Every entry of every file, those that win first."""
+    for name in reversed(settings.mcp_config):
+        if not (file := root / Path(name).expanduser()).is_file():
+            raise DynctxError(f"The MCP configuration {file} does not exist.")
+        yield from _entries(file, root, from_project=False)
+    own = [] if settings.isolated else [user_file(), Path.home() / ".cursor/mcp.json"]
+    for file in (root / name for name in PROJECT_FILES):
+        if file not in own:
+            yield from _entries(file, root, from_project=True)
+    for file in own:
+        yield from _entries(file, root, from_project=False)
+
+
+def load_entries(root: Path, settings: Settings) -> list[Entry]:
+    """One entry for each name. An untrusted one never hides a trusted one."""
+    chosen: dict[str, Entry] = {}
+    for entry in sorted(all_entries(root, settings), key=lambda entry: not entry.trusted):
+        chosen.setdefault(entry.name, entry)
+    enabled = (entry for entry in chosen.values() if not _disabled(entry.written))
+    return sorted(enabled, key=lambda entry: entry.name)
+
+
+def read_document(file: Path) -> dict[str, Any]:
+    """JSON, with comments and trailing commas as editors allow. A broken file is an error, never "no servers"."""
+    if not file.is_file():
+        return {}
+    if file.stat().st_size > _LARGEST:
+        raise DynctxError(f"{file} is over {_LARGEST:,} bytes, which is too large for an MCP configuration.")
+    try:
+        text = file.read_text("utf-8-sig")
+        document = json5.loads(text, allow_duplicate_keys=False) if text.strip() else {}
+    except UnicodeDecodeError as error:
+        raise DynctxError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+    except (ValueError, RecursionError) as error:
+        raise DynctxError(f"{file} is not valid JSON: {str(error).replace('<string>:', 'line ')}") from error
+    tables = server_tables(document) if isinstance(document, dict) else [None]
+    if not all(isinstance(table, dict) for table in tables) or (not tables and set(document) - {"inputs", "$schema"}):
+        raise DynctxError(f'{file} must be of the form {{"mcpServers": {{"NAME": {{...}}}}}}.')
+    return dict(document)
+
+
+def server_tables(document: Mapping[str, Any]) -> list[Any]:
+    return [value for key, value in document.items() if key.lower() in _TABLES]
+
+
+def _disabled(written: Any) -> bool:
+    return isinstance(written, dict) and (written.get("disabled") is True or written.get("enabled") is False)
+
+
+def _entries(file: Path, root: Path, *, from_project: bool) -> Iterator[Entry]:
+    for table in server_tables(read_document(file)):
+        for name, written in table.items():
+            trusted = not from_project or Trust(root).covers(trust_name(name), written)
+            known = (name, file, written, from_project, trusted)
+            if not trusted:
+                yield Entry(*known, problem="it comes with the project, and needs `dynctx mcp trust`")
+                continue
+            try:
+                launch, variables = resolve(written, root)
+            except DynctxError as error:
+                yield Entry(*known, problem=str(error))
+                continue
+            secrets, private = sensitive(launch, variables)
+            yield Entry(*known, launch=launch, secrets=secrets, private=private)

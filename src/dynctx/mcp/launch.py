@@ -1,0 +1,95 @@
+"""From a server's entry, as written, to how it is reached: variables filled in, and secrets picked out."""
+
+import os
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from dynctx.errors import DynctxError
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?([^}]+?)(?::-([^}]*))?\}")
+_SECRET_NAME = re.compile(r"key|token|secret|passw|auth|credential|cookie|dsn|(^|_)pat$", re.IGNORECASE)
+_URL_SECRET = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+
+
+class Launch(BaseModel):
+    """How to reach a server, with its variables filled in. Other clients' keys are ignored."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, frozen=True)
+
+    type: str | None = None
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
+    cwd: str | None = None
+    url: str | None = None
+    headers: dict[str, str] = Field({}, repr=False)
+
+
+def resolve(written: Any, root: Path) -> tuple[Launch, dict[str, str]]:
+    """The launch, and the variables that went into it."""
+    if not isinstance(written, dict):
+        raise DynctxError("its entry is not an object")
+    fields = {key.lower().replace("serverurl", "url"): value for key, value in written.items() if value is not None}
+    places = {"workspaceFolder": str(root), "workspaceFolderBasename": root.name, "userHome": str(Path.home())}
+    used: dict[str, str] = {}
+    unset: list[str] = []
+
+    def value_of(match: re.Match[str]) -> str:
+        name, default = match.groups()
+        if name in places:
+            return places[name]
+        if value := os.environ.get(name):
+            used[name] = value
+        elif default is None and value is None:
+            unset.append(name)
+        return value or default or ""
+
+    def filled(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: filled(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [filled(item) for item in value]
+        if isinstance(value, bool):
+            return str(value).lower()
+        return _VARIABLE.sub(value_of, value) if isinstance(value, str) else value
+
+    try:
+        launch = Launch.model_validate({key: filled(fields[key]) for key in fields.keys() & Launch.model_fields})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise DynctxError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
+    if unset:
+        prompts = " (VS Code's inputs are not supported: use a variable)" * any(n.startswith("input:") for n in unset)
+        raise DynctxError(f"the variable {', '.join(sorted(set(unset)))} is not set{prompts}")
+    if bool(launch.command) == bool(launch.url):
+        raise DynctxError('it needs either "command" or "url"')
+    if launch.url and not launch.url.lower().startswith(("http://", "https://")):
+        raise DynctxError("its url must start with http:// or https://")
+    if isinstance(name := fields.get("envfile"), str):
+        launch = launch.model_copy(update={"env": _env_file(root / filled(name)) | launch.env})
+    return launch, used
+
+
+def _env_file(file: Path) -> dict[str, str]:
+    if not file.is_file():
+        raise DynctxError(f"its envFile {file} does not exist")
+    return {name: value for name, value in dotenv_values(file, encoding="utf-8-sig").items() if value}
+
+
+def sensitive(launch: Launch, variables: Mapping[str, str]) -> tuple[frozenset[str], frozenset[str]]:
+    """Values whose names say that they are secret, and other long values that may be. Paths are neither."""
+    words = [*launch.args, launch.url or ""]
+    given = [*variables.items(), *launch.env.items(), *launch.headers.items()]
+    named = [*given, *(pair for pair in pairwise(words) if pair[0].startswith("-"))]
+    named += [pair for word in words for pair in re.findall(r"([\w-]+)=([^&\s]+)", word)]
+    given, named = ([(n, v) for n, v in pairs if not v.startswith(("/", "~", ".", "-"))] for pairs in (given, named))
+    secrets = {value.split()[-1] for name, value in named if _SECRET_NAME.search(name) and value.strip()}
+    secrets |= {found for text in (*words, *launch.env.values()) for found in _URL_SECRET.findall(text)}
+    private = {value for _, value in given if len(value) >= 12}
+    return frozenset(value for value in secrets if len(value) >= 6), frozenset(private)

@@ -1,0 +1,99 @@
+"""Asking a connected server what it offers. One bad tool costs only that tool."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from mcp import Client, MCPError, types
+from mcp.client import MCPMessage, SendNext
+from pydantic import ValidationError
+
+from dynctx.errors import DynctxError
+from dynctx.mcp.catalogue import Catalogue, Listed, ToolSpec
+from dynctx.mcp.signatures import index_line, signature
+
+_MOST_PAGES = 1000
+
+
+class ToolSieve:
+    """Middleware that takes malformed tools out of a listing, for which the SDK would refuse all of it."""
+
+    def __init__(self) -> None:
+        self.faults: list[str] = []
+
+    async def __call__(self, message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
+        result = await call_next(message)
+        if message.method == "tools/list" and isinstance(result.get("tools"), list):
+            return result | {"tools": [kept for tool in result["tools"] if (kept := self._sifted(tool))]}
+        return result
+
+    def _sifted(self, tool: Any) -> dict[str, Any] | None:
+        try:
+            usable: dict[str, Any] = tool | {"inputSchema": {"type": "object"} | tool["inputSchema"]}
+            if usable["inputSchema"]["type"] != "object":
+                raise ValueError
+            if (usable.get("outputSchema") or {}).get("type") != "object":
+                usable.pop("outputSchema", None)
+            spec = _spec(types.Tool.model_validate(usable))
+            index_line(spec), signature(spec)
+        except (TypeError, KeyError, ValueError, AttributeError, RecursionError):
+            name = tool.get("name") if isinstance(tool, dict) else tool
+            self.faults.append(f"The tool {str(name)[:100]!r} is disabled: its definition is malformed.")
+            return None
+        return usable
+
+
+async def list_catalogue(client: Client, sieve: ToolSieve) -> Catalogue:
+    offers = client.server_capabilities
+    sieve.faults = faults = []
+
+    async def optional(offered: object, fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+        try:
+            return await _every_page(fetch, field) if offered else []
+        except (MCPError, ValidationError, DynctxError) as error:
+            if getattr(error, "code", None) != types.METHOD_NOT_FOUND:
+                faults.append(f"Its {field.replace('_', ' ')} could not be listed: {str(error)[:200]}")
+            return []
+
+    # Some servers have tools and don't declare them.
+    tools = await (_every_page(client.list_tools, "tools") if offers.tools else optional(1, client.list_tools, "tools"))
+    resources = await optional(offers.resources, client.list_resources, "resources")
+    templates = await optional(offers.resources, client.list_resource_templates, "resource_templates")
+    prompts = await optional(offers.prompts, client.list_prompts, "prompts")
+    return Catalogue(
+        instructions=(client.instructions or "").strip(),
+        tools=list({tool.name: _spec(tool) for tool in tools}.values()),
+        resources=[
+            *(Listed(name=str(each.uri), description=each.description or each.name) for each in resources),
+            *(Listed(name=each.uri_template, description=each.description or each.name) for each in templates),
+        ],
+        prompts=[Listed(name=_prompt_signature(prompt), description=prompt.description or "") for prompt in prompts],
+        faults=faults,
+    )
+
+
+async def _every_page(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+    """An empty cursor is a cursor: only its absence ends the list."""
+    items: list[Any] = []
+    cursors: list[str | None] = [None]
+    while True:
+        page = await fetch(cursor=cursors[-1])
+        items += getattr(page, field)
+        if page.next_cursor is None:
+            return items
+        if page.next_cursor in cursors or len(cursors) == _MOST_PAGES:
+            raise DynctxError(f"its list of {field} never ends")
+        cursors.append(page.next_cursor)
+
+
+def _spec(tool: types.Tool) -> ToolSpec:
+    return ToolSpec(
+        name=tool.name,
+        description=tool.description or tool.title or "",
+        parameters=tool.input_schema,
+        returns=tool.output_schema,
+        read_only=bool(tool.annotations and tool.annotations.read_only_hint),
+    )
+
+
+def _prompt_signature(prompt: types.Prompt) -> str:
+    return f"{prompt.name}({', '.join(each.name + '?' * (not each.required) for each in prompt.arguments or ())})"

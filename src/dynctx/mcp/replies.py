@@ -1,0 +1,59 @@
+"""What a server answers, as text and attachments."""
+
+import base64
+import binascii
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Reply:
+    texts: list[str] = field(default_factory=list)
+    attachments: list[tuple[str, bytes]] = field(default_factory=list)
+    """Each with its media type."""
+    failed: bool = False
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.texts)
+
+    def add(self, block: dict[str, Any]) -> None:
+        """A content block or a resource's contents, as the protocol has them."""
+        block = block.get("resource", block)
+        if "text" in block:
+            self.texts.append(block["text"])
+        elif (data := block.get("data", block.get("blob"))) is not None:
+            try:
+                self.attachments.append((block.get("mimeType", "application/octet-stream"), base64.b64decode(data)))
+            except binascii.Error:
+                self.texts.append("[an attachment that is not valid base64]")
+        else:
+            self.texts.append(f"Resource {block.get('uri')} {block.get('description', block.get('name', ''))}".strip())
+
+
+def read_reply(result: dict[str, Any]) -> Reply:
+    """The result of a tool call, a resource read or a prompt."""
+    reply = Reply(failed=bool(result.get("isError")))
+    for block in (*result.get("content", ()), *result.get("contents", ())):
+        reply.add(block)
+    for message in result.get("messages", ()):
+        reply.texts.append(f"[{message['role']}]")
+        reply.add(message["content"])
+    if (structured := result.get("structuredContent")) is not None and not _repeats(structured, reply.texts):
+        reply.texts.append(json.dumps(structured, ensure_ascii=False))
+    return reply
+
+
+def _repeats(structured: Any, texts: list[str]) -> bool:
+    """Most servers send the same thing twice, the structured form often wrapped in one key."""
+    values = [_parsed(text) for text in texts]
+    inner = next(iter(structured.values())) if isinstance(structured, dict) and len(structured) == 1 else structured
+    return structured in values or (bool(texts) and inner in (values, texts, *values, "\n".join(texts)))
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

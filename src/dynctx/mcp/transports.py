@@ -1,0 +1,149 @@
+"""Opening a connection with the official SDK, and saying why one failed."""
+
+import asyncio
+import logging
+import os
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import StdioServerParameters
+from mcp.client.oauth import (
+    AuthorizationRequiredError,
+    FileOAuthStore,
+    OAuthApp,
+    OAuthError,
+    UserAuth,
+    authorize_in_browser,
+)
+from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from dynctx.config import home
+from dynctx.errors import DynctxError
+from dynctx.mcp.launch import Launch
+from dynctx.shell.capture import Capture
+from dynctx.store.capped import CappedFile
+from dynctx.store.sessions import private_folder
+
+# What the SDK logs of a broken server reaches the user through its status, not as a traceback.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+logging.getLogger("client").addHandler(logging.NullHandler())
+
+OpenUrl = Callable[[str], Awaitable[object]]
+
+_STDERR_QUOTA = 20_000
+_STDERR_SHOWN = 600
+_LARGEST_MESSAGE = 200_000_000
+
+
+class Transport:
+    """One attempt to reach a server. `on_end` is called when the server closes its side."""
+
+    def __init__(self, launch: Launch, root: Path, environment: Mapping[str, str], on_end: Callable[[], None]) -> None:
+        self.stderr = ""
+        """The end of what a local server printed, once it has stopped."""
+        self.refusal: int | None = None
+        """The last HTTP error status."""
+        self._launch = launch
+        self._root = root
+        self._environment = environment
+        self._on_end = on_end
+
+    def open(self) -> AbstractAsyncContextManager[Any]:
+        return self._http(self._launch.url) if self._launch.url else self._stdio(self._launch.command or "")
+
+    @asynccontextmanager
+    async def _stdio(self, command: str) -> AsyncIterator[Any]:
+        launch = self._launch
+        parameters = StdioServerParameters(
+            command=os.path.expanduser(command),  # noqa: PTH111
+            args=launch.args,
+            env={**self._environment, **launch.env},
+            cwd=self._root / (launch.cwd or "."),
+        )
+        reader, writer = os.pipe()
+        with tempfile.NamedTemporaryFile() as log, open(writer, "w") as errors:  # noqa: PTH123
+            capture = Capture(reader, CappedFile(Path(log.name), _STDERR_QUOTA), str)
+            try:
+                async with stdio_client(parameters, errors) as (incoming, outgoing), anyio.create_task_group() as group:
+                    send, relayed = anyio.create_memory_object_stream[Any]()
+                    group.start_soon(self._relay, incoming, send)
+                    yield relayed, outgoing
+                    group.cancel_scope.cancel()
+            finally:
+                capture.drain()
+                capture.close()
+                self.stderr = Path(log.name).read_text("utf-8").strip()
+
+    async def _relay(self, incoming: Any, send: Any) -> None:
+        """The SDK tells of a dead server only when a request fails, too late to know if it was carried out."""
+        try:
+            async with send:
+                async for message in incoming:
+                    await send.send(message)
+        except (anyio.BrokenResourceError, anyio.ClosedResourceError):
+            return
+        self._on_end()
+
+    @asynccontextmanager
+    async def _http(self, url: str) -> AsyncIterator[Any]:
+        headers = self._launch.headers
+        auth = None if "authorization" in map(str.lower, headers) else _auth(url)
+        if (self._launch.type or "").lower() == "sse":
+            async with sse_client(url, headers=headers, auth=auth) as streams:
+                yield streams
+            return
+        timeout, hooks = httpx2.Timeout(30, read=None), {"response": [self._watch]}
+        async with (
+            httpx2.AsyncClient(headers=headers, auth=auth, timeout=timeout, event_hooks=hooks) as http,
+            streamable_http_client(url, http_client=http, max_sse_event_size=_LARGEST_MESSAGE) as streams,
+        ):
+            yield streams
+
+    async def _watch(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            self.refusal = response.status_code if response.is_error else None
+
+    def explain(self, error: BaseException | None, name: str, redact: Callable[[str], str]) -> str:
+        """`error` is None if the server just went away."""
+        causes = _causes(error) if error else []
+        if any(isinstance(cause, AuthorizationRequiredError) for cause in causes):
+            return f"it needs a login: the user must run `dynctx mcp login {name}`"
+        if self.refusal:
+            return f"it answered HTTP {self.refusal}" + ": check its credentials" * (self.refusal in (401, 403))
+        if causes and isinstance(causes[0], FileNotFoundError):
+            return redact(f"{causes[0].filename} was not found")
+        reason = "it stopped"
+        if causes:
+            reason = "it did not answer in time" if isinstance(causes[0], TimeoutError | asyncio.CancelledError) else ""
+            reason = reason or redact(str(causes[0]) or type(causes[0]).__name__)[:300].rstrip(".")
+        return reason + f". Its last output:\n{redact(self.stderr)[-_STDERR_SHOWN:]}" * bool(self.stderr)
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        return [cause for inner in error.exceptions for cause in _causes(inner)]
+    return [error, *(_causes(error.__cause__) if error.__cause__ else [])]
+
+
+def _auth(url: str) -> UserAuth:
+    """Sends and refreshes stored tokens. It never opens a browser by itself."""
+    store = FileOAuthStore(private_folder(home() / "oauth"), encryption_key=None)
+    return OAuthApp("dynctx", store=store).auth(url, user_id="local")
+
+
+async def log_in(url: str, open_url: OpenUrl) -> None:
+    try:
+        await authorize_in_browser(_auth(url), open_url=open_url)
+    except OAuthError as error:
+        raise DynctxError(f"The login failed: {error}") from error
+
+
+async def log_out(url: str) -> None:
+    await _auth(url).delete_tokens(revoke=False)

@@ -1,0 +1,1 @@
+"""Agent Skills: finding, checking and copying them."""

@@ -1,0 +1,93 @@
+"""Finding the skills of a project, its user and dynctx itself, and copying them to where the model reads them."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dynctx.errors import DynctxError
+from dynctx.skills.skill import Skill, read_skill
+from dynctx.store.bundled import bundled_folder
+from dynctx.workspace.hidden import HiddenFiles, repository_top
+
+FOLDERS = (".dynctx/skills", ".agents/skills", ".claude/skills")
+
+_DEEPEST = 3
+_MOST_COPIED = 5_000_000
+_LINKED = ("node_modules", ".venv", "venv")
+
+
+@dataclass
+class Library:
+    skills: list[Skill] = field(default_factory=list)
+    """The project's first, then the user's, then ours."""
+    shadowed: list[Skill] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+def find_skills(root: Path, *, isolated: bool = False) -> Library:
+    top = repository_top(root)
+    project = [base for base in dict.fromkeys((root, top)) if base != Path.home()]
+    places: list[tuple[Path, Path | None]] = [(base / folder, top) for base in project for folder in FOLDERS]
+    places += [(Path.home() / folder, None) for folder in FOLDERS if not isolated]
+    library, names, seen = Library(), set(), set()
+    hidden = HiddenFiles(root)
+    for place, within in [*places, (bundled_folder("skills"), None)]:
+        for file in skill_files(place):
+            if (real := file.resolve()) in seen or hidden.hider(file) or hidden.hider(real):
+                continue
+            try:
+                if within and not real.is_relative_to(within):
+                    raise DynctxError(f"{file}:1: it leads outside the project")
+                seen.add(real)
+                skill = read_skill(file)
+            except (DynctxError, OSError) as error:
+                library.problems.append(str(error))
+                continue
+            (library.shadowed if skill.name.lower() in names else library.skills).append(skill)
+            names.add(skill.name.lower())
+    return library
+
+
+def skill_files(folder: Path, depth: int = 0) -> Iterator[Path]:
+    """The SKILL.md of `folder`, in any letter case, or else those of its subfolders."""
+    if not folder.is_dir() or not os.access(folder, os.R_OK | os.X_OK):
+        return
+    entries = sorted(folder.iterdir())
+    if own := [entry for entry in entries if entry.name.lower() == "skill.md" and entry.is_file()]:
+        yield own[0]
+    elif depth < _DEEPEST:
+        for entry in entries:
+            if not entry.name.startswith(".") and entry.name not in _LINKED:
+                yield from skill_files(entry, depth + 1)
+
+
+def copy_skill(skill: Skill, target: Path, conceals: Callable[[Path], bool]) -> None:
+    """A copy, since ripgrep follows no links. Links out of the skill, and what is large, are linked instead.
+
+    So policy still judges where such a link leads.
+    """
+    source = skill.file.parent.resolve()
+    room = _MOST_COPIED
+
+    def copy(folder: Path, to: Path) -> None:
+        nonlocal room
+        to.mkdir(mode=0o700)
+        for entry in sorted(folder.iterdir()):
+            if entry.name in (".git", "__pycache__") or entry == source / skill.file.name or conceals(entry):
+                continue
+            if entry.is_symlink():
+                real = Path(os.path.realpath(entry))
+                (to / entry.name).symlink_to(target / real.relative_to(source) if real.is_relative_to(source) else real)
+            elif entry.is_dir() and entry.name not in _LINKED and room > 0:
+                copy(entry, to / entry.name)
+            elif entry.is_file() and (size := max(4096, entry.stat().st_size)) <= room:
+                room -= size
+                shutil.copy(entry, to / entry.name)
+            else:
+                (to / entry.name).symlink_to(entry)
+
+    copy(source, target)
+    (target / "SKILL.md").unlink(missing_ok=True)
+    shutil.copyfile(skill.file, target / "SKILL.md")

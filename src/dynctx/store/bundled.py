@@ -1,0 +1,11 @@
+"""The data folders that ship with dynctx."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+def bundled_folder(name: str) -> Path:
+    """A wheel has them inside the package, and a checkout at its top."""
+    packed = _PACKAGE / "data" / name
+    return packed if packed.is_dir() else _PACKAGE.parent.parent / name

@@ -1,0 +1,203 @@
+"""`mcp`: servers and tool names in the prompt, descriptions in `$CTX/mcp`, and one tool that calls them all."""
+
+import asyncio
+import json
+import re
+import shutil
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic_ai import RunContext
+from pydantic_ai.capabilities import AbstractCapability, ToolSearch, WrapToolExecuteHandler
+from pydantic_ai.messages import ToolCallPart
+from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.toolsets import FunctionToolset
+
+from dynctx.events import Event, KeptOut, Note, Notice
+from dynctx.ledger.estimate import estimate_tokens, most_tokens
+from dynctx.mcp.bridge import Bridge
+from dynctx.mcp.catalogue import Catalogue
+from dynctx.mcp.config import load_entries
+from dynctx.mcp.folders import write_catalogue, write_status
+from dynctx.mcp.server import Server
+from dynctx.store.names import safe_names
+from dynctx.strategies.base import Strategy, fitting
+from dynctx.tools.mcp import McpCaller, direct_tool, mcp_tool
+
+INSTRUCTIONS = (
+    "MCP tools are in $CTX/mcp/SERVER/: index.md has a line for each (grep it), TOOL.md its signature, status.md "
+    "any problem. To loop or pipe, run `dynctx mcp call SERVER TOOL JSON` in the shell. Servers:"
+)
+
+_NAMES_BUDGET = 200
+_LISTING_SECONDS = 15.0
+
+
+class _Servers(Strategy):
+    """The configured servers, and the way to them from the shell."""
+
+    name = "mcp"
+
+    def __init__(self) -> None:
+        self.servers: dict[str, Server] = {}
+        self._bridge: Bridge | None = None
+        self._problems: dict[str, str | None] = {}
+
+    async def start(self) -> None:
+        session = self.session
+        for entry in load_entries(session.root, session.settings):
+            session.secrets.add(entry.secrets)
+            server = self.servers[entry.name] = Server(entry, session.root, session.settings, session.shell.supervise)
+            server.on_change = self.changed
+        self.caller = McpCaller(session, self.servers)
+        if self.servers:
+            self._bridge = Bridge(self.caller.for_shell)
+            await self._bridge.open()
+            session.shell.put_on_path(self._bridge.folder)
+            session.policy.judged_later.append(("dynctx", "mcp", "call"))
+
+    def changed(self, server: Server, before: Catalogue | None) -> None:
+        if server.problem and server.problem != self._problems.get(server.name):
+            self.session.emit(Notice(text=f"The MCP server {server.name} is unavailable: {server.problem}"))
+        self._problems[server.name] = server.problem
+
+    async def close(self) -> None:
+        if self._bridge:
+            self._bridge.close()
+        await asyncio.gather(*(server.close() for server in self.servers.values()))
+
+
+class Mcp(_Servers):
+    def __init__(self) -> None:
+        super().__init__()
+        self._folders: dict[str, str] = {}
+        self._instructions: str | None = None
+        self._waited_for: set[str] = set()
+        self._uncounted: set[str] = set()
+        self._counted = False
+
+    def control(self) -> Strategy:
+        return EverySchema()
+
+    def get_instructions(self) -> str | None:
+        return self._instructions
+
+    def get_toolset(self) -> FunctionToolset[Any] | None:
+        return FunctionToolset([mcp_tool(self.caller)]) if self.servers else None
+
+    def observe(self, event: Event) -> None:
+        self._counted |= isinstance(event, KeptOut) and event.source == self.name
+
+    async def start(self) -> None:
+        await super().start()
+        shutil.rmtree(self.session.context.path / self.name, ignore_errors=True)
+        self._folders = safe_names(self.servers)
+        self._uncounted = set() if self._counted else set(self.servers)
+        for server in self.servers.values():
+            if not server.catalogue:
+                server.start()
+            self.changed(server, None)
+        if self.servers:
+            self._instructions = f"{INSTRUCTIONS}\n{self._names()}"
+
+    def changed(self, server: Server, before: Catalogue | None) -> None:
+        super().changed(server, before)
+        folder = self.session.context.folder(self.name) / self._folders[server.name]
+        if server.catalogue and server.catalogue != before:
+            write_catalogue(folder, server.catalogue)
+            if before and (news := _news(before, server.catalogue)):
+                self.session.emit(Note(source=self.name, text=f"The tools of {server.name} have changed. {news}"))
+        write_status(folder, server.status, server.catalogue)
+
+    async def before_step(self) -> None:
+        listed = {name: found for name in self._uncounted if (found := self.servers[name].catalogue)}
+        if listed:
+            self._uncounted -= listed.keys()
+            specs = [[tool.name, tool.description, tool.parameters] for each in listed.values() for tool in each.tools]
+            self.session.emit(KeptOut(source=self.name, tokens=estimate_tokens(json.dumps(specs))))
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        handler: WrapToolExecuteHandler,
+    ) -> Any:
+        """A look into `$CTX/mcp` waits for the servers that it may concern to be listed, once for each."""
+        unlisted = [s for s in self.servers.values() if s.starting and not s.catalogue]
+        whole = self.session.context.expand(str(args.get("path"))) == self.session.context.path
+        if unlisted and (whole or self.claims(call.tool_name, args)):
+            mentioned = set(re.findall(r"/mcp/([\w-]+)", json.dumps(args, default=str))) & set(self._folders.values())
+            wanted = [server for server in unlisted if not mentioned or self._folders[server.name] in mentioned]
+            if tasks := [task for s in wanted if s.name not in self._waited_for and (task := s.start())]:
+                await asyncio.wait(tasks, timeout=min(_LISTING_SECONDS, self.session.settings.mcp_start_timeout + 5))
+            self._waited_for |= {server.name for server in wanted}
+            if late := [server.name for server in wanted if not server.catalogue]:
+                self.session.note(self.name, f"No tools are listed yet for {', '.join(late)}: see status.md.")
+        return await handler(args)
+
+    def _names(self) -> str:
+        """Every server that fits the budget, then the tools of as many as fit, the smallest first."""
+        labels = {name: self._label(server) for name, server in self.servers.items()}
+        shown = fitting(list(labels.values()), _NAMES_BUDGET)
+        if len(shown) < len(labels):
+            return f"{', '.join(shown)} and {len(labels) - len(shown)} more: read $CTX/mcp."
+        room = _NAMES_BUDGET - most_tokens("\n".join(shown))
+        listed = {name: server.catalogue.callable() for name, server in self.servers.items() if server.catalogue}
+        for name in sorted(listed, key=lambda name: len(listed[name])):
+            tools = ", ".join(" ".join(tool.split()) for tool in listed[name])
+            if tools and (room := room - most_tokens(tools)) >= 0:
+                labels[name] += f": {tools}"
+        return "\n".join(labels.values())
+
+    def _label(self, server: Server) -> str:
+        folder = self._folders[server.name]
+        name = server.name if folder == server.name else f"{json.dumps(server.name[:100])} in {folder}/"
+        count = f" ({len(server.catalogue.tools)})" if server.catalogue else ""
+        return name + (" (unavailable)" if server.problem else count)
+
+
+class EverySchema(_Servers):
+    """The controls: each tool with its schema, all up front or, by `mcp_control`, behind pydantic-ai's tool search."""
+
+    async def start(self) -> None:
+        await super().start()
+        await asyncio.gather(
+            *filter(None, (server.start() for server in self.servers.values() if not server.catalogue))
+        )
+        for server in self.servers.values():
+            self.changed(server, None)
+        self._deferred = self.session.settings.mcp_control == "tool-search"
+        specs = {
+            f"mcp__{server.name}__{spec.name}": (server.name, spec)
+            for server in self.servers.values()
+            for spec in (server.catalogue.callable().values() if server.catalogue else ())
+        }
+        self._tools = [
+            direct_tool(self.caller, *specs[name], safe, deferred=self._deferred)
+            for name, safe in safe_names(specs).items()
+        ]
+
+    def get_toolset(self) -> FunctionToolset[Any] | None:
+        return FunctionToolset(self._tools) if self._tools else None
+
+    def companions(self) -> list[AbstractCapability[Any]]:
+        return [ToolSearch("keywords")] if self._deferred and self._tools else []
+
+    def claims(self, tool: str, arguments: dict[str, Any]) -> bool:
+        return tool == ToolSearch.function_tool_name
+
+
+def _news(before: Catalogue, after: Catalogue) -> str:
+    old, new = before.callable(), after.callable()
+    kinds: dict[str, Iterable[str]] = {
+        "New": (name for name in new if name not in old),
+        "Gone": (name for name in old if name not in new),
+        "Altered": (name for name in new if name in old and old[name].parameters != new[name].parameters),
+    }
+    found = {kind: list(names) for kind, names in kinds.items()}
+    return " ".join(
+        f"{kind}: {', '.join(names[:10])}{', …' * (len(names) > 10)}." for kind, names in found.items() if names
+    )

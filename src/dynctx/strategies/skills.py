@@ -1,0 +1,105 @@
+"""`skills`: names and descriptions in the prompt, and the rest in `$CTX/skills`."""
+
+import asyncio
+import shutil
+from typing import Any
+
+from dynctx.events import Event, KeptOut, Notice
+from dynctx.ledger.estimate import estimate_tokens
+from dynctx.skills.library import copy_skill, find_skills
+from dynctx.skills.skill import Skill
+from dynctx.store.names import safe_names
+from dynctx.strategies.base import Strategy, fitting
+
+INSTRUCTIONS = "When a task fits a skill, first read $CTX/skills/NAME/SKILL.md. Its paths start at that folder."
+MORE = "{count} more are in $CTX/skills/index.md: grep it before any specialised task."
+
+_BUDGET = 800
+_DESCRIPTION_CHARS = 400
+
+
+class _Skills(Strategy):
+    name = "skills"
+
+    def __init__(self) -> None:
+        self.skills: dict[str, Skill] = {}
+        """By the name of their folder in `$CTX`."""
+
+    def load(self) -> list[str]:
+        """Returns what is wrong with those that could not be loaded."""
+        library = find_skills(self.session.root, isolated=self.session.settings.isolated)
+        names = safe_names(skill.name for skill in library.skills)
+        self.skills = {names[skill.name]: skill for skill in library.skills}
+        return library.problems
+
+    async def start(self) -> None:
+        for problem in await asyncio.to_thread(self.load):
+            self.session.emit(Notice(text=f"Skill not loaded: {problem}"))
+
+    def offered(self) -> dict[str, Skill]:
+        return {name: skill for name, skill in self.skills.items() if not skill.by_request_only}
+
+
+class Skills(_Skills):
+    _counted = False
+
+    def control(self) -> Strategy:
+        return BodiesInPrompt()
+
+    def observe(self, event: Event) -> None:
+        self._counted |= isinstance(event, KeptOut) and event.source == self.name
+
+    def load(self) -> list[str]:
+        problems = super().load()
+        shutil.rmtree(self.session.context.folder(self.name))
+        folder, conceals = self.session.context.folder(self.name), self.session.policy.concealer()
+        for name, skill in list(self.skills.items()):
+            try:
+                if conceals(skill.file):
+                    raise PermissionError("a deny rule covers it")
+                copy_skill(skill, folder / name, conceals)
+            except OSError as error:
+                problems.append(f"{skill.file}:1: {error}")
+                del self.skills[name]
+        lines = (
+            f"{name}: {skill.description}{' (only when the user names it)' * skill.by_request_only}\n"
+            for name, skill in self.skills.items()
+        )
+        (folder / "index.md").write_text("".join(lines), "utf-8", "replace")
+        return problems
+
+    async def before_step(self) -> None:
+        if not self._counted and (tokens := sum(estimate_tokens(skill.body) for skill in self.offered().values())):
+            self.session.emit(KeptOut(source=self.name, tokens=tokens))
+
+    def get_instructions(self) -> str | None:
+        """Descriptions while they fit the budget, then bare names, then a count."""
+        if not self.skills:
+            return None
+        offered = self.offered()
+        budget = min(_BUDGET, self.session.reader.window // 20)
+        described = [f"- {name}: {_shortened(skill.description)}" for name, skill in offered.items()]
+        if estimate_tokens("\n".join(described)) > budget:
+            described = fitting(described, budget * 2 // 3)
+        named = fitting(list(offered)[len(described) :], budget - estimate_tokens("\n".join(described)))
+        rest = len(self.skills) - len(described)
+        more = [MORE.format(count=rest) + f" Among them: {', '.join(named)}" * bool(named)] * bool(rest)
+        return "\n".join([INSTRUCTIONS, *described, *more])
+
+
+class BodiesInPrompt(_Skills):
+    """The control."""
+
+    def claims(self, tool: str, arguments: dict[str, Any]) -> bool:
+        return False
+
+    def get_instructions(self) -> str | None:
+        sections = [
+            f"## {skill.name} (in {self.session.name(skill.file.parent)})\n{skill.description}\n\n{skill.body}"
+            for skill in self.offered().values()
+        ]
+        return "\n\n".join(["When a task fits one of these skills, follow it.", *sections]) if sections else None
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _DESCRIPTION_CHARS else f"{text[:_DESCRIPTION_CHARS].rsplit(' ', 1)[0]}…"

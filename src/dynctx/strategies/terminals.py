@@ -1,0 +1,89 @@
+"""`terminals`: the agent's shell, its jobs and the user's own terminals are live logs in `$CTX/terminals`."""
+
+from pathlib import Path
+from typing import Any
+
+from dynctx.events import Event, KeptOut, RunStarted
+from dynctx.ledger.estimate import estimate_file_tokens
+from dynctx.strategies.base import Strategy
+from dynctx.strategies.outputs import clip_file
+from dynctx.terminals.recordings import last_command, share_recordings
+
+INSTRUCTIONS = "$CTX/terminals/ has live logs of your shell, your jobs and the user's terminals."
+
+
+class _Watcher(Strategy):
+    """Follows how far the logs have grown, those of the agent's own shell apart: it has seen those results."""
+
+    name = "terminals"
+
+    def __init__(self) -> None:
+        self._sizes: dict[Path, int] = {}
+
+    def recordings(self) -> list[Path]:
+        if self.session.settings.isolated:
+            return []
+        return share_recordings(self.session.root, self.session.context.folder(self.name))
+
+    def growth(self, log: Path) -> tuple[int, int]:
+        """The size at the last look, and now."""
+        size, before = log.stat().st_size, self._sizes.get(log, 0)
+        self._sizes[log] = size
+        return before * (before <= size), size
+
+
+class Terminals(_Watcher):
+    _new_run = False
+
+    def control(self) -> Strategy:
+        return NewLines()
+
+    def get_instructions(self) -> str:
+        return INSTRUCTIONS
+
+    def observe(self, event: Event) -> None:
+        self._new_run |= isinstance(event, RunStarted)
+
+    async def start(self) -> None:
+        self.session.shell.log = self.session.context.folder(self.name) / "shell.log"
+
+    async def before_step(self) -> None:
+        recordings = self.recordings()
+        if self._new_run and recordings and (last := last_command(recordings[-1])):
+            place = f"{self.session.name(recordings[-1])} lines {last.first_line}-{last.last_line}"
+            self.session.note(self.name, f"The user's last command, at {place}: {last.footer}", topic="last command")
+        self._new_run = False
+        tokens = 0
+        for log in recordings:
+            before, size = self.growth(log)
+            tokens += estimate_file_tokens(log, size - before) if size > before else 0
+        for job in self.session.jobs.all:
+            unshown = job.log.received - job.shown - self._sizes.get(job.log.path, 0)
+            if unshown > 0:
+                self._sizes[job.log.path] = job.log.received - job.shown
+                tokens += estimate_file_tokens(job.log.path, unshown)
+        if tokens:
+            self.session.emit(KeptOut(source=self.name, tokens=tokens))
+
+
+class NewLines(_Watcher):
+    """The control: what the terminals have printed is added to each request, clipped as a long result is."""
+
+    def claims(self, tool: str, arguments: dict[str, Any]) -> bool:
+        return False
+
+    async def start(self) -> None:
+        self.session.jobs.point_to_logs = False
+
+    async def before_step(self) -> None:
+        limit = self.session.reader.inline_chars
+        for log in self.recordings():
+            before, size = self.growth(log)
+            if size > before:
+                text = f"New in the user's terminal {log.stem}:\n{clip_file(log, limit // 2, before)}"
+                self.session.note(self.name, text, topic=log.name)
+        for job in self.session.jobs.all:
+            text, skipped = job.take_unseen(limit)
+            if text.strip():
+                cut = f"[{skipped:,} bytes cut]\n" * bool(skipped)
+                self.session.note(self.name, f"New output of {job.name}:\n{cut}{text}")

@@ -1,0 +1,1 @@
+"""The user's own terminals: recording them, and finding the recordings."""

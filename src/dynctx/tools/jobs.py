@@ -1,0 +1,64 @@
+"""What the `shell` tool says and does about background jobs."""
+
+import re
+
+from dynctx.errors import DynctxError
+from dynctx.policy.actions import Action
+from dynctx.session import Denied, Session
+from dynctx.shell.jobs import Job
+
+_SHOWN_BYTES = 2000
+
+
+def awaited(wait: str | None) -> re.Pattern[str] | None:
+    try:
+        return re.compile(wait, re.MULTILINE) if wait else None
+    except re.error as error:
+        raise DynctxError(f"wait is not a valid regex: {error}.") from error
+
+
+async def start_job(session: Session, command: str, pattern: re.Pattern[str] | None, timeout: float) -> str:
+    return await _watch(session, await session.jobs.start(command), pattern, timeout)
+
+
+async def tend_job(
+    session: Session, name: str, typed: str | None, pattern: re.Pattern[str] | None, timeout: float, *, stop: bool
+) -> str:
+    job = session.jobs.named(name)
+    if typed is not None and not (stop and not typed):
+        # Typing to a program is as good as running it, and the program may be a shell.
+        if rule := session.policy.forbidding(typed):
+            raise Denied(f"Denied: the deny rule `{rule.text}` forbids this.")
+        await session.permit(Action("shell", job.command.text, typed))
+        job.send(typed)
+    if stop:
+        await session.jobs.stop(job)
+    return await _watch(session, job, pattern, timeout, typed or "")
+
+
+def report_ended_jobs(session: Session) -> None:
+    for job in session.jobs.all:
+        if not job.reported and not job.running:
+            session.note("shell", describe_job(session, job))
+
+
+def describe_job(session: Session, job: Job) -> str:
+    state = "is running"
+    if not job.running:
+        job.reported = True
+        state = "has ended" + f" with exit code {job.command.exit_code}" * (not job.adopted)
+    loss = f"; {job.log.loss}" if job.log.loss else ""
+    log = f" (log: {session.name(job.log.path)}{loss})" * session.jobs.point_to_logs
+    return f"{job.name} {state}{log}."
+
+
+async def _watch(session: Session, job: Job, pattern: re.Pattern[str] | None, timeout: float, echo: str = "") -> str:
+    missed = ""
+    if not pattern:
+        await job.settle()
+    elif not await job.wait_for(pattern, timeout, echo):
+        missed = " Its new output did not match wait" + f" in {timeout:g} s" * job.running + "."
+    most = _SHOWN_BYTES if session.jobs.point_to_logs else session.reader.inline_chars - 300
+    text, skipped = job.take_unseen(min(most, session.reader.inline_chars - 300))
+    output = f" New output{f', after {skipped:,} bytes not shown' * bool(skipped)}:\n{text.rstrip()}"
+    return describe_job(session, job) + missed + (output if text.strip() else " No new output.")

@@ -1,0 +1,100 @@
+"""Calling MCP tools under the session's policy: through the one `mcp` tool, a tool for each, or the shell."""
+
+import asyncio
+import json
+import mimetypes
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+from pydantic_ai import Tool
+from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.messages import BinaryContent
+
+from dynctx.errors import DynctxError
+from dynctx.mcp.catalogue import ToolSpec
+from dynctx.mcp.replies import Reply
+from dynctx.mcp.server import Server, find_server
+from dynctx.policy.actions import Action
+from dynctx.session import Session
+from dynctx.tools.base import OURS, tool
+from dynctx.workspace.images import load_picture
+
+DESCRIPTION = "Call an MCP server's tool. A wrong call returns the right signature."
+
+_COMBINATORS = ("anyOf", "oneOf", "allOf")
+
+# Models often write an object of no fixed shape as a string of JSON.
+_Arguments = Annotated[dict[str, Any], BeforeValidator(lambda v: json.loads(v or "{}") if isinstance(v, str) else v)]
+
+
+class McpCaller:
+    def __init__(self, session: Session, servers: Mapping[str, Server]) -> None:
+        self._session = session
+        self._servers = servers
+
+    async def for_model(self, server: str, name: str, arguments: dict[str, Any]) -> Any:
+        reply = await self._call(server, name, arguments)
+        texts, images = list(reply.texts), []
+        for media_type, data in reply.attachments:
+            texts.append(
+                f"[{media_type[:60]}, {len(data):,} bytes: {self._session.name(self._save(media_type, data))}]"
+            )
+            if media_type.startswith("image/") and self._session.reader.takes_images:
+                try:
+                    picture = await asyncio.to_thread(load_picture, data, "It")
+                    images.append(BinaryContent(picture.data, media_type=picture.media_type))
+                except DynctxError as error:
+                    texts.append(str(error))
+        return ["\n".join(texts), *images] if images else "\n".join(texts)
+
+    async def for_shell(self, server: str, name: str, arguments: dict[str, Any]) -> str:
+        reply = await self._call(server, name, arguments)
+        return "\n".join([*reply.texts, *(str(self._save(*attachment)) for attachment in reply.attachments)])
+
+    async def _call(self, server_name: str, name: str, arguments: dict[str, Any]) -> Reply:
+        server = find_server(self._servers, server_name)
+        target, detail = f"{server.name}/{name}", json.dumps(arguments, ensure_ascii=False)
+        self._session.refuse_if_denied(Action("mcp", target, read_only=True))
+        spec = await server.tool(name, arguments)
+        await self._session.permit(Action("mcp", target, detail, read_only=spec.read_only))
+        reply = await server.call(name, arguments)
+        if reply.failed:
+            raise DynctxError(reply.text or f"{target} failed, and gave no reason.")
+        return reply
+
+    def _save(self, media_type: str, data: bytes) -> Path:
+        path = self._session.new_output(None).with_suffix(mimetypes.guess_extension(media_type) or ".bin")
+        path.write_bytes(data)
+        self._session.enforce_quota()
+        return path
+
+
+def mcp_tool(caller: McpCaller) -> Tool[Any]:
+    @tool(DESCRIPTION)
+    async def mcp(server: str, tool: str, arguments: _Arguments | None = None) -> Any:
+        return await caller.for_model(server, tool, arguments or {})
+
+    return mcp
+
+
+def direct_tool(caller: McpCaller, server: str, spec: ToolSpec, name: str, *, deferred: bool) -> Tool[Any]:
+    """One MCP tool, offered with its own schema under `name`."""
+
+    async def call(**arguments: Any) -> Any:
+        try:
+            return await caller.for_model(server, spec.name, arguments)
+        except DynctxError as error:
+            raise ToolFailed(str(error)) from error
+
+    direct = Tool[Any].from_schema(call, name, spec.description, _flattened(spec.parameters), sequential=True)
+    direct.metadata, direct.strict, direct.defer_loading = dict(OURS), False, deferred
+    return direct
+
+
+def _flattened(schema: dict[str, Any]) -> dict[str, Any]:
+    """Providers refuse a union at the top. The call is still checked against the real schema."""
+    branches = [branch for key in _COMBINATORS for branch in schema.get(key, ()) if isinstance(branch, dict)]
+    properties = {name: field for part in (*branches, schema) for name, field in part.get("properties", {}).items()}
+    return {key: value for key, value in schema.items() if key not in _COMBINATORS} | {"properties": properties}
