@@ -141,7 +141,8 @@ def look_ups():
                     costs.append(sum(map(tokens, (*found, *signature))))
     costs.sort()
     print(
-        f"Finding and reading each of {len(costs)} tools: median {median(costs):.0f}, 90th percentile {costs[len(costs) * 9 // 10]}"
+        f"Finding and reading each of {len(costs)} tools: "
+        f"median {median(costs):.0f}, 90th percentile {costs[len(costs) * 9 // 10]}"
     )
 
 
@@ -171,7 +172,8 @@ def tasks():
         for arm, total in totals.items():
             against = totals["schemas"]
             print(
-                f"  {arm:12}{total['steps'] / 10:4.0f} steps {total['input'] / 10:9,.0f} in {total['output'] / 10:5.0f} out "
+                f"  {arm:12}{total['steps'] / 10:4.0f} steps {total['input'] / 10:9,.0f} in "
+                f"{total['output'] / 10:5.0f} out "
                 f"${total['cost'] / 10:.4f}  input {total['input'] / against['input'] - 1:+.0%}, "
                 f"cost {total['cost'] / against['cost'] - 1:+.0%}"
             )

@@ -24,7 +24,7 @@ def test_a_file_as_people_write_it(project, monkeypatch, key):
     monkeypatch.setenv("SET", "value")
     text = f"""\ufeff// Our servers
     {{"inputs": [], "{key}": {{
-      "a": {{"command": "run", "args": ["${{SET}}", "${{env:SET}}", "${{NO:-x}}", "${{workspaceFolder}}/s", 80,], /* ! */
+      "a": {{"command": "run", "args": ["${{SET}}", "${{env:SET}}", "${{NO:-x}}", "${{workspaceFolder}}/s", 80,], /**/
             "env": {{"DEBUG": true}}, "envFile": ".env", "autoApprove": []}},
       "b": {{"type": "http", "url": "http://127.0.0.1:1/${{NO}}/${{input:id}}"}},
       "c": {{"command": "run", "disabled": true}},
