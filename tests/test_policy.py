@@ -12,7 +12,7 @@ from dynctx import Action, DynctxError
 from dynctx.config import Settings
 from dynctx.policy.judge import Policy
 from dynctx.store.context import ContextFolder
-from dynctx.workspace.hidden import HiddenFiles
+from dynctx.workspace.hidden import HiddenFiles, repository_top
 
 
 @pytest.fixture
@@ -285,7 +285,7 @@ def test_ignore_files_mean_what_they_do_to_git(tmp_path_factory, lines):
     write(root / ".dynctxignore", "".join(f"{sign}{pattern}\n" for sign, pattern in lines))
     command = "git init -q && git ls-files --others --exclude-from=.dynctxignore"
     shown = set(subprocess.run(command, shell=True, cwd=root, capture_output=True, text=True).stdout.split())
-    hidden = HiddenFiles(root / "a")
+    hidden = HiddenFiles(repository_top(root / "a"))
     assert {path for path in _PATHS if not hidden.hider(root / path)} == shown - {".dynctxignore"}
 
 

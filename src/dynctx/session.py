@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dynctx.config import Settings
 from dynctx.errors import DynctxError
-from dynctx.events import Delta, Event, FileSeen, Note, Notice, OutputOpened
+from dynctx.events import Charge, Delta, Event, FileSeen, Note, Notice, OutputOpened
 from dynctx.policy.actions import Action, Verdict
 from dynctx.policy.judge import Policy
 from dynctx.shell.bash import Shell
@@ -76,7 +76,7 @@ class Session:
 
     def emit(self, event: Event) -> None:
         """Keys are taken out here, so that the journal, the model and the front ends see one and the same text."""
-        if not isinstance(event, Delta):
+        if not isinstance(event, Delta | Charge):
             event = self.secrets.cleaned(event)
         for subscriber in tuple(self._subscribers):
             subscriber(event)

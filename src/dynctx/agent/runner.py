@@ -69,6 +69,7 @@ class Runner:
         return self._end("done", None)
 
     def _agent(self) -> Agent[Any, Any]:
+        hooked = [strategy for strategy in self._strategies if strategy.needs_hooks()]
         companions = [companion for strategy in self._strategies for companion in strategy.companions()]
         return Agent(
             WholeMessages(self._route.model, self._session, self._steps.bill, self._steps.keep_text),
@@ -76,7 +77,7 @@ class Runner:
             output_type=[str, None],
             instructions=SYSTEM_PROMPT,
             tools=core_tools(self._session, self._guidance),
-            capabilities=[self._steps, self._calls, *self._strategies, *companions],
+            capabilities=[self._steps, self._calls, *hooked, *companions],
             model_settings=self._route.settings,
             retries={"tools": _WRONG_CALLS_IN_A_ROW, "output": 2},
         )

@@ -4,6 +4,7 @@ import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -62,6 +63,7 @@ class Steps(AbstractCapability[Any]):
         self._meter = meter
         self._calls = calls
         self._owners: dict[str, str] = {}
+        self._offered: list[str] = []
 
     @cached_property
     def _client(self) -> PrefixClient | None:
@@ -126,7 +128,9 @@ class Steps(AbstractCapability[Any]):
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
         )
-        self._session.emit(Charge(usage=self._meter.charge(totals, self._parts(response), self._route.prices)))
+        charge = self._meter.charge(totals, self._parts(response), self._route.prices)
+        usage.cost = Decimal(charge.cost or 0)  # Spares pydantic-ai working it out again.
+        self._session.emit(Charge(usage=charge))
 
     def keep_text(self, response: ModelResponse) -> None:
         """Of an interrupted message, only the text can be sent back."""
@@ -169,7 +173,10 @@ class Steps(AbstractCapability[Any]):
 
     def _fix_prompt(self, parameters: ModelRequestParameters) -> PromptSet:
         """The stored prompt, unless the model, the strategies or the tools differ, which breaks the prefix anyway."""
-        tools = []
+        stored, offered = self._conversation.prompt, [tool.name for tool in parameters.function_tools]
+        if stored and self.count and offered == self._offered:
+            return stored
+        self._offered, tools = offered, []
         for tool in parameters.function_tools:
             claimant = next((s.name for s in self._strategies if s.claims(tool.name, {})), None)
             owner = tool.capability_id if tool.capability_id in self._arms else claimant
@@ -179,7 +186,9 @@ class Steps(AbstractCapability[Any]):
             definition = {"name": tool.name, "description": tool.description, "schema": tool.parameters_json_schema}
             tools.append(Section(source=owner or "tools", text=json.dumps(definition, ensure_ascii=False)))
         instructions = [Section(source=_author(p), text=p.content) for p in parameters.instruction_parts or ()]
-        stored = self._conversation.prompt
+        for strategy in self._strategies:
+            if not strategy.needs_hooks() and isinstance(text := strategy.get_instructions(), str):
+                instructions.append(Section(source=strategy.name, text=text))
         if stored and (stored.model, stored.strategies, stored.tools) == (self._route.name, self._arms, tools):
             for section in instructions if not self.count else ():
                 if section not in stored.instructions and section.source != "prompt":

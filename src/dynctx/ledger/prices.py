@@ -1,5 +1,6 @@
 """What a request costs: from the user's own prices, or from the table that genai-prices ships."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from dynctx.config import Prices
 from dynctx.events import Share
 
 _PROBE = 1000
+_PLAIN = 190_000
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,15 @@ class PriceList:
         """Of one request's input and of its output."""
         if not self.rates:
             return None
-        if self._own:
+        if self._own or (tokens.input_tokens <= _PLAIN and self._is_plain):
             return self.rates.input_cost(tokens), tokens.output_tokens * self.rates.output
         return self._listed(tokens)
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether the base rates hold up to `_PLAIN` tokens, which saves a slow look-up on every step."""
+        large = Share(input_tokens=_PLAIN)
+        return self.rates is not None and math.isclose(self._listed(large)[0], self.rates.input_cost(large))
 
     def _listed(self, tokens: Share) -> tuple[float, float]:
         usage = genai_prices.Usage(

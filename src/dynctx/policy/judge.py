@@ -13,7 +13,7 @@ from dynctx.policy.places import Places
 from dynctx.policy.readonly import files_looked_at, searches_folders
 from dynctx.policy.rules import Rule, Rules
 from dynctx.store.context import ContextFolder
-from dynctx.workspace.hidden import IGNORE_FILES, HiddenFiles
+from dynctx.workspace.hidden import IGNORE_FILES, HiddenFiles, repository_top
 
 # Writing these changes what the agent may do, or what runs outside it.
 _PROTECTED = {".git", ".dynctx", ".mcp.json", "mcp.json", *IGNORE_FILES}
@@ -25,13 +25,14 @@ class Policy:
         self.judged_later: list[tuple[str, ...]] = []
         """How commands start that do nothing but bring an action back to this policy."""
         self._root = root
+        self._top = repository_top(root)
         self._context = context
         self._allow = Rules(settings.allow, root)
         self._deny = Rules(settings.deny, root)
 
     def judge(self, action: Action, shell_folder: Path) -> Verdict:
         if action.kind in ("read", "edit"):
-            return self._file(action.kind, Path(action.target), HiddenFiles(self._root))
+            return self._file(action.kind, Path(action.target), HiddenFiles(self._top))
         if action.kind == "shell":
             return self._script(parse_script(action.target), shell_folder)
         if rule := self._deny.for_text(action.kind, [action.target]):
@@ -60,7 +61,7 @@ class Policy:
 
     def concealer(self) -> Callable[[Path], bool]:
         """For one listing or search: whether it leaves out a path, which must hold no link."""
-        hidden = HiddenFiles(self._root)
+        hidden = HiddenFiles(self._top)
         return lambda path: bool(hidden.hider(path, os.path.isdir(path)) or self._deny.for_path("read", path))  # noqa: PTH112
 
     def unknown_rules(self, tools: Collection[str]) -> list[str]:
@@ -69,10 +70,11 @@ class Policy:
 
     def _file(self, kind: str, path: Path, hidden: HiddenFiles) -> Verdict:
         named, real = Path(os.path.normpath(path)), Path(os.path.realpath(path))
-        for form in (named, real):
+        forms = dict.fromkeys((named, real))
+        for form in forms:
             if rule := self._deny.for_path(kind, form) or self._deny.for_path("read", form):
                 return _denied(rule)
-        if hider := hidden.hider(named, os.path.isdir(real)) or hidden.hider(real, os.path.isdir(real)):  # noqa: PTH112
+        if hider := next(filter(None, (hidden.hider(form, os.path.isdir(real)) for form in forms)), None):  # noqa: PTH112
             return Verdict("deny", f"{self._name(named)} is hidden by {self._name(hider)}")
         inside = real.is_relative_to(self._root)
         allowed = bool(self._allow.for_path(kind, real))
@@ -104,7 +106,7 @@ class Policy:
 
     def _parts(self, script: Script, folder: Path) -> Iterator[Verdict]:
         places = Places(script, folder, self._context)
-        hidden = HiddenFiles(self._root)
+        hidden = HiddenFiles(self._top)
         for command in script.commands + script.nested:
             for path in places.named_by(command):
                 if rule := self._deny.for_path("read", path):

@@ -71,6 +71,7 @@ class Shell:
         self.redact = redact
         self.log: Path | None = None
         """Where foreground commands are logged, if anywhere."""
+        self._bash = shutil.which("bash")
         self._count = 0
         self._commands: list[Command] = []
         self._watchdog: subprocess.Popen[bytes] | None = None
@@ -144,7 +145,7 @@ class Shell:
     async def _spawn(self, text: str, capture: Capture, output: int, *, terminal: bool) -> Command:
         if "\0" in text:
             raise DynctxError("A command can't contain a NUL character.")
-        if not (bash := shutil.which("bash")):
+        if not (bash := self._bash):
             raise DynctxError("bash is not installed, or not on PATH.")
         self._watchdog = self._watchdog or self._watch()
         self._count += 1

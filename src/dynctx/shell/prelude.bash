@@ -9,9 +9,9 @@ __dynctx_save() {
     [[ -n ${__dynctx_saved-} ]] && return
     __dynctx_saved=1
     set +eux
-    local __dynctx_name
+    local __dynctx_name __dynctx_names=()
     {
-        builtin shopt -p
+        builtin printf 'shopt -s %s\n' "${BASHOPTS//:/ }"
         builtin umask -p
         for __dynctx_name in "${!A@}" "${!B@}" "${!C@}" "${!D@}" "${!E@}" "${!F@}" "${!G@}" "${!H@}" "${!I@}" \
             "${!J@}" "${!K@}" "${!L@}" "${!M@}" "${!N@}" "${!O@}" "${!P@}" "${!Q@}" "${!R@}" "${!S@}" "${!T@}" \
@@ -22,9 +22,10 @@ __dynctx_save() {
                 _ | __dynctx_* | DYNCTX_SHELL_* | BASH | BASH_* | BASHOPTS | BASHPID | COMP_* | DIRSTACK | EPOCH* | \
                     EUID | FUNCNAME | GROUPS | HISTCMD | LINENO | OPTIND | PIPESTATUS | PPID | PWD | RANDOM | \
                     SECONDS | SHELLOPTS | SHLVL | SRANDOM | UID) ;;
-                *) builtin declare -p "$__dynctx_name" ;;
+                *) __dynctx_names+=("$__dynctx_name") ;;
             esac
         done
+        builtin declare -p "${__dynctx_names[@]}"
         builtin declare -f
     } >|"$__dynctx_scratch/$__dynctx_number.state" &&
         builtin printf '%s\0' "$PWD" >|"$__dynctx_scratch/$__dynctx_number.folder"

@@ -32,7 +32,7 @@ def find_skills(root: Path, *, isolated: bool = False) -> Library:
     places: list[tuple[Path, Path | None]] = [(base / folder, top) for base in project for folder in FOLDERS]
     places += [(Path.home() / folder, None) for folder in FOLDERS if not isolated]
     library, names, seen = Library(), set(), set()
-    hidden = HiddenFiles(root)
+    hidden = HiddenFiles(top)
     for place, within in [*places, (bundled_folder("skills"), None)]:
         for file in skill_files(place):
             if (real := file.resolve()) in seen or hidden.hider(file) or hidden.hider(real):

@@ -29,6 +29,13 @@ class Strategy(AbstractCapability[Any]):
         """Other pydantic-ai capabilities that it needs. They are given the whole history on every step."""
         return []
 
+    def needs_hooks(self) -> bool:
+        """False if it has only fixed instructions. pydantic-ai then needn't call it twenty times a step."""
+        ours = set(vars(Strategy)) | {"get_instructions"}
+        own = {name for kind in type(self).__mro__ if issubclass(kind, Strategy) for name in vars(kind)}
+        hooks = any(callable(getattr(AbstractCapability, name, None)) for name in own - ours if name[0] != "_")
+        return hooks or not isinstance(self.get_instructions(), str | None)
+
     def observe(self, event: Event) -> None:
         """Called with each event. A resumed session's earlier events come first, before `start`."""
 
@@ -44,6 +51,8 @@ class Strategy(AbstractCapability[Any]):
     def claims(self, tool: str, arguments: dict[str, Any]) -> bool:
         """Whether a call is a read-back that this strategy caused."""
         where = " ".join(str(arguments.get(key, "")) for key in ("path", "glob", "command"))
+        if self.name not in where:
+            return False
         folder = rf"""(\$\{{?CTX\}}?|{re.escape(str(self.session.context.path))})["']?/+{re.escape(self.name)}\b"""
         return bool(re.search(folder, where))
 

@@ -56,6 +56,9 @@ class _Servers(Strategy):
             session.shell.put_on_path(self._bridge.folder)
             session.policy.judged_later.append(("dynctx", "mcp", "call"))
 
+    def needs_hooks(self) -> bool:
+        return bool(self.servers)
+
     def changed(self, server: Server, before: Catalogue | None) -> None:
         if server.problem and server.problem != self._problems.get(server.name):
             self.session.emit(Notice(text=f"The MCP server {server.name} is unavailable: {server.problem}"))

@@ -7,7 +7,7 @@ from dynctx.events import Event, KeptOut, RunStarted
 from dynctx.ledger.estimate import estimate_file_tokens
 from dynctx.strategies.base import Strategy
 from dynctx.strategies.outputs import clip_file
-from dynctx.terminals.recordings import last_command, share_recordings
+from dynctx.terminals.recordings import last_command, recordings_folder, share_recordings
 
 INSTRUCTIONS = "$CTX/terminals/ has live logs of your shell, your jobs and the user's terminals."
 
@@ -19,9 +19,11 @@ class _Watcher(Strategy):
 
     def __init__(self) -> None:
         self._sizes: dict[Path, int] = {}
+        self._source: Path | None = None
 
     def recordings(self) -> list[Path]:
-        if self.session.settings.isolated:
+        self._source = self._source or recordings_folder(self.session.root)
+        if self.session.settings.isolated or not self._source.exists():
             return []
         return share_recordings(self.session.root, self.session.context.folder(self.name))
 

@@ -33,8 +33,8 @@ class _Line:
 class HiddenFiles:
     """A view of the ignore files for one question or one listing: each folder's are looked up once."""
 
-    def __init__(self, root: Path) -> None:
-        self._top = repository_top(root)
+    def __init__(self, top: Path) -> None:
+        self._top = top
         self._lines: dict[Path, list[_Line]] = {}
         self._folders: dict[Path, Path | None] = {}
 
