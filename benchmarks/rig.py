@@ -42,6 +42,10 @@ def request_tokens(request):
     return tokens(request.system) + tokens(json.dumps(request.body["tools"]))
 
 
+def memory_mb(pid, field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1000
+
+
 @contextmanager
 def scratch():
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
@@ -54,14 +58,15 @@ class Harness:
     name: str
     command: list
     shell_tool: str = "shell"
+    pid: int = 0
 
     def shell(self, command):
         return call(self.shell_tool, command=command)
 
-    def run(self, project, *replies, prompt="Do the task.", keep_requests=True):
+    def run(self, project, *replies, prompt="Do the task.", keep_requests=True, window=10**7):
         """Returns the provider, with `peak_mb` set to the process's peak memory at its last request."""
         with Provider() as provider, tempfile.TemporaryDirectory() as home:
-            provider.keep_requests = keep_requests
+            provider.keep_requests, provider.window = keep_requests, window
             models = {"providers": {"anthropic": {"baseUrl": provider.url}}}
             (Path(home) / "models.json").write_text(json.dumps(models))
             environment = {
@@ -74,13 +79,13 @@ class Harness:
             }
 
             def finish(_):
-                status = Path(f"/proc/{process.pid}/status").read_text()
-                provider.peak_mb = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1000
+                provider.peak_mb = memory_mb(self.pid, "VmHWM")
                 return say("Done.")
 
             provider.play(*replies, finish)
             pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
             with subprocess.Popen([*self.command, prompt], cwd=project, env=environment, **pipes) as process:
+                self.pid = process.pid
                 errors = process.communicate()[1].decode()
             if process.returncode or provider.refusals:
                 sys.exit(f"{self.name} failed: {provider.refusals} {errors[-2000:]}")

@@ -6,6 +6,7 @@ import time
 
 import psutil
 from click.testing import CliRunner
+from loopback import say
 
 from dynctx import Harness
 from dynctx.cli import main
@@ -54,6 +55,24 @@ class Agent:
 
     def context(self, pointer):
         return self.folder.context / pointer.removeprefix("$CTX/")
+
+
+def is_summary_request(request):
+    return "replaced by your summary" in request.blocks[-1].text
+
+
+def summarising(provider, script, summary=None):
+    """Replies that follow `script`, and answer any request for a summary, wherever it comes."""
+    remaining = iter(script)
+
+    def reply(request):
+        provider.play(reply)
+        if is_summary_request(request):
+            return summary or say("A summary.")
+        step = next(remaining, None) or provider.stop_script() or say("Done.")
+        return step(request) if callable(step) else step
+
+    return [reply]
 
 
 def cli(*arguments):

@@ -30,6 +30,10 @@ def read(name):
     return call("read", path=f"$CTX/mcp/{name}")
 
 
+def mcp_section(request):
+    return next(section for section in request.system.split("\n\n") if section.startswith("MCP"))
+
+
 @pytest.fixture
 def serve(tmp_path, home):
     entries = {}
@@ -66,7 +70,7 @@ async def test_a_known_server_is_named_with_its_tools_and_starts_only_when_calle
     await agent.results(read("hub"))
     wrong, _ = await agent.results(mcp("search_issues", {"limit": "x"}), read("hub/index.md"))
     assert len(server.received("started")) == 1
-    assert [provider.last.system.split("\n\n")[-1], provider.last.body["tools"][-1], wrong] == snapshot
+    assert [mcp_section(provider.last), provider.last.body["tools"][-1], wrong] == snapshot
     await agent.results(mcp("look"), mcp("look"))
     assert len(server.received("started")) == 2
     assert not any(alive(start["pid"]) for start in server.received("started"))
@@ -275,7 +279,7 @@ def test_a_server_does_not_outlive_a_killed_run(provider, project, serve):
 async def test_the_prompt_keeps_its_budget_however_many_servers(agent, provider, home):
     configure(home / "mcp.json", **{f"server-{n}": {"command": "${NOT_SET}"} for n in range(300)})
     await agent.run()
-    section = provider.last.system.split("\n\n")[-1]
+    section = mcp_section(provider.last)
     assert len(section) < 1200
     assert section.endswith("more: read $CTX/mcp.")
 
@@ -310,3 +314,44 @@ async def test_the_second_control_is_pydantic_ais_tool_search(agent, provider, s
     assert json.loads(result)["tool"] == "search_issues"
     assert provider.requests[0].tool_names[5:] == ["search_tools"]
     assert json.loads(await agent.result(use, resume=True, **options))["tool"] == "search_issues"
+
+
+async def test_what_is_no_secret_stays_and_a_secret_in_a_schema_blocks_no_call(agent, serve, project):
+    token = "/K7MDENGbPxRfiCYEXAMPLEKEY"
+    env = {"PROJECT": "acme-production", "AUTH_URL": "https://login.acme.test", "SERVICE_TOKEN": token}
+    serve([tool("pick", properties={"x": {"enum": ["acme-production", token]}})], entry={"env": env})
+    (project / "settings.py").write_text(env["AUTH_URL"])
+    signature, called, source = await agent.results(
+        read("hub/pick.md"), mcp("pick", {"x": "other"}), call("read", path="settings.py")
+    )
+    assert '"acme-production"|"[redacted]"' in signature
+    assert json.loads(called)["tool"] == "pick"
+    assert source.endswith(env["AUTH_URL"])
+
+
+async def test_an_outdated_cache_refuses_a_call_only_once(agent, serve):
+    server = serve([tool("x", properties={"a": {}})])
+    await agent.results(read("hub"))
+    server.file.write_text(json.dumps({"tools": [tool("x", properties={"b": {}})]}))
+    refused, called = await agent.results(mcp("x", {"b": 1}), mcp("x", {"b": 1}))
+    assert "no argument 'b'" in refused
+    assert json.loads(called)["arguments"] == {"b": 1}
+
+
+async def test_odd_content_costs_only_itself_and_the_shell_gets_one_document(agent, serve):
+    serve()
+    odd = [{"type": "text", "text": "kept"}, {"type": "video"}, {"type": "image", "mimeType": "image/png", "data": "é"}]
+    both = json.dumps({"content": [{"type": "text", "text": "[1]"}], "structuredContent": {"n": 2}})
+    mixed, piped = await agent.results(
+        mcp("reply", {"content": odd}), call("shell", command=f"dynctx mcp call hub reply '{both}'")
+    )
+    assert mixed == 'kept\n{"type": "video"}\n[an attachment that is not valid base64]'
+    assert piped == 'Exit code 0.\n{"n": 2}'
+
+
+def test_a_signal_to_sync_stops_the_server(project, serve):
+    server = serve(behaviour="hang")
+    with subprocess.Popen([*DYNCTX, "mcp", "sync"], stderr=subprocess.DEVNULL) as process:
+        (start,) = eventually(lambda: server.received("started"))
+        process.terminate()
+    assert not alive(start["pid"])

@@ -138,3 +138,14 @@ def test_a_signature_holds_only_the_definitions_that_it_refers_to(snapshot):
     text = signature(ToolSpec(name="walk", description="Walk a tree.\n\n  Slowly.", parameters=schema))
     assert "Unused" not in text
     assert text == snapshot
+
+
+def test_an_unusable_entry_is_named_and_can_be_removed(project, home):
+    write(project / "wide.env", "A=1".encode("utf-16"))
+    unusable = {"url": {"url": "http://[::1"}, "env": {"command": "x", "envFile": "wide.env"}}
+    configure(home / "mcp.json", **unusable, off={"command": "x", "disabled": True})
+    assert [entry.problem.split()[-2:] for entry in entries(project).values()] == [
+        ["UTF-8", "text"],
+        ["https://", "address"],
+    ]
+    assert [cli("mcp", "remove", name).exit_code for name in ("url", "env", "off")] == [0] * 3

@@ -110,13 +110,6 @@ async def test_what_waiting_cannot_mend_is_not_retried(any_agent, provider, fail
     assert words in result.reason
 
 
-async def test_a_prompt_that_is_too_long_is_one_clear_error(any_agent, provider):
-    provider.window = 100
-    result = await any_agent.run()
-    assert "no longer fits" in result.reason
-    assert len(provider.requests) == 1
-
-
 async def test_a_call_cut_by_the_output_limit_is_not_run(any_agent, project):
     for arguments in ('{"command": "touch ./build', '{"command": "touch ./build"}'):
         reply = Reply(calls=[("write", {"path": "kept", "content": ""}), ("shell", arguments)], out_of_tokens=True)

@@ -56,6 +56,9 @@ def test_every_folder_is_searched_and_the_project_wins(project, tmp_path):
             "---\ndescription: Runs on: to\n  a second line\nallowed-tools: [Read]\n---\nBody",
             "Runs on: to a second line",
         ),
+        ("---\nname: a # mine\ndescription: One\n\n  two\nargument-hint: [x] [y]\n---\nBody", "One two"),
+        ("---\ndescription:\n  Use when: asked\n---\nBody", "Use when: asked"),
+        ('---\ndescription:\xa0"Quick" fixes: now\n---\nBody', '"Quick" fixes: now'),
         ("---\ndescription: 'It''s quoted'\n---\nBody", "It's quoted"),
         ("---\ndescription: `ticks` and *stars*, 日本語 🙂\n---\nBody", "`ticks` and *stars*, 日本語 🙂"),
     ],
@@ -96,7 +99,7 @@ async def test_a_bad_skill_costs_only_itself_and_links_reach_no_further(agent, p
 async def test_a_large_catalogue_keeps_its_budget_and_the_rest_is_greppable(agent, provider, project):
     for n in range(400):
         skill(project / ".agents/skills", f"task-{n:03}", f"Handles case number {n} of the work. " * 3)
-    skill(project / ".agents/skills", "a-manual", extra="disable-model-invocation: true\n")
+    skill(project / ".agents/skills", "a-manual", extra="disable-model-invocation: true # risky\n")
     found = await agent.result(call("grep", pattern="number 399", path="$CTX/skills/index.md"))
     assert len(provider.last.system) < 5000
     assert "more are in $CTX/skills/index.md" in provider.last.system
@@ -130,3 +133,14 @@ async def test_the_bundled_script_counts_failures(agent):
     flaky = "sh -c 'echo >> runs; [ $(wc -l < runs) != 3 ]'"
     result = await agent.result(call("shell", command=f"bash $CTX/skills/flaky-tests/scripts/repeat.sh 5 {flaky}"))
     assert result.startswith("Exit code 1.\n1 of 5 runs failed.")
+
+
+async def test_the_copy_leads_to_the_original(agent, project):
+    skill(project / ".agents/skills", "deploy")
+    write(project / ".agents/skills/shared/ref.md", "")
+    edited, sibling = await agent.results(
+        call("edit", path="$CTX/skills/deploy/SKILL.md", old="THE-BODY", new="x"),
+        call("read", path="$CTX/skills/deploy/../shared/ref.md"),
+    )
+    assert edited.endswith("Change the original: .agents/skills/deploy/SKILL.md")
+    assert sibling.endswith("It is .agents/skills/shared/ref.md")

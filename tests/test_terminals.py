@@ -12,7 +12,7 @@ from loopback import call
 from support import DYNCTX, alive, cli, eventually, write
 
 from dynctx.terminals.recorder import Recorder
-from dynctx.terminals.recordings import recordings_folder
+from dynctx.terminals.recordings import last_command, recordings_folder
 
 
 def sh(command=None, **options):
@@ -122,7 +122,7 @@ async def test_the_users_terminal_is_recorded_but_not_their_password(agent, prov
         pytest.skip(f"{shell} is not installed")
     write(tmp_path / "user" / RC_FILES[shell][0], RC_FILES[shell][1])
     write(project / "login", "stty -echo; printf 'Password: '; read p; stty echo; echo; echo got ${#p}")
-    write(project / "build", "echo compiling; echo 'error: no such header' >&2; exit 2")
+    write(project / "build", "echo compiling; printf 'error: no such header' >&2; exit 2")
     environment = os.environ | {"SHELL": shutil.which(shell), "TERM": "xterm"}
     term = pexpect.spawn(DYNCTX[0], [*DYNCTX[1:], "term"], env=environment, dimensions=(30, 111), timeout=30)
     screen = b""
@@ -176,3 +176,22 @@ def test_recording_does_not_depend_on_how_the_bytes_arrive(tmp_path_factory, dat
 
 def test_term_needs_a_terminal(project):
     assert "needs a terminal" in cli("term").stderr
+
+
+async def test_wait_sees_a_redrawn_prompt_a_short_answer_and_what_was_just_shown(agent):
+    asked, answered, *_, again = await agent.results(
+        sh("printf '\\rgo? '; read -s x; echo; echo ready; sleep 60", background=True, wait="go", timeout=20),
+        sh(job="1", input="y", wait="ready", timeout=20),
+        sh("echo Listening; sleep 60", background=True),
+        sh(job="2", wait="Listening", timeout=3),
+    )
+    assert "did not match" not in asked + answered + again
+
+
+def test_the_last_command_may_be_silent_unlisted_or_unfinished(tmp_path):
+    recorder = Recorder(log := tmp_path / "user-1.log", 10**6, str)
+    recorder.feed(b"\x1b]7717;0;/a\x1f\x07$  false\r\n\x1b]7717;1;/a\x1f\x07")
+    assert last_command(log).footer == "exit code 1 in /a"
+    recorder.feed(b"$ serve\r\nTraceback\r\n")
+    assert (last_command(log).first_line, last_command(log).last_line) == (3, 4)
+    assert "has not ended" in last_command(log).footer

@@ -5,7 +5,9 @@ ledger and every export are folds over the stored ones, so these classes are the
 a field may be added with a default, and any other change needs a new `JOURNAL_FORMAT` and a migration.
 """
 
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import count
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -80,13 +82,30 @@ class Call(_Part):
 Part = Annotated[Text | Thinking | Call, Field(discriminator="kind")]
 
 
+def keyed_parts(parts: Iterable[Part]) -> Iterator[tuple[str, Part]]:
+    """Each with the key by which a `Pointer` names it. That of a call's result is `result:` and the call's id."""
+    texts = count()
+    for part in parts:
+        if isinstance(part, Call):
+            yield f"call:{part.id}", part
+        else:
+            yield f"text:{next(texts)}" if isinstance(part, Text) else "thinking", part
+
+
+class Pointer(_Data):
+    step: int
+    key: str
+    text: str
+    """For a call, its arguments as JSON."""
+
+
 class Image(_Data):
     media_type: str
     base64: str
 
 
 class Section(_Data):
-    """A piece of the system prompt, or one tool's definition as JSON."""
+    """A piece of the system prompt or of what follows a summary, or one tool's definition as JSON."""
 
     source: str
     text: str
@@ -148,12 +167,36 @@ class Response(_Event):
     model: str | None = None
     provider: str | None = None
 
+    @property
+    def is_step(self) -> bool:
+        """One with nothing but thinking can't be sent back."""
+        return any(not isinstance(part, Thinking) for part in self.parts)
+
 
 class Charge(_Event):
     """The bill for one request, a failed one included."""
 
     type: Literal["usage"] = "usage"
     usage: Usage
+    aside: bool = False
+    """Whether the request was no step of the conversation, as that for a summary."""
+
+
+class Folded(_Event):
+    """Parts of earlier steps are sent as pointers from here on."""
+
+    type: Literal["fold"] = "fold"
+    source: str
+    pointers: list[Pointer]
+
+
+class Summarised(_Event):
+    """Everything up to and with `last_step` is replaced by `sections`, one of which holds the summary."""
+
+    type: Literal["summary"] = "summary"
+    summary: str
+    last_step: int
+    sections: list[Section]
 
 
 class ToolStarted(_Event):
@@ -245,6 +288,8 @@ Event = Annotated[
     | Note
     | Response
     | Charge
+    | Folded
+    | Summarised
     | ToolStarted
     | OutputOpened
     | KeptOut

@@ -4,11 +4,16 @@ import inspect
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal, Protocol
 
 from dynctx.config import Settings
+from dynctx.conversation.state import Conversation
 from dynctx.errors import DynctxError
 from dynctx.events import Charge, Delta, Event, FileSeen, Note, Notice, OutputOpened
+from dynctx.ledger.meter import Meter
+from dynctx.ledger.prices import PriceList
 from dynctx.policy.actions import Action, Verdict
 from dynctx.policy.judge import Policy
 from dynctx.shell.bash import Shell
@@ -26,6 +31,19 @@ _PAGE_BYTES = 40_000
 
 class Denied(DynctxError):
     """Policy or the user refused an action."""
+
+
+class WindowTooSmall(DynctxError):
+    """No compaction can make the next request fit."""
+
+
+class AskAside(Protocol):
+    async def __call__(self, source: str, text: str, *, whole: bool) -> str:
+        """The model's answer to `text`, put after the conversation or, unless `whole`, after its last request."""
+
+
+async def _no_model(source: str, text: str, *, whole: bool) -> str:
+    raise DynctxError("There is no model to ask.")
 
 
 @dataclass(frozen=True)
@@ -49,6 +67,7 @@ class Session:
         folder: SessionFolder,
         settings: Settings,
         reader: Reader,
+        prices: PriceList,
         secrets: Secrets,
         approve: Approver | None,
     ) -> None:
@@ -56,7 +75,16 @@ class Session:
         self.root = root
         self.settings = settings
         self.reader = reader
+        self.prices = prices
         self.secrets = secrets
+        self.conversation = Conversation()
+        self.meter = Meter()
+        self.clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+        self.cache_seconds = 300.0
+        """How long the provider keeps an unused prefix."""
+        self.compaction_wanted: Literal["asked", "overflow"] | None = None
+        """Why the conversation is to be summarised before the next request, whatever its size."""
+        self.ask_aside: AskAside = _no_model
         self.context = ContextFolder(folder.context)
         self.policy = Policy(root, self.context, settings)
         environment = secrets.withheld_from(os.environ, settings.pass_env) | {"CTX": str(self.context.path)}
@@ -64,6 +92,8 @@ class Session:
         self.jobs = Jobs(self.shell, self.context, settings.output_quota)
         self.seen: dict[str, FileSeen] = {}
         """For each file, the version that the model knows."""
+        self.copies: dict[Path, Path] = {}
+        """Folders in `$CTX` that are copies, each with its original."""
         self._approve = approve
         self._subscribers: list[Callable[[Event], None]] = []
         self._outputs = 0
@@ -82,6 +112,8 @@ class Session:
             subscriber(event)
 
     def observe(self, event: Event) -> None:
+        self.conversation.observe(event)
+        self.meter.observe(event)
         match event:
             case OutputOpened():
                 self._outputs = event.number
@@ -102,6 +134,11 @@ class Session:
         if "\0" in name:
             raise DynctxError("A path can't contain a NUL character.")
         return self.context.expand(name) or self.root / os.path.expanduser(name)  # noqa: PTH111
+
+    def original(self, path: Path) -> Path | None:
+        """The user's file that `path` is a copy of, or would be."""
+        copy = next((folder for folder in self.copies if path.is_relative_to(folder)), None)
+        return Path(os.path.normpath(self.copies[copy] / path.relative_to(copy))) if copy else None
 
     def name(self, path: Path) -> str:
         """The shortest way for the model to write `path`."""

@@ -26,6 +26,7 @@ class Provider:
         self.gaps = []
         """Seconds from each reply to the next request, which is the client's own time."""
         self.window = 1_000_000
+        self.too_long = 0
         self.keep_requests = True
         self.hanging = threading.Event()
         self._script = deque()
@@ -63,6 +64,9 @@ class Provider:
     def play(self, *replies):
         self._script.extend(replies)
 
+    def stop_script(self):
+        self._script.clear()
+
     def billed(self):
         totals = Counter()
         for bill in self.bills:
@@ -83,6 +87,7 @@ class Provider:
         if KEY not in (headers.get("x-api-key"), headers.get("authorization", "").removeprefix("Bearer ")):
             return Failure(401, "invalid x-api-key")
         if (size := sum(block.tokens for block in request.blocks)) > self.window:
+            self.too_long += 1
             if request.api == "messages":
                 return Failure(400, f"prompt is too long: {size} tokens > {self.window} maximum")
             return Failure(400, f"This model's maximum context length is {self.window} tokens.")

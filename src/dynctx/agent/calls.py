@@ -12,7 +12,6 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
-from dynctx.agent.conversation import Conversation
 from dynctx.events import Image, Outcome, ToolResult, ToolStarted
 from dynctx.policy.actions import Action
 from dynctx.session import Denied, Session
@@ -23,11 +22,11 @@ _CUT_OFF = "Not run: your message reached the output limit inside this call. Do 
 
 
 class Calls(AbstractCapability[Any]):
-    def __init__(self, session: Session, conversation: Conversation) -> None:
+    def __init__(self, session: Session) -> None:
         self.cut_off: str | None = None
         """The call in which the model's last message ran out of tokens."""
         self._session = session
-        self._conversation = conversation
+        self._conversation = session.conversation
 
     def answer_unanswered(self, cause: str) -> None:
         """After a cancel or a crash. A call that had begun points to what it had printed."""

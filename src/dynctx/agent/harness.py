@@ -65,19 +65,20 @@ class Harness:
 
     async def run(self, prompt: str) -> Result:
         """Work on `prompt` until it is done or a limit is reached. Raises `DynctxError` if the provider fails."""
-        async with aclosing(self.stream(prompt)) as events:
-            async for event in events:
-                last = event
-        assert isinstance(last, Result)
-        if last.status == "error":
-            raise DynctxError(last.reason)
-        return last
+        return await _outcome(self.stream(prompt))
 
-    async def stream(self, prompt: str) -> AsyncGenerator[Event]:
+    def stream(self, prompt: str) -> AsyncGenerator[Event]:
         """As `run`, yielding each event. The last is always a `Result`, also when the provider fails."""
-        opened = self._open
         if not prompt.strip():
             raise DynctxError("The prompt is empty.")
+        return self._events(prompt)
+
+    async def compact(self) -> Result:
+        """Summarise the conversation now."""
+        return await _outcome(self._events(None))
+
+    async def _events(self, prompt: str | None) -> AsyncGenerator[Event]:
+        opened = self._open
         if self._task and not self._task.done():
             raise DynctxError("A run is already going on in this session. Wait for it, or cancel it.")
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
@@ -122,3 +123,13 @@ class Harness:
         if self._task and not self._task.done():
             self.cancel()
             await asyncio.wait([self._task])
+
+
+async def _outcome(stream: AsyncGenerator[Event]) -> Result:
+    async with aclosing(stream) as events:
+        async for event in events:
+            last = event
+    assert isinstance(last, Result)
+    if last.status == "error":
+        raise DynctxError(last.reason)
+    return last

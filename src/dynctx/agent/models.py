@@ -26,8 +26,10 @@ _LOCAL = {
 }
 _UNKNOWN_WINDOW = 32_768
 
+# pydantic-ai would otherwise add to the system prompt in mid-session, which breaks the cache.
+_PROFILE = ModelProfile(default_framing_announcement="never")
 # A stream that just stops is not a whole message. Many chat templates refuse a second system message.
-_CHAT_PROFILE = cast(
+_CHAT_PROFILE = _PROFILE | cast(
     ModelProfile, {"openai_chat_streaming_requires_finish_reason": True, "supports_inline_system_prompts": False}
 )
 
@@ -59,12 +61,13 @@ def default_model() -> str:
 
 
 def connect(choice: str | Model, settings: Settings) -> Route:
-    options: dict[str, Any] = {"max_retries": 0, "cache": True, "framing_announcement": "never"}
+    options: dict[str, Any] = {"max_retries": 0, "cache": True}
     if settings.effort:
         options["thinking"] = settings.effort != "off" and settings.effort
     if isinstance(choice, Model):
         name, model, client = f"{choice.system}:{choice.model_name}", choice, None
         vendor, listed = choice.system, choice.model_name
+        options["framing_announcement"] = "never"
     else:
         name = choice
         vendor, _, listed = choice.partition(":")
@@ -91,7 +94,9 @@ def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]
         if settings.context_window:
             options["max_tokens"] = settings.context_window // 4
         key, url, client = _key("ANTHROPIC_API_KEY"), _address(settings, "ANTHROPIC_BASE_URL"), PrefixClient()
-        return AnthropicModel(name, provider=AnthropicProvider(api_key=key, base_url=url, http_client=client)), client
+        return AnthropicModel(
+            name, provider=AnthropicProvider(api_key=key, base_url=url, http_client=client), profile=_PROFILE
+        ), client
 
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -109,7 +114,7 @@ def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]
         at_openai = server.client.base_url.host == "api.openai.com"
         if provider == "openai-responses" or (provider == "openai" and (at_openai or needs_responses)):
             options["openai_store"] = False
-            return OpenAIResponsesModel(name, provider=server), client
+            return OpenAIResponsesModel(name, provider=server, profile=_PROFILE), client
     elif provider in _LOCAL:
         url = _address(settings, f"{provider.upper()}_BASE_URL") or _LOCAL[provider]
         client = PrefixClient()

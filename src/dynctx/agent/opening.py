@@ -62,11 +62,12 @@ async def open_session(
         journal = Journal(folder.journal)
         stack.callback(journal.close)
         reader = Reader.sized(route.window, settings.inline_chars, takes_images=route.takes_images)
-        session = Session(root, folder, settings, reader, Secrets(os.environ, route.name), approve)
+        session = Session(root, folder, settings, reader, route.prices, Secrets(os.environ, route.name), approve)
         stack.push_async_callback(session.jobs.close)
         session.subscribe(journal.append)
         runner = Runner(session, route, strategies, arms)
         runner.replay(events)
+        events.clear()
         if resume is False:
             session.emit(SessionStarted(session=session.id, cwd=str(root)))
         waiting = [Notice(text=text) for text in notices]

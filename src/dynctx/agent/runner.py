@@ -9,14 +9,13 @@ from pydantic_ai import Agent, UsageLimits
 from pydantic_ai.exceptions import AgentRunError
 
 from dynctx.agent.calls import Calls
-from dynctx.agent.conversation import Conversation
+from dynctx.agent.messages import messages_of
 from dynctx.agent.models import Route
 from dynctx.agent.prompt import SYSTEM_PROMPT, surroundings
 from dynctx.agent.steps import LimitReached, Steps
-from dynctx.agent.streaming import WholeMessages, explain
-from dynctx.events import Event, Response, Result, RunStarted, Status, Text, ToolStarted, UserMessage
-from dynctx.ledger.meter import Meter
-from dynctx.session import Session
+from dynctx.agent.streaming import WholeMessages, explain, is_overflow, stated_window
+from dynctx.events import Event, Notice, Response, Result, RunStarted, Status, Text, ToolStarted, UserMessage
+from dynctx.session import Reader, Session, WindowTooSmall
 from dynctx.strategies.base import Strategy
 from dynctx.tools import core_tools
 from dynctx.tools.guidance import Guidance
@@ -33,14 +32,14 @@ class Runner:
         self._strategies = strategies
         self._arms = arms
         self._guidance = Guidance(session)
-        self._conversation = Conversation()
-        self._meter = Meter()
-        self._calls = Calls(session, self._conversation)
-        self._steps = Steps(session, route, strategies, arms, self._conversation, self._meter, self._calls)
+        self._calls = Calls(session)
+        self._steps = Steps(session, route, strategies, arms, self._calls)
         self._text = ""
         self._shell_was_lost = False
         for strategy in strategies:
             strategy.id, strategy.session = strategy.name, session
+        if retention := route.model.resolve_cache_retention(route.settings):
+            session.cache_seconds = retention.total_seconds()
         session.subscribe(self._observe)
 
     def replay(self, events: Iterable[Event]) -> None:
@@ -49,15 +48,18 @@ class Runner:
             self._observe(event)
             self._shell_was_lost |= isinstance(event, ToolStarted) and event.name == "shell"
 
-    async def run(self, prompt: str, notes: Sequence[str] = ()) -> Result:
-        """A provider's failure ends in a `Result`. A cancel and a fault of ours do too, and are then raised."""
+    async def run(self, prompt: str | None, notes: Sequence[str] = ()) -> Result:
+        """A provider's failure ends in a `Result`. A cancel and a fault of ours do too, and are then raised.
+
+        With no `prompt`, the conversation is only summarised.
+        """
         self._begin(prompt, notes)
         try:
-            # Some capabilities read the history before `Steps` puts ours in its place.
-            history = self._conversation.messages() if any(s.companions() for s in self._strategies) else None
-            await self._agent().run(prompt, message_history=history, usage_limits=UsageLimits(request_limit=None))
+            await self._work()
         except LimitReached as limit:
-            return self._end(limit.status, str(limit))
+            return self._end(limit.status, str(limit) or None)
+        except WindowTooSmall as error:
+            return self._end("error", str(error))
         except AgentRunError as error:
             return self._end("error", explain(error))
         except (asyncio.CancelledError, KeyboardInterrupt):
@@ -67,6 +69,27 @@ class Runner:
             self._end("error", f"{type(error).__name__}: {error}")
             raise
         return self._end("done", None)
+
+    async def _work(self) -> None:
+        """Run the loop, and again after a summary each time that the provider finds a new step too long."""
+        session, refused_at = self._session, None
+        while True:
+            # Some capabilities read the history before `Steps` puts ours in its place.
+            looked_at = any(strategy.companions() for strategy in self._strategies)
+            history = messages_of(session.conversation.exchanges) if looked_at else None
+            try:
+                await self._agent().run("-", message_history=history, usage_limits=UsageLimits(request_limit=None))
+                return
+            except AgentRunError as error:
+                if not is_overflow(error) or refused_at == session.conversation.step:
+                    raise
+                refused_at, session.compaction_wanted = session.conversation.step, "overflow"
+                self._steps.count -= 1
+                window = min(session.reader.window, stated_window(error) or session.meter.window.size())
+                session.reader = Reader.sized(
+                    window, session.settings.inline_chars, takes_images=session.reader.takes_images
+                )
+                session.emit(Notice(text=f"The prompt was too long. Taking the window to be {window:,} tokens."))
 
     def _agent(self) -> Agent[Any, Any]:
         hooked = [strategy for strategy in self._strategies if strategy.needs_hooks()]
@@ -84,15 +107,13 @@ class Runner:
 
     def _observe(self, event: Event) -> None:
         self._session.observe(event)
-        self._conversation.observe(event)
-        self._meter.observe(event)
         self._steps.totals.observe(event)
         for strategy in self._strategies:
             strategy.observe(event)
         if isinstance(event, Response):
             self._text = "\n\n".join(part.text for part in event.parts if isinstance(part, Text)) or self._text
 
-    def _begin(self, prompt: str, notes: Sequence[str]) -> None:
+    def _begin(self, prompt: str | None, notes: Sequence[str]) -> None:
         session = self._session
         self._steps.begin_run()
         self._text = ""
@@ -108,7 +129,11 @@ class Runner:
         self._guidance.begin_run()
         for note in notes:
             session.note("user", note)
-        session.emit(UserMessage(text=prompt))
+        self._steps.only_compact = prompt is None
+        if prompt is None:
+            session.compaction_wanted = "asked"
+        else:
+            session.emit(UserMessage(text=prompt))
 
     def _end(self, status: Status, reason: str | None, cause: str = "the run failed") -> Result:
         self._calls.answer_unanswered(cause)

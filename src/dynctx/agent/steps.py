@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic_ai import RunContext
@@ -22,12 +22,12 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 
+from dynctx.agent.asides import ask_aside
 from dynctx.agent.calls import Calls
-from dynctx.agent.conversation import Conversation, stored_part
+from dynctx.agent.messages import messages_of, reported, stored_part
 from dynctx.agent.models import Route
 from dynctx.agent.prefix import PrefixClient
-from dynctx.events import Charge, Notice, Part, PromptSet, Response, Section, Share, Status, ToolResult
-from dynctx.ledger.meter import Meter
+from dynctx.events import Charge, Notice, Part, PromptSet, Response, Section, Status, ToolResult
 from dynctx.ledger.totals import Totals
 from dynctx.session import Session
 from dynctx.strategies.base import Strategy
@@ -49,8 +49,6 @@ class Steps(AbstractCapability[Any]):
         route: Route,
         strategies: Sequence[Strategy],
         arms: dict[str, bool],
-        conversation: Conversation,
-        meter: Meter,
         calls: Calls,
     ) -> None:
         self.count = 0
@@ -59,8 +57,9 @@ class Steps(AbstractCapability[Any]):
         self._route = route
         self._strategies = strategies
         self._arms = arms
-        self._conversation = conversation
-        self._meter = meter
+        self._conversation = session.conversation
+        self._compactions = 0
+        self.only_compact = False
         self._calls = calls
         self._owners: dict[str, str] = {}
         self._offered: list[str] = []
@@ -84,20 +83,29 @@ class Steps(AbstractCapability[Any]):
         if self.count:
             self._record_refusals(request_context.messages[-1])
         self._check_limits()
-        report_ended_jobs(self._session)
-        for strategy in self._strategies:
-            await strategy.before_step()
         prompt = self._fix_prompt(request_context.model_request_parameters)
         instructions = [InstructionPart("\n\n".join(section.text for section in prompt.instructions))]
+        request_context.model_request_parameters = replace(
+            request_context.model_request_parameters, instruction_parts=instructions
+        )
+        self._session.ask_aside = partial(ask_aside, self._session, self._route, request_context)
+        report_ended_jobs(self._session)
+        try:
+            for strategy in self._strategies:
+                await strategy.before_step()
+        finally:
+            self._session.compaction_wanted = None
+        if self.only_compact:
+            raise LimitReached("done", "")
+        if self._client and self._compactions != self._conversation.compactions:
+            self._compactions = self._conversation.compactions
+            self._client.forget()
         settled = self._client.settled if self._client else 0
-        messages = self._conversation.messages(settled, images=self._route.takes_images)
+        messages = messages_of(self._conversation.exchanges[settled:], images=self._route.takes_images)
         if self._client and settled:
             messages.insert(0, self._client.placeholder())
         ctx.messages[:] = messages
         request_context.messages = messages
-        request_context.model_request_parameters = replace(
-            request_context.model_request_parameters, instruction_parts=instructions
-        )
         self.count += 1
         return request_context
 
@@ -121,15 +129,8 @@ class Steps(AbstractCapability[Any]):
         return response
 
     def bill(self, response: ModelResponse) -> None:
-        usage = response.usage
-        totals = Share(
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            cache_read_tokens=usage.cache_read_tokens,
-            cache_write_tokens=usage.cache_write_tokens,
-        )
-        charge = self._meter.charge(totals, self._parts(response), self._route.prices)
-        usage.cost = Decimal(charge.cost or 0)  # Spares pydantic-ai working it out again.
+        charge = self._session.meter.charge(reported(response), self._parts(response), self._route.prices)
+        response.usage.cost = Decimal(charge.cost or 0)  # Spares pydantic-ai working it out again.
         self._session.emit(Charge(usage=charge))
 
     def keep_text(self, response: ModelResponse) -> None:
@@ -198,8 +199,6 @@ class Steps(AbstractCapability[Any]):
         self._session.emit(prompt)
         for rule in self._session.policy.unknown_rules(self._owners):
             self._session.emit(Notice(text=f"The rule {rule} names no tool of this session, so it does nothing."))
-        if self._client:
-            self._client.forget()
         return prompt
 
 

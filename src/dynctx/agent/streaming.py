@@ -44,6 +44,7 @@ class WholeMessages(WrapperModel):
     """The agent's loop sees only whole messages, so it can't run a call that was cut off in transit.
 
     `bill` is given what each attempt brought, and `keep` what had arrived when the user interrupted.
+    With no `keep` the answer is not for the user, and is not streamed to them.
     """
 
     def __init__(
@@ -51,7 +52,7 @@ class WholeMessages(WrapperModel):
         model: Model,
         session: Session,
         bill: Callable[[ModelResponse], None],
-        keep: Callable[[ModelResponse], None],
+        keep: Callable[[ModelResponse], None] | None,
     ) -> None:
         super().__init__(model)
         self._session = session
@@ -88,11 +89,11 @@ class WholeMessages(WrapperModel):
         async with self.wrapped.request_stream(messages, settings, parameters) as stream:
             try:
                 async for event in stream:
-                    if delta := _delta(event):
+                    if self._keep and (delta := _delta(event)):
                         self._session.emit(delta)
             except BaseException as error:
                 self._bill(stream.get())
-                if isinstance(error, asyncio.CancelledError):
+                if self._keep and isinstance(error, asyncio.CancelledError):
                     self._keep(stream.get())
                 raise
         self._bill(response := stream.get())
@@ -114,13 +115,23 @@ def explain(error: Exception) -> str:
     text = " ".join(text.split())[:500].rstrip(".") + "."
     if isinstance(error, ModelAuthenticationError):
         text += " Check the API key."
-    elif isinstance(error, ModelContextWindowExceededError):
-        text += " The conversation no longer fits this model: start a new session, or resume with a larger model."
+    elif is_overflow(error):
+        text += " Even summarised, the conversation does not fit: use a larger model, or start a new session."
     elif isinstance(error, ModelAPIError) and (error.retry_after or 0) > _LONGEST_WAIT:
         text += f" It asks for a wait of {error.retry_after:.0f} s; go on then with --continue."
     elif isinstance(error, ModelConnectionError) and (request := getattr(error.__cause__, "request", None)):
         text += f" ({request.url.netloc.decode()})"
     return text
+
+
+def is_overflow(error: Exception) -> bool:
+    """pydantic-ai does not know llama.cpp's wording."""
+    return isinstance(error, ModelContextWindowExceededError) or "exceeds the available context size" in str(error)
+
+
+def stated_window(error: Exception) -> int | None:
+    found = re.search(r"> (\d+) maximum|context (?:length is|size \() ?(\d+)", str(error))
+    return int(found[1] or found[2]) if found else None
 
 
 def _asked_wait(error: ModelAPIError) -> float | None:

@@ -6,6 +6,7 @@ import click
 
 from dynctx.cli.demo import demo
 from dynctx.cli.mcp import mcp
+from dynctx.cli.replay import replay
 from dynctx.cli.run import run
 from dynctx.cli.sessions import sessions
 from dynctx.cli.skills import skills
@@ -28,7 +29,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, demo, usage, sessions, trust, mcp, skills, term],
+    commands=[run, demo, usage, sessions, trust, mcp, skills, term, replay],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="dynctx")

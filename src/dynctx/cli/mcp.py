@@ -55,6 +55,8 @@ def add(
             raise DynctxError(f"Give a URL or a command for {name!r}. The presets are {', '.join(known)}.")
         written = known[name]["server"]
     elif target[0].startswith(("http://", "https://")):
+        if len(target) > 1:
+            raise click.UsageError("A URL takes no arguments after it.")
         written = {"type": "http", "url": target[0]}
     else:
         written = {"command": target[0], "args": list(target[1:])}
@@ -77,18 +79,20 @@ def add(
 @mcp.command()
 @click.argument("name")
 def remove(name: str) -> None:
-    """Take a server out of the file that provides it, and forget its login.
+    """Take a server out of the first file that has it, and forget its login.
 
     \b
     dynctx mcp remove playwright
     """
     import asyncio
 
-    from dynctx.mcp.config import trust_name
+    from dynctx.mcp.config import all_entries, trust_name
     from dynctx.mcp.editing import remove_server
-    from dynctx.store.trust import Trust
+    from dynctx.store.trust import Trust, project_settings
 
-    (entry,) = configured(names=[name])
+    root = Path.cwd()
+    if not (entry := next((e for e in all_entries(root, project_settings(root, {})[0]) if e.name == name), None)):
+        raise DynctxError(f"There is no MCP server {name!r}. `dynctx mcp list` shows them.")
     remove_server(entry.file, name)
     if entry.from_project:
         Trust(Path.cwd()).revoke(trust_name(name))

@@ -47,6 +47,7 @@ def _servers(files: Sequence[str], names: Sequence[str] = ()) -> "list[Server]":
 
 def _using(servers: "list[Server]", work: "Callable[[Server], Awaitable[_Outcome]]") -> list[_Outcome]:
     import asyncio
+    import signal
 
     async def use(server: "Server") -> _Outcome:
         try:
@@ -55,9 +56,15 @@ def _using(servers: "list[Server]", work: "Callable[[Server], Awaitable[_Outcome
             await server.close()
 
     async def use_all() -> list[_Outcome]:
-        return await asyncio.gather(*map(use, servers))
+        everything = asyncio.gather(*map(use, servers))
+        for number in (signal.SIGTERM, signal.SIGHUP):  # So that the servers are stopped, as after Ctrl-C.
+            asyncio.get_running_loop().add_signal_handler(number, everything.cancel)
+        return await everything
 
-    return asyncio.run(use_all())
+    try:
+        return asyncio.run(use_all())
+    except asyncio.CancelledError:
+        raise click.Abort from None
 
 
 @click.command("list")
@@ -179,6 +186,7 @@ def _call_alone(name: str, tool: str, arguments: dict[str, Any], files: Sequence
     (reply,) = _using(_servers(files, [name]), lambda server: server.call(tool, arguments))
     if reply.failed:
         raise DynctxError(reply.text)
+    reply.texts = [reply.structured] if reply.structured else reply.texts
     for media_type, data in reply.attachments:
         with tempfile.NamedTemporaryFile(suffix=mimetypes.guess_extension(media_type), delete=False) as file:
             file.write(data)

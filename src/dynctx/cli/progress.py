@@ -3,7 +3,20 @@
 import click
 
 from dynctx.cli.terminal import dollars, one_line, printable
-from dynctx.events import Call, Delta, Event, Notice, Response, Result, Retry, Text, ToolResult, ToolStarted
+from dynctx.events import (
+    Call,
+    Delta,
+    Event,
+    Folded,
+    Notice,
+    Response,
+    Result,
+    Retry,
+    Summarised,
+    Text,
+    ToolResult,
+    ToolStarted,
+)
 
 _WIDTH = 150
 
@@ -32,6 +45,10 @@ class Progress:
                 self.say(f"{event.reason} Retry {event.attempt} in {event.seconds:.1f} s.", colour="yellow")
             case Notice():
                 self.say(event.text, colour="yellow")
+            case Folded():
+                self.say(f"Folded {len(event.pointers)} old results and messages.", dim=True)
+            case Summarised():
+                self.say(f"Summarised steps 1-{event.last_step}.", dim=True)
             case Result():
                 self._finish(event)
 

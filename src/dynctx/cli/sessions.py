@@ -27,7 +27,7 @@ def stored_events(folder: "SessionFolder") -> "list[Event]":
 @click.option("--json", "as_json", is_flag=True, help="Print the list as JSON.")
 @click.pass_context
 def sessions(context: click.Context, as_json: bool) -> None:
-    """List, show, export or prune this project's sessions.
+    """List, show, export, compact or prune this project's sessions.
 
     A session is named by the start or the end of its id, and is by default the latest.
 
@@ -117,6 +117,28 @@ def export(session: str | None, form: str, output: IO[str]) -> None:
         output.write(printable(transcript(events)))
     else:
         output.writelines(f"{event.model_dump_json(ensure_ascii=True)}\n" for event in events)
+
+
+@sessions.command()
+@click.argument("session", required=False)
+def compact(session: str | None) -> None:
+    """Summarise a session now, with its model, so that it goes on from less.
+
+    \b
+    dynctx sessions compact && dynctx run --continue "Now the docs"
+    """
+    import asyncio
+
+    from dynctx.agent.harness import Harness
+    from dynctx.events import Result
+
+    async def summarise() -> Result:
+        async with Harness(resume=True if session is None else session) as harness:
+            return await harness.compact()
+
+    result = asyncio.run(summarise())
+    done = f"Summarised, for {dollars(result.usage.cost)}." if result.usage.requests else "No model summarised it."
+    click.echo(f"{done} `dynctx sessions show {result.session}` ends with what is kept.")
 
 
 @sessions.command()

@@ -13,14 +13,20 @@ class CacheModel:
     def __init__(self) -> None:
         self._prefixes: set[int] = set()
 
-    def bill(self, blocks: Iterable[tuple[Hashable, int]]) -> Share:
-        """`blocks` is the request in order, each with its content and its tokens. The first is the prompt."""
+    def expire(self) -> None:
+        self._prefixes.clear()
+
+    def bill(self, blocks: Iterable[tuple[Hashable, int]], shared: int = 1) -> Share:
+        """`blocks` is the request in order, each with its content and its tokens.
+
+        There are breakpoints at its end and after its first `shared` blocks, which are the prompt.
+        """
         key = total = read = 0
         breakpoints = []
-        for index, (content, tokens) in enumerate(blocks):
+        for count, (content, tokens) in enumerate(blocks, 1):
             key, total = hash((key, content)), total + tokens
             read = total if key in self._prefixes else read
-            if index == 0 and total >= _SHORTEST_CACHED:
+            if count == shared and total >= _SHORTEST_CACHED:
                 breakpoints.append(key)
         if total < _SHORTEST_CACHED:
             return Share(input_tokens=total)

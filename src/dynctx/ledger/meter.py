@@ -6,16 +6,19 @@ from dynctx.events import (
     Call,
     Charge,
     Event,
+    Folded,
     KeptOut,
     Note,
     Part,
     PromptSet,
     Response,
     Share,
+    Summarised,
     Text,
     ToolResult,
     Usage,
     UserMessage,
+    keyed_parts,
 )
 from dynctx.ledger.estimate import IMAGE_TOKENS, estimate_tokens
 from dynctx.ledger.prices import PriceList
@@ -27,48 +30,60 @@ _FRAME_TOKENS = 8  # What a provider wraps round a call or a result.
 class Meter:
     def __init__(self) -> None:
         self.window = Window()
-        self._prompt_pieces = 0
+        self._step = 0
         self._sources: dict[str, str] = {}
         self._last_output = 0
 
     def charge(self, totals: Share, parts: Sequence[Part], prices: PriceList) -> Usage:
-        return self.window.charge(totals, _written(parts, totals.output_tokens), prices)
+        return self.window.charge(totals, _written(parts, totals.output_tokens, self._step + 1), prices)
 
     def observe(self, event: Event) -> None:
+        pieces = self.window.pieces
         match event:
             case PromptSet():
-                prompt = [_piece(section.source, section.text) for section in (*event.tools, *event.instructions)]
-                kept = [piece for piece in self.window.pieces[self._prompt_pieces :] if piece.source != "thinking"]
-                self.window.replace(prompt + kept)
-                self._prompt_pieces = len(prompt)
+                prompt = [_piece(each.source, each.text, -1) for each in (*event.tools, *event.instructions)]
+                self._replace(prompt + [piece for piece in pieces if piece.step >= 0])
+            case Folded():
+                new = {(p.step, p.key): _piece(event.source, p.text, p.step, p.key) for p in event.pointers}
+                self._replace([new.get((piece.step, piece.key), piece) for piece in pieces])
+            case Summarised():
+                opening = [_piece(section.source, section.text, 0) for section in event.sections]
+                prompt, tail = [p for p in pieces if p.step < 0], [p for p in pieces if p.step > event.last_step]
+                self._replace(prompt + opening + tail)
             case UserMessage():
-                self.window.pieces.append(_piece("user", event.text))
+                pieces.append(_piece("user", event.text, self._step))
             case Note():
-                self.window.pieces.append(_piece(event.source, event.text))
-            case Charge():
+                pieces.append(_piece(event.source, event.text, self._step))
+            case Charge(aside=False):
                 self.window.measure(event.usage.input_tokens)
                 self._last_output = event.usage.output_tokens
-            case Response():
-                self.window.pieces += _written(event.parts, self._last_output)
+            case Response() if event.is_step:
+                self._step += 1
+                pieces += _written(event.parts, self._last_output, self._step)
                 self._sources = {part.id: part.source for part in event.parts if isinstance(part, Call)}
             case KeptOut(id=str(call_id)):
                 self._sources[call_id] = event.source
             case ToolResult():
-                extra = _FRAME_TOKENS + IMAGE_TOKENS * len(event.images)
-                self.window.pieces.append(_piece(self._sources.get(event.id, event.name), event.text, extra))
+                source = self._sources.get(event.id, event.name)
+                pieces.append(_piece(source, event.text, self._step, f"result:{event.id}"))
+                pieces[-1].estimate += IMAGE_TOKENS * len(event.images)
+
+    def _replace(self, pieces: list[Piece]) -> None:
+        self.window.replace([piece for piece in pieces if piece.source != "thinking"])
 
 
-def _piece(source: str, text: str, extra: int = 0) -> Piece:
-    return Piece(source, max(1, estimate_tokens(text) + extra))
+def _piece(source: str, text: str, step: int, key: str = "") -> Piece:
+    frame = _FRAME_TOKENS * key.startswith(("call", "result"))
+    return Piece(source, max(1, estimate_tokens(text) + frame), step, key)
 
 
-def _written(parts: Sequence[Part], output_tokens: int) -> list[Piece]:
+def _written(parts: Sequence[Part], output_tokens: int, step: int) -> list[Piece]:
     """Providers show only a summary of thinking, so it is taken to be all that the rest doesn't explain."""
     pieces = [
-        _piece(part.source, part.arguments, _FRAME_TOKENS)
+        _piece(part.source, part.arguments, step, key)
         if isinstance(part, Call)
-        else _piece("assistant" if isinstance(part, Text) else "thinking", part.text)
-        for part in parts
+        else _piece("assistant" if isinstance(part, Text) else "thinking", part.text, step, key)
+        for key, part in keyed_parts(parts)
     ]
     if thinking := next((piece for piece in pieces if piece.source == "thinking"), None):
         thinking.estimate += max(0, output_tokens - sum(piece.estimate for piece in pieces))

@@ -13,14 +13,21 @@ from dynctx.events import Share, SourceShare, Usage
 from dynctx.ledger.prices import PriceList
 
 
-@dataclass
+@dataclass(eq=False)
 class Piece:
     """A stretch of the request, and who is charged for it."""
 
     source: str
     estimate: int
+    step: int = 0
+    """The step that it belongs to, or -1 for the prompt."""
+    key: str = ""
     tokens: int = 0
     """Its part of the provider's count, once it has been sent."""
+
+    @property
+    def size(self) -> int:
+        return self.tokens or self.estimate
 
 
 def apportion(total: int, weights: Sequence[int]) -> list[int]:
@@ -51,7 +58,7 @@ class Window:
     def size(self) -> int:
         """Tokens in the next request: the provider's last count, plus estimates for what is new."""
         new = self.pieces[self._measured :]
-        return self._by_source.total() + sum(piece.tokens or piece.estimate for piece in new)
+        return self._by_source.total() + sum(piece.size for piece in new)
 
     def measure(self, input_tokens: int) -> None:
         if not input_tokens:
@@ -62,7 +69,7 @@ class Window:
             self.replace(self.pieces)
             growth = input_tokens
         new = self.pieces[self._measured :]
-        for piece, tokens in zip(new, apportion(growth, [p.tokens or p.estimate for p in new]), strict=True):
+        for piece, tokens in zip(new, apportion(growth, [p.size for p in new]), strict=True):
             piece.tokens = tokens
             self._by_source[piece.source] += tokens
         self._measured = len(self.pieces)
@@ -100,6 +107,10 @@ class Window:
             counts[piece.source] += min(tokens, piece.tokens)
             tokens -= piece.tokens
         return counts
+
+
+def charge_to(source: str, totals: Share, prices: PriceList) -> Usage:
+    return _priced(totals, {source: SourceShare(**totals.model_dump(exclude={"cost"}), cost=None)}, prices)
 
 
 def _priced(totals: Share, shares: Mapping[str, SourceShare], prices: PriceList) -> Usage:

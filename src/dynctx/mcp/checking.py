@@ -13,6 +13,7 @@ from referencing import Registry
 from dynctx.errors import DynctxError
 from dynctx.mcp.catalogue import ToolSpec
 from dynctx.mcp.signatures import signature
+from dynctx.store.secrets import MASK
 
 _OPEN_ENDED = {"additionalProperties", "patternProperties", "anyOf", "oneOf", "allOf", "$ref", "if"}
 
@@ -33,7 +34,7 @@ def check_arguments(tool: ToolSpec, arguments: dict[str, Any]) -> None:
     try:
         # An empty registry, so that a `$ref` to a URL is never fetched.
         validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-        faults = [_fault(error) for error in islice(validator.iter_errors(arguments), 4)]
+        faults = [_fault(error) for error in islice(validator.iter_errors(arguments), 4) if not _masked(error)]
     except Exception:  # A schema that we can't apply is left to its server.
         faults = []
     if schema.get("properties") and _OPEN_ENDED.isdisjoint(schema):
@@ -41,6 +42,11 @@ def check_arguments(tool: ToolSpec, arguments: dict[str, Any]) -> None:
         faults += [f"there is no argument {name[:80]!r}" for name in arguments if name not in schema["properties"]][:4]
     if faults:
         raise DynctxError(f"Not called: {'; '.join(faults)}.\n\n{signature(tool)}")
+
+
+def _masked(error: ValidationError) -> bool:
+    """A rule from which a secret was taken out is no longer the server's."""
+    return MASK in str(error.validator_value)
 
 
 def _fault(error: ValidationError) -> str:

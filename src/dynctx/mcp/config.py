@@ -10,6 +10,7 @@ import json5
 from dynctx.config import Settings, user_folder
 from dynctx.errors import DynctxError
 from dynctx.mcp.launch import Launch, resolve, sensitive
+from dynctx.store.secrets import MASK
 from dynctx.store.trust import Trust
 
 PROJECT_FILES = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
@@ -37,7 +38,7 @@ class Entry:
 
     def redact(self, text: str) -> str:
         for value in sorted(self.secrets | self.private, key=len, reverse=True):
-            text = text.replace(value, "[redacted]")
+            text = text.replace(value, MASK)
         return text
 
 

@@ -8,12 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from dotenv import dotenv_values
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AnyHttpUrl, BaseModel, ConfigDict, Field, ValidationError
 
 from dynctx.errors import DynctxError
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^}]+?)(?::-([^}]*))?\}")
-_SECRET_NAME = re.compile(r"key|token|secret|passw|auth|credential|cookie|dsn|(^|_)pat$", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(token|secret|password|passwd|credentials?|cookie|authorization|(api|access|secret|private|license)[_-]?key"
+    r"|(^|[_-])(pat|pass|auth|dsn)|^-*key)$",
+    re.IGNORECASE,
+)
+_TOKEN_LIKE = re.compile(r"(?!\w+://)(?=.*\d).{12,}")
 _URL_SECRET = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 
 
@@ -69,8 +74,10 @@ def resolve(written: Any, root: Path) -> tuple[Launch, dict[str, str]]:
         raise DynctxError(f"the variable {', '.join(sorted(set(unset)))} is not set{prompts}")
     if bool(launch.command) == bool(launch.url):
         raise DynctxError('it needs either "command" or "url"')
-    if launch.url and not launch.url.lower().startswith(("http://", "https://")):
-        raise DynctxError("its url must start with http:// or https://")
+    try:
+        AnyHttpUrl(launch.url or "http://unused")
+    except ValueError as error:
+        raise DynctxError("its url is not a valid http:// or https:// address") from error
     if isinstance(name := fields.get("envfile"), str):
         launch = launch.model_copy(update={"env": _env_file(root / filled(name)) | launch.env})
     return launch, used
@@ -79,7 +86,10 @@ def resolve(written: Any, root: Path) -> tuple[Launch, dict[str, str]]:
 def _env_file(file: Path) -> dict[str, str]:
     if not file.is_file():
         raise DynctxError(f"its envFile {file} does not exist")
-    return {name: value for name, value in dotenv_values(file, encoding="utf-8-sig").items() if value}
+    try:
+        return {name: value for name, value in dotenv_values(file, encoding="utf-8-sig").items() if value}
+    except UnicodeDecodeError as error:
+        raise DynctxError(f"its envFile {file} is not UTF-8 text") from error
 
 
 def sensitive(launch: Launch, variables: Mapping[str, str]) -> tuple[frozenset[str], frozenset[str]]:
@@ -88,8 +98,10 @@ def sensitive(launch: Launch, variables: Mapping[str, str]) -> tuple[frozenset[s
     given = [*variables.items(), *launch.env.items(), *launch.headers.items()]
     named = [*given, *(pair for pair in pairwise(words) if pair[0].startswith("-"))]
     named += [pair for word in words for pair in re.findall(r"([\w-]+)=([^&\s]+)", word)]
-    given, named = ([(n, v) for n, v in pairs if not v.startswith(("/", "~", ".", "-"))] for pairs in (given, named))
     secrets = {value.split()[-1] for name, value in named if _SECRET_NAME.search(name) and value.strip()}
+    secrets = {value for value in secrets if not (value.startswith("--") or os.path.lexists(value))}
     secrets |= {found for text in (*words, *launch.env.values()) for found in _URL_SECRET.findall(text)}
-    private = {value for _, value in given if len(value) >= 12}
-    return frozenset(value for value in secrets if len(value) >= 6), frozenset(private)
+    private = {value for _, value in given if _TOKEN_LIKE.fullmatch(value) and not os.path.lexists(value)}
+    return frozenset(
+        value for value in secrets if len(value) >= 6 and not (value.isalpha() and len(value) < 12)
+    ), frozenset(private)

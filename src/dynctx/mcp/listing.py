@@ -1,5 +1,6 @@
 """Asking a connected server what it offers. One bad tool costs only that tool."""
 
+import json
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ _MOST_PAGES = 1000
 
 
 class ToolSieve:
-    """Middleware that takes malformed tools out of a listing, for which the SDK would refuse all of it."""
+    """Middleware that sets aside a malformed tool or an unknown kind of content, for which the SDK would refuse all."""
 
     def __init__(self) -> None:
         self.faults: list[str] = []
@@ -24,6 +25,8 @@ class ToolSieve:
         result = await call_next(message)
         if message.method == "tools/list" and isinstance(result.get("tools"), list):
             return result | {"tools": [kept for tool in result["tools"] if (kept := self._sifted(tool))]}
+        if message.method == "tools/call" and isinstance(result.get("content"), list):
+            return result | {"content": [_known(block) for block in result["content"]]}
         return result
 
     def _sifted(self, tool: Any) -> dict[str, Any] | None:
@@ -40,6 +43,11 @@ class ToolSieve:
             self.faults.append(f"The tool {str(name)[:100]!r} is disabled: its definition is malformed.")
             return None
         return usable
+
+
+def _known(block: Any) -> Any:
+    known = isinstance(block, dict) and block.get("type") in ("text", "image", "audio", "resource", "resource_link")
+    return block if known else {"type": "text", "text": json.dumps(block, ensure_ascii=False)}
 
 
 async def list_catalogue(client: Client, sieve: ToolSieve) -> Catalogue:

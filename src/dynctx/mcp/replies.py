@@ -1,7 +1,6 @@
 """What a server answers, as text and attachments."""
 
 import base64
-import binascii
 import json
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +12,8 @@ class Reply:
     attachments: list[tuple[str, bytes]] = field(default_factory=list)
     """Each with its media type."""
     failed: bool = False
+    structured: str | None = None
+    """The structured result as JSON, where it says more than the text. It is also the last of `texts`."""
 
     @property
     def text(self) -> str:
@@ -26,7 +27,7 @@ class Reply:
         elif (data := block.get("data", block.get("blob"))) is not None:
             try:
                 self.attachments.append((block.get("mimeType", "application/octet-stream"), base64.b64decode(data)))
-            except binascii.Error:
+            except ValueError:
                 self.texts.append("[an attachment that is not valid base64]")
         else:
             self.texts.append(f"Resource {block.get('uri')} {block.get('description', block.get('name', ''))}".strip())
@@ -41,7 +42,8 @@ def read_reply(result: dict[str, Any]) -> Reply:
         reply.texts.append(f"[{message['role']}]")
         reply.add(message["content"])
     if (structured := result.get("structuredContent")) is not None and not _repeats(structured, reply.texts):
-        reply.texts.append(json.dumps(structured, ensure_ascii=False))
+        reply.structured = json.dumps(structured, ensure_ascii=False)
+        reply.texts.append(reply.structured)
     return reply
 
 

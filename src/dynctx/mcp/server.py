@@ -35,6 +35,7 @@ class Server:
         self._cache = CatalogueCache(entry.launch, root) if entry.launch else None
         self.catalogue = self._cache.load() if self._cache else None
         self._connection: Connection | None = None
+        self._refused: set[str] = set()
         self._starting: asyncio.Task[None] | None = None
 
     @property
@@ -44,7 +45,7 @@ class Server:
     @property
     def status(self) -> str:
         if self.problem:
-            return f"Unavailable: {self.problem}"
+            return f"Unavailable: {self.problem}" + "\nThe next call tries again." * bool(self.entry.launch)
         if not self.catalogue:
             return "Still starting." if self.starting else "Not listed yet."
         count = f"{len(self.catalogue.tools)} tool{'s' * (len(self.catalogue.tools) != 1)}"
@@ -72,7 +73,15 @@ class Server:
         if name not in tools:
             lines = (index_line(tools[near]) for near in nearest(name, tools))
             raise DynctxError("\n".join([f"{self.name} has no tool {name[:100]!r}. The nearest are:", *lines]))
-        check_arguments(tools[name], arguments)
+        try:
+            check_arguments(tools[name], arguments)
+        except DynctxError:
+            # The cached catalogue may be out of date. One refusal from it is free; a second try is checked afresh.
+            if name not in self._refused or self._connection:
+                self._refused.add(name)
+                raise
+            await self.connect()
+            return await self.tool(name, arguments)
         return tools[name]
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Reply:

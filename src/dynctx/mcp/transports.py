@@ -65,7 +65,7 @@ class Transport:
             command=os.path.expanduser(command),  # noqa: PTH111
             args=launch.args,
             env={**self._environment, **launch.env},
-            cwd=self._root / (launch.cwd or "."),
+            cwd=self._root / os.path.expanduser(launch.cwd or "."),  # noqa: PTH111
         )
         reader, writer = os.pipe()
         with tempfile.NamedTemporaryFile() as log, open(writer, "w") as errors:  # noqa: PTH123

@@ -35,6 +35,8 @@ class Job:
         """Bytes of its log that the model has had without reading it."""
         self._unseen = bytearray()
         self._unseen_size = 0
+        self._taken = ""
+        self._awaited: re.Pattern[str] | None = None
         self._last_output = time.monotonic()
         command.capture.throttled = True
         command.capture.listener = self._on_output
@@ -54,7 +56,10 @@ class Job:
             tail = tail[tail.find(b"\n", 0, -1) + 1 :]
         self._unseen, self._unseen_size = bytearray(), 0
         self.shown += len(tail)
-        return tail.decode(errors="ignore"), size - len(tail)
+        text = tail.decode(errors="ignore")
+        self._taken = "" if self._awaited else text
+        self._awaited = None
+        return text, size - len(tail)
 
     def send(self, text: str) -> None:
         """Type `text`, and Enter unless it ends with a control key."""
@@ -67,18 +72,24 @@ class Job:
 
     async def wait_for(self, pattern: re.Pattern[str], timeout: float, echo: str = "") -> bool:
         """Until its unseen output matches or it ends. The terminal's `echo` of our own input does not count."""
+        self._awaited = pattern
         deadline, searched = time.monotonic() + timeout, -1
         while True:
             over = not self.running or time.monotonic() >= deadline
             if searched != self._unseen_size:
                 searched, text = self._unseen_size, self._unseen.decode(errors="ignore")
                 for line in filter(None, echo.splitlines()):
-                    text = text.replace(line, "", 1)
+                    text = re.sub(rf"(?m)(?:^|(?<=\s)){re.escape(line)}$", "", text, count=1)
                 if pattern.search(text):
                     return True
             if over:
                 return False
             await asyncio.sleep(_POLL_SECONDS)
+
+    def has_just_printed(self, pattern: re.Pattern[str]) -> bool:
+        """Whether nothing is new, and the last output that was taken matched without having been waited for."""
+        taken, self._taken = self._taken, ""
+        return not self._unseen_size and bool(pattern.search(taken))
 
     async def settle(self) -> None:
         """Until it has been quiet for a moment, so that its first answer is in."""

@@ -9,6 +9,7 @@ _ESCAPE = re.compile(
     rb"|[ -/]*[0-~])"
 )
 _OPEN_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]*\x1b?|[ -/]*)\Z")
+_PROMPT = re.compile(rb"[:>?$#] (?:\x1b\[[0-?]*[@-~])*\Z")
 _CONTROLS = bytes({*range(32), 127} - {9, 10})
 _PRINTABLE = bytes(set(range(256)) - set(_CONTROLS))
 _LONGEST_HELD = 1 << 16
@@ -31,7 +32,7 @@ class PlainText:
 
     def pause(self) -> bytes:
         """The unfinished line, such as a prompt, unless it is a progress bar."""
-        return b"" if b"\r" in self._held else self._release()
+        return b"" if b"\r" in self._held and not _PROMPT.search(self._held) else self._release()
 
     def finish(self) -> bytes:
         held, self._held = self._held, b""

@@ -16,8 +16,8 @@ from dynctx.workspace.text import require_text
 NAME = re.compile(r"(?=.{1,64}\Z)[^\W_]+(-[^\W_]+)*")
 
 _FRONT = re.compile(r"(\s*---[ \t]*\n)(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-# A value on one or more lines that is neither quoted, a block nor a collection.
-_BARE = re.compile(r"""^([\w-]+):[ \t]+([^\s"'|>].*(?:\n[ \t]+\S.*)*)""", re.MULTILINE)
+_DESCRIPTION = re.compile(r"^description:(.*(?:\n+[ \t]+\S.*)*)", re.MULTILINE | re.IGNORECASE)
+_HINT = re.compile(r"^((?:argument-hint|when_to_use|compatibility):).*$", re.MULTILINE)  # Free text that we don't use.
 _LINK = re.compile(r"\]\((?![a-z]+:|[#/$])([^)#\s]+)")
 _LARGEST = 1_000_000
 _LONGEST_DESCRIPTION = 1024
@@ -65,13 +65,17 @@ def read_skill(file: Path) -> Skill:
 
 
 def _fields(front: str, file: Path, first_line: int) -> dict[str, Any]:
-    """Bare values are taken as the text that they look like: `Do this: then that` and `Fix #12` are not YAML's."""
+    """A bare description is the text that it looks like: `Do this: then that` and `Fix #12` are not YAML's."""
 
     def quoted(match: re.Match[str]) -> str:
-        return f"{match[1]}: {json.dumps(' '.join(match[2].split()), ensure_ascii=False)}" + "\n" * match[2].count("\n")
+        text = " ".join(match[1].split())
+        if re.match(r"""[|>]|".*"( #.*)?$|'.*'( #.*)?$|"[^"]*$|'[^']*$""", text):
+            return match[0]
+        return f"description: {json.dumps(text, ensure_ascii=False)}" + "\n" * match[1].count("\n")
 
+    front = _DESCRIPTION.sub(quoted, _HINT.sub(r"\1", front.replace("\xa0", " ")))
     try:
-        fields = yaml.load(_BARE.sub(quoted, front), yaml.BaseLoader)  # It builds only text, lists and mappings.
+        fields = yaml.load(front, yaml.BaseLoader)  # It builds only text, lists and mappings.
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", "it has a character or nesting that is not allowed")

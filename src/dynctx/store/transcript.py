@@ -1,17 +1,18 @@
 """A session's events as Markdown, with numbered steps."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
-from dynctx.events import Call, Event, Note, Response, Result, SessionStarted, Text, ToolResult, UserMessage
+from dynctx.events import Call, Event, Note, Response, Result, SessionStarted, Summarised, Text, ToolResult, UserMessage
 
 
 class Transcript:
     def __init__(self) -> None:
         self.step = 0
 
-    def render(self, event: Event) -> str:
-        """What `event` adds to the transcript; nothing for most kinds."""
+    def render(self, event: Event, without: Container[str] = ()) -> str:
+        """What `event` adds to the transcript; nothing for most kinds. `without` has the ids of calls to leave out."""
         match event:
             case SessionStarted():
                 return f"# Session {event.session}\n\n"
@@ -19,15 +20,17 @@ class Transcript:
                 return f"## User\n\n{_fenced(event.text)}"
             case Note():
                 return f"### Note ({event.source})\n\n{_fenced(event.text)}"
-            case Response():
+            case Response() if event.is_step:
                 self.step += 1
                 said = (_fenced(part.text) for part in event.parts if isinstance(part, Text))
-                calls = (_fenced(f"{part.name} {part.arguments}") for part in event.parts if isinstance(part, Call))
+                calls = (_call(part) for part in event.parts if isinstance(part, Call) and part.id not in without)
                 return "".join([f"## Step {self.step}\n\n", *said, *calls])
             case ToolResult():
                 outcome = "" if event.outcome == "success" else f" ({event.outcome})"
                 name = re.sub(r"[^\w.-]", "?", event.name)
                 return f"### Result of {name}{outcome}\n\n{_fenced(event.text)}"
+            case Summarised():
+                return f"## Summary of steps 1-{event.last_step}\n\n{_fenced(event.summary)}"
             case Result(reason=str(reason)):
                 return f"## Stopped\n\n{_fenced(reason)}"
         return ""
@@ -35,6 +38,16 @@ class Transcript:
 
 def transcript(events: Iterable[Event]) -> str:
     return "".join(map(Transcript().render, events))
+
+
+def _call(call: Call) -> str:
+    """Text keeps its lines, so that it can be grepped as it was written."""
+    try:
+        arguments = json.loads(call.arguments).items()
+    except (ValueError, AttributeError, RecursionError):
+        arguments = [("arguments", call.arguments)]
+    lines = (f"{name}: {v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)}" for name, v in arguments)
+    return _fenced("\n".join([call.name, *lines]).encode(errors="replace").decode())
 
 
 def _fenced(text: str) -> str:

@@ -58,6 +58,7 @@ class Skills(_Skills):
                 if conceals(skill.file):
                     raise PermissionError("a deny rule covers it")
                 copy_skill(skill, folder / name, conceals)
+                self.session.copies[folder / name] = skill.file.parent
             except OSError as error:
                 problems.append(f"{skill.file}:1: {error}")
                 del self.skills[name]

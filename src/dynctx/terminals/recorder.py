@@ -14,6 +14,8 @@ _SIGNAL = re.compile(
     rb"\x1b\]7717;(?P<code>\d+);(?P<folder>[^\x1f\x07]*)\x1f(?P<command>[^\x07]*)\x07"
     rb"|\x1b\[\?(?:1049|1047|47)(?P<screen>[hl])"
 )
+# What zsh prints before a prompt. It would pass for a redraw of an unfinished last line of output.
+_ZSH_LINE_END = re.compile(rb"(?:(?:\x1b\[\d*m)+[%#](?:\x1b\[\d*m)+|[%#]) {20,}\r \r")
 _UNFINISHED = re.compile(rb"\x1b(?:\]7717;[^\x07]*|\]7?7?1?7?|\[\??\d{0,4})?\Z")
 
 
@@ -27,6 +29,7 @@ class Recorder:
         self._held = b""
         self._full_screen = False
         self._folder: str | None = None
+        self._code = 0
 
     def feed(self, data: bytes) -> bytes:
         """Returns what the user should see: all but the shell's reports to us."""
@@ -58,7 +61,7 @@ class Recorder:
 
     def _record(self, data: bytes) -> bytes:
         if not self._full_screen:
-            self._write(self._text.feed(data))
+            self._write(self._text.feed(_ZSH_LINE_END.sub(b"", data)))
         return data
 
     def _write(self, data: bytes) -> None:
@@ -68,8 +71,9 @@ class Recorder:
         self._full_screen = False
         self._write(self._text.finish().rstrip())
         ran_in, self._folder = self._folder, folder
-        # With no new history entry and no output, Enter was pressed on an empty line.
-        if ran_in is not None and (command or self._file.lines > 1):
+        # With no command, no output and the same exit code, Enter was pressed on an empty line.
+        same_code, self._code = code == self._code, code
+        if ran_in is not None and (command or self._file.lines > 1 or not same_code):
             detail = plain_text(f" in {ran_in}" + f": {' '.join(command.split())[:500]}" * bool(command))
             self._write(closing_line(code, self._file, detail.replace("\n", " ")))
             self._file.close()

@@ -57,10 +57,15 @@ def share_recordings(root: Path, folder: Path) -> list[Path]:
 def last_command(log: Path) -> LastCommand | None:
     text = log.read_text("utf-8", "replace")
     footers = list(_FOOTER.finditer(text))[-2:]
+    end = footers[-1].end() + 1 if footers else 0
+    if text.count("\n", end) > 1:  # More than a prompt.
+        return LastCommand(
+            text.count("\n", 0, end) + 1, text.count("\n"), "it has not ended, or its terminal was closed"
+        )
     if not footers:
         return None
     start = footers[0].end() + 1 if len(footers) == 2 else 0
-    return LastCommand(text.count("\n", 0, start) + 1, text.count("\n", 0, footers[-1].end()) + 1, footers[-1][0][1:-1])
+    return LastCommand(text.count("\n", 0, start) + 1, text.count("\n", 0, end), footers[-1][0][1:-1])
 
 
 def clear_recordings(root: Path) -> int:

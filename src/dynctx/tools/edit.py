@@ -95,6 +95,8 @@ def edit_tool(session: Session, guidance: Guidance) -> Tool[Any]:
 async def _current(session: Session, guidance: Guidance, path: str) -> tuple[Path, bytes | None]:
     """The real file behind `path`, and its bytes if it exists."""
     named = session.resolve(path)
+    if original := session.original(named):
+        raise DynctxError(f"{path} is a copy. Change the original: {session.name(original)}")
     session.refuse_if_denied(Action("edit", str(named)))
     file = Path(os.path.realpath(named))
     if file.exists():  # A failed edit quotes the file.

@@ -56,6 +56,8 @@ async def _watch(session: Session, job: Job, pattern: re.Pattern[str] | None, ti
     missed = ""
     if not pattern:
         await job.settle()
+    elif not echo and job.has_just_printed(pattern):
+        missed = " Its last output, which you have seen, already matched wait."
     elif not await job.wait_for(pattern, timeout, echo):
         missed = " Its new output did not match wait" + f" in {timeout:g} s" * job.running + "."
     most = _SHOWN_BYTES if session.jobs.point_to_logs else session.reader.inline_chars - 300

@@ -57,6 +57,8 @@ def read_tool(session: Session, guidance: Guidance) -> Tool[Any]:
 
 
 def not_found(session: Session, file: Path) -> str:
+    if (original := session.original(file)) and original.exists():
+        return f"That was not copied to $CTX. It is {session.name(original)}"
     siblings = _entries(session, file.parent) if file.parent.is_dir() else []
     if near := difflib.get_close_matches(file.name, siblings[:5000], 3, 0.75):
         return f"{session.name(file)} does not exist. Similar names there: {', '.join(near)}"

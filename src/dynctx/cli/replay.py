@@ -1,0 +1,92 @@
+"""`dynctx replay`: what recorded runs would cost under each strategy."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dynctx.cli.terminal import dollars, printable
+from dynctx.errors import DynctxError
+
+if TYPE_CHECKING:
+    from dynctx.config import Prices
+    from dynctx.lab.replay.report import Replayed
+
+
+@click.command()
+@click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--model", "-m", metavar="NAME", help="Use this model's prices, not those of the one recorded.")
+@click.option("--prices", metavar="IN,OUT,READ,WRITE", help="Or these, in dollars a million tokens.")
+@click.option("--context-window", type=click.IntRange(4000), default=200_000, show_default=True, metavar="N")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with each run's figures.")
+def replay(paths: tuple[Path, ...], model: str | None, prices: str | None, context_window: int, as_json: bool) -> None:
+    """Show what recorded runs would cost under each strategy. Needs no key.
+
+    Reads Claude Code's session files and stream-json, mini-swe-agent trajectories, ATIF and dynctx journals.
+    A folder stands for the .json and .jsonl files in it. Exits with 1 if any file could not be read.
+
+    \b
+    dynctx replay ~/.claude/projects/my-project/*.jsonl
+    """
+    import asyncio
+    import json
+
+    from dynctx.lab.replay import report
+    from dynctx.lab.replay.formats import read_recording
+
+    def warn(text: str) -> None:
+        click.echo(printable(text), err=True)
+
+    own = _prices(prices) if prices else None
+    files = [file for path in paths for file in (sorted(path.rglob("*.json*")) if path.is_dir() else [path])]
+    runs = []
+    for file in files:
+        try:
+            runs.append(asyncio.run(report.replay(read_recording(file, warn), model, own, context_window)))
+        except DynctxError as error:
+            warn(f"Left out {file.name}: {error}")
+    if not runs:
+        raise DynctxError("There is no run to replay.")
+    if as_json:
+        click.echo(json.dumps(report.summary(runs), indent=2))
+    else:
+        _show(runs)
+    raise SystemExit(len(runs) < len(files))
+
+
+def _prices(text: str) -> "Prices":
+    from dynctx.config import Prices
+
+    try:
+        return Prices.model_validate(dict(zip(Prices.model_fields, text.split(","), strict=True)))
+    except ValueError as error:
+        raise click.UsageError("--prices takes four numbers, such as 3,15,0.3,3.75.") from error
+
+
+def _show(runs: "list[Replayed]") -> None:
+    from dynctx.cli import tables
+    from dynctx.lab.replay import report
+
+    arms = report.summary(runs)["arms"]
+    base, priced_as = arms["recorded"], ", ".join(sorted({run.priced_as for run in runs}))
+    click.echo(printable(f"{len(runs)} runs, {base['requests']:,} requests, priced as {priced_as}."))
+    click.echo("\nWhere the tokens went, as recorded:")
+    tables.show(tables.by_source(report.total_usage(runs, "recorded")))
+    rows = tables.table("Arm", "Input", "", "Input\nbill", "", "Cost", "Folds", "Look-\nbacks", "Runs\ndearer")
+    for name, arm in arms.items():
+        tokens, bill = (
+            f"{arm[key] / (base[key] or 1) - 1:+.1%}" * (arm is not base) for key in ("input_tokens", "input_cost")
+        )
+        counts = (str(arm[key]) for key in ("folds", "look_backs", "runs_dearer"))
+        rows.add_row(
+            name, f"{arm['input_tokens']:,}", tokens, dollars(arm["input_cost"]), bill, dollars(arm["cost"]), *counts
+        )
+    click.echo()
+    tables.show(rows)
+    if billed := [(cost, run.input_cost("recorded")) for run in runs if (cost := run.billed_input_cost())]:
+        real, modelled = map(sum, zip(*billed, strict=True))
+        click.echo(
+            f"\nAs recorded, the cache model's input bill is {modelled / real - 1:+.1%} from the files' own usage."
+        )
+    click.echo(f"\n{report.CAVEAT}")
+    click.echo("A step that uses a name found only in folded or spilled text is charged a request and a re-read.")

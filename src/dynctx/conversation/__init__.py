@@ -1,0 +1,1 @@
+"""What the model is sent, as plain data, and the ways to make it shorter."""

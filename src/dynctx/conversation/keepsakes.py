@@ -1,0 +1,86 @@
+"""What must outlive every summary word for word, and a summary that needs no model."""
+
+import re
+from dataclasses import dataclass
+
+from dynctx.conversation.folding import viewed_path
+from dynctx.conversation.state import Conversation, as_note
+from dynctx.events import Call, Event, FileSeen, Note, Response, Section, Text, UserMessage
+from dynctx.ledger.estimate import estimate_tokens
+
+_LASTING_SOURCES = ("instructions", "prompt")
+_MOST_LISTED = 60
+
+
+@dataclass(frozen=True)
+class _Said:
+    step: int
+    section: Section
+
+
+class Keepsakes:
+    def __init__(self, conversation: Conversation) -> None:
+        self.changed: dict[str, None] = {}
+        """The files that `write` and `edit` changed, the latest last."""
+        self.skills: dict[str, None] = {}
+        self._conversation = conversation
+        self._requests: list[_Said] = []
+        self._notes: dict[str, _Said] = {}
+
+    def observe(self, event: Event) -> None:
+        step = self._conversation.step
+        match event:
+            case UserMessage():
+                self._requests.append(_Said(step, Section(source="user", text=event.text)))
+            case Note(source="user"):
+                self._requests.append(_Said(step, Section(source="user", text=as_note(event.text))))
+            case Note(topic=str(topic)) if event.source in _LASTING_SOURCES:
+                self._notes[topic] = _Said(step, Section(source=event.source, text=as_note(event.text)))
+            case FileSeen(changed=True):
+                self.changed.pop(event.path, None)
+                self.changed[event.path] = None
+            case Response():
+                paths = (viewed_path(part) for part in event.parts if isinstance(part, Call))
+                self.skills |= {path: None for path in paths if path and path.endswith("SKILL.md")}
+
+    def instructions(self, last_step: int) -> list[Section]:
+        return [said.section for said in self._notes.values() if said.step <= last_step]
+
+    def requests(self, last_step: int, budget: int) -> tuple[list[Section], int]:
+        """Those up to a step, and how many had to be left out. The first and the last always stay."""
+        said = [each.section for each in self._requests if each.step <= last_step]
+        kept = said[-1:]
+        budget -= sum(estimate_tokens(section.text) for section in {*said[:1], *kept})
+        for section in reversed(said[1:-1]):
+            if (budget := budget - estimate_tokens(section.text)) < 0:
+                break
+            kept.insert(0, section)
+        kept = said[:1] * (len(said) > 1) + kept
+        return kept, len(said) - len(kept)
+
+
+def listed(items: list[str]) -> str:
+    return ", ".join(items[-_MOST_LISTED:]) + f" and {len(items) - _MOST_LISTED} more" * (len(items) > _MOST_LISTED)
+
+
+def mechanical_summary(conversation: Conversation, last_step: int, earlier: str, budget: int) -> str:
+    """A line for each of the latest steps, after as much of the `earlier` summary as leaves them half the room."""
+    earlier = earlier[: budget * 3 // 2]
+    lines: list[str] = []
+    budget -= estimate_tokens(earlier)
+    for exchange in reversed([each for each in conversation.exchanges[1:] if each.step <= last_step]):
+        parts = exchange.response.parts if exchange.response else ()
+        words = [_brief(part.text, 160) for part in parts if isinstance(part, Text)]
+        for call in exchange.calls:
+            result = exchange.results.get(call.id)
+            words.append(f"{call.name} {_brief(call.arguments, 100)} -> {_brief(result.text, 60) if result else '?'}")
+        line = f"Step {exchange.step}: {' '.join(words)}"
+        if (budget := budget - estimate_tokens(line)) < 0:
+            break
+        lines.insert(0, line)
+    return "\n".join([earlier, "No model summarised these steps. The latest were:", *lines]).strip()
+
+
+def _brief(text: str, most: int) -> str:
+    line = re.sub(r"\s+", " ", text[: most * 3]).strip()
+    return line if len(line) <= most else f"{line[:most]}…"

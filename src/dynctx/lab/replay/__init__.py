@@ -1,0 +1,1 @@
+"""Recorded runs of any agent, pushed through our strategies and a cache model."""

@@ -1,0 +1,40 @@
+"""A recorded run, whichever agent made it."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from dynctx.events import Call, Part, Share
+
+
+@dataclass
+class Step:
+    parts: list[Part] = field(default_factory=list)
+    results: dict[str, str] = field(default_factory=dict)
+    said: list[str] = field(default_factory=list)
+    """What the user or the harness added after the results."""
+    billed: Share | None = None
+    """For the request that this step answered, if the file has figures that match its text."""
+    time: datetime | None = None
+    changes_tools: bool = False
+    """Whether its results add tool definitions, which breaks the cache."""
+
+    def add_call(self, call_id: str, name: str, arguments: Any) -> None:
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+        self.parts.append(Call(id=call_id, name=name, arguments=text, source=name))
+
+
+@dataclass
+class Recording:
+    name: str
+    agent: str
+    model: str | None = None
+    system: str = ""
+    opening: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    cache_seconds: float = 300
+
+    def say(self, text: str) -> None:
+        if text.strip():
+            (self.steps[-1].said if self.steps else self.opening).append(text)

@@ -1,0 +1,78 @@
+"""Every arm of every recording, and the sums that the report shows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dynctx.config import Prices
+from dynctx.errors import DynctxError
+from dynctx.events import Charge, Share, Usage
+from dynctx.lab.replay.recording import Recording
+from dynctx.lab.replay.simulation import ARMS, Outcome, Sizes, simulate
+from dynctx.ledger.prices import PriceList
+from dynctx.ledger.totals import Totals
+
+CAVEAT = "The model's behaviour is held fixed: it takes the recorded steps, and a real one might not."
+
+_USUAL_PRICES = Prices(input=3, output=15, cache_read=0.3, cache_write=3.75)
+
+
+@dataclass(frozen=True)
+class Replayed:
+    recording: Recording
+    priced_as: str
+    prices: PriceList
+    arms: dict[str, Outcome]
+
+    def input_cost(self, arm: str) -> float:
+        assert self.prices.rates
+        return self.prices.rates.input_cost(self.arms[arm].usage)
+
+    def billed_input_cost(self) -> float | None:
+        """By the file's own usage figures, if it has them for every request."""
+        assert self.prices.rates
+        bills: list[Share] = [step.billed for step in self.recording.steps if step.billed]
+        return sum(map(self.prices.rates.input_cost, bills)) if len(bills) == len(self.recording.steps) else None
+
+
+async def replay(recording: Recording, model: str | None, own: Prices | None, window: int) -> Replayed:
+    name = (model or recording.model or "").rpartition(":")[2].rpartition("/")[2]
+    prices, priced_as = PriceList(None, name, own), "the given prices" if own else name
+    if not (own or (name and prices.rates)):
+        if model:
+            raise DynctxError(f"No prices are known for {model}. Give --prices.")
+        prices, priced_as = PriceList(None, name, _USUAL_PRICES), "$3 in, $15 out (its model has no known price)"
+    sizes: Sizes = {}
+    return Replayed(
+        recording, priced_as, prices, {arm: await simulate(recording, arm, prices, window, sizes) for arm in ARMS}
+    )
+
+
+def total_usage(runs: Sequence[Replayed], arm: str) -> Usage:
+    return Totals(Charge(usage=run.arms[arm].usage) for run in runs).usage()
+
+
+def summary(runs: Sequence[Replayed]) -> dict[str, Any]:
+    def figures(some: Sequence[Replayed], arm: str) -> dict[str, Any]:
+        counts = {
+            name: sum(getattr(run.arms[arm], name) for run in some) for name in ("look_backs", "folds", "summaries")
+        }
+        dearer = sum(run.input_cost(arm) > run.input_cost("recorded") * (1 + 1e-9) for run in some)
+        usage = total_usage(some, arm).model_dump(exclude={"unmeasured_requests", "shares_are_estimates"})
+        return {**usage, "input_cost": sum(run.input_cost(arm) for run in some), "runs_dearer": dearer, **counts}
+
+    return {
+        "caveat": CAVEAT,
+        "arms": {arm: figures(runs, arm) for arm in ARMS},
+        "runs": [
+            {
+                "file": run.recording.name,
+                "agent": run.recording.agent,
+                "steps": len(run.recording.steps),
+                "priced_as": run.priced_as,
+                "billed_input_cost": run.billed_input_cost(),
+                "arms": {arm: figures([run], arm) for arm in ARMS},
+            }
+            for run in runs
+        ],
+    }

@@ -1,0 +1,114 @@
+"""`dynctx replay`: each format, the arms, look-backs and bad files."""
+
+import asyncio
+import json
+
+import pytest
+from loopback import call
+from support import cli, write
+
+PRICES = ("--prices", "3,15,0.3,3.75")
+
+
+def steps(count=40, needs=None):
+    """(thought, command, output). The last command uses `needs`, one of very many names in the first output."""
+    first = ("Look.", "ls", "".join(f"item_{n}_name\n" for n in range(600)))
+    rest = [("Go on.", f"make target{n % 2}", "an ordinary line of output\n" * 150) for n in range(count - 2)]
+    return [first, *rest, ("Finish.", f"touch {needs or 'done'}", "")]
+
+
+def mini(run):
+    messages = [{"role": "system", "content": "You fix bugs. " * 400}, {"role": "user", "content": "Fix it."}]
+    for thought, command, output in run:
+        messages += [
+            {"role": "assistant", "content": f"{thought}\n\n```bash\n{command}\n```"},
+            {"role": "user", "content": output},
+        ]
+    return json.dumps({"messages": messages, "info": {}}, indent=1)
+
+
+def atif(run):
+    entries = [{"source": "system", "message": "You fix bugs. " * 400}, {"source": "user", "message": "Fix it."}]
+    for n, (thought, command, output) in enumerate(run):
+        calls = [{"tool_call_id": f"c{n}", "function_name": "shell", "arguments": {"command": command}}]
+        results = [{"source_call_id": f"c{n}", "content": [{"type": "text", "text": output}] if output else None}]
+        entries.append(
+            {"source": "agent", "message": thought, "tool_calls": calls, "observation": {"results": results}}
+        )
+    return json.dumps({"schema_version": "ATIF-v1.6", "agent": {"name": "any", "version": "1"}, "steps": entries})
+
+
+def claude(run):
+    lines = [{"type": "summary"}, {"type": "user", "message": {"content": "Fix it."}}]
+    for n, (thought, command, output) in enumerate(run):
+        usage = {"input_tokens": 0, "cache_read_input_tokens": 19_000 + n * 1000, "cache_creation_input_tokens": 1000}
+        message = {"id": f"m{n}", "model": "claude-sonnet-5-5", "usage": usage}
+        use = {"type": "tool_use", "id": f"c{n}", "name": "Bash", "input": {"command": command}}
+        result = {"type": "tool_result", "tool_use_id": f"c{n}", "content": output}
+        lines += [
+            {"type": "assistant", "message": message | {"content": [{"type": "text", "text": thought}]}},
+            {"type": "assistant", "message": message | {"content": [use]}},
+            {"type": "assistant", "isSidechain": True, "message": {"id": f"s{n}", "content": "a subagent's"}},
+            {"type": "user", "message": {"content": [result]}},
+        ]
+    return "\ufeff" + "\r\n\r\n".join(map(json.dumps, lines))
+
+
+def replayed(project, text, *options):
+    return json.loads(cli("replay", str(write(project / "run.json", text)), "--json", *PRICES, *options).stdout)
+
+
+@pytest.mark.parametrize("form", [mini, atif, claude])
+def test_each_format_is_replayed_and_folding_pays(project, form):
+    arms = replayed(project, form(steps(60)))["arms"]
+    assert arms["recorded"]["requests"] == arms["fold"]["requests"] == 60
+    assert arms["fold"]["input_tokens"] < 0.8 * arms["recorded"]["input_tokens"]
+    assert arms["fold"]["input_cost"] < arms["recorded"]["input_cost"]
+    assert (arms["recorded"]["folds"], arms["fold"]["look_backs"]) == (0, 0)
+
+
+def test_the_same_run_costs_the_same_in_either_format(project):
+    assert replayed(project, mini(steps()))["arms"] == replayed(project, atif(steps()))["arms"]
+
+
+def test_the_cache_model_gives_the_bill_worked_out_by_hand(project):
+    (run,) = replayed(project, claude(steps(10)))["runs"]
+    bill = ((19_000 * 10 + 45_000) * 0.3 + 10_000 * 3.75) / 1e6
+    assert run["billed_input_cost"] == pytest.approx(bill)
+    assert run["arms"]["recorded"]["input_cost"] == pytest.approx(bill)
+
+
+def test_a_name_found_only_in_folded_text_is_charged_a_look_back(project):
+    free, charged = (
+        replayed(project, mini(steps(needs=name)))["arms"]["fold"] for name in ("new_name", "item_599_name")
+    )
+    assert (free["look_backs"], charged["look_backs"]) == (0, 1)
+    assert charged["requests"] == free["requests"] + 1
+    assert charged["input_tokens"] > free["input_tokens"] + 3000
+
+
+def test_spilling_and_summaries_are_replayed_too(project):
+    run = [("Look.", "ls", "".join(f"item_{n}_name\n" for n in range(3000))), ("Use.", "cat item_1500_name", "")]
+    assert replayed(project, mini(run))["arms"]["outputs"]["look_backs"] == 1
+    assert replayed(project, mini(steps(20)), "--context-window", "6000")["arms"]["all"]["summaries"] > 0
+
+
+async def test_our_own_journal(agent, provider):
+    await agent.run(call("shell", command="seq 20000"), call("read", path="."))
+    report = await asyncio.to_thread(cli, "replay", str(agent.folder.journal), "--json")
+    arms = json.loads(report.stdout)["arms"]
+    assert arms["recorded"]["requests"] == 3
+    assert arms["outputs"]["input_tokens"] < arms["recorded"]["input_tokens"] / 10
+
+
+def test_the_report_says_what_is_held_fixed_and_names_bad_files(project):
+    write(project / "runs/good.jsonl", claude(steps(8)) + '\n{"type": "assis')
+    write(project / "runs/other.json", '{"name": "a package"}')
+    write(project / "runs/broken.json", '{"messages": [{"content": 1}]}')
+    write(project / "runs/wide.json", "{}".encode("utf-16"))
+    done = cli("replay", "runs")
+    assert done.exit_code == 1
+    for words in ("Where the tokens went", "Bash", "behaviour is held fixed", "priced as claude-sonnet-5-5"):
+        assert words in done.stdout
+    for words in ("skipped 1 lines", "other.json holds no run", "broken.json is malformed", "wide.json is not UTF-8"):
+        assert words in done.stderr
