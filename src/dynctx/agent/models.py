@@ -1,13 +1,14 @@
 """From `PROVIDER:NAME` to a pydantic-ai model. Only the SDK that is needed gets imported."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from pydantic import AnyHttpUrl
-from pydantic_ai.models import Model
+from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
 
 from dynctx.agent.prefix import PrefixClient
 from dynctx.config import Settings
@@ -74,6 +75,7 @@ def connect(choice: str | Model, settings: Settings) -> Route:
         if not vendor or not listed:
             raise DynctxError(f"Give the model as PROVIDER:NAME, such as anthropic:claude-sonnet-5-5, not {choice!r}.")
         model, client = _build(vendor.lower(), listed, settings, options)
+        _remember_tools(model)
         vendor, listed = model.system, model.model_name
         if vendor == "litellm":
             vendor, _, listed = listed.partition("/")
@@ -131,6 +133,21 @@ def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]
         del options["thinking"]
         options["openai_reasoning_effort"] = "none" if settings.effort == "off" else settings.effort
     return OpenAIChatModel(name, provider=server, profile=profile), client
+
+
+def _remember_tools(model: Model) -> None:
+    """pydantic-ai adapts every tool's schema to the provider on each request, though the tools never change."""
+    adapt = model.customize_request_parameters
+    given: list[ToolDefinition] = []
+    adapted: list[ToolDefinition] = []
+
+    def remembering(model_request_parameters: ModelRequestParameters) -> ModelRequestParameters:
+        nonlocal given, adapted
+        if model_request_parameters.function_tools != given:
+            given, adapted = model_request_parameters.function_tools, adapt(model_request_parameters).function_tools
+        return replace(model_request_parameters, function_tools=adapted)
+
+    model.customize_request_parameters = remembering  # type: ignore[method-assign]
 
 
 def _address(settings: Settings, variable: str) -> str | None:

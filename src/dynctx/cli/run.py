@@ -1,5 +1,6 @@
 """`dynctx run`: the agent, headless."""
 
+import gc
 import os
 import select
 import stat
@@ -58,6 +59,8 @@ async def _run(harness: "Harness", prompt: str, piped: bool, as_json: bool) -> s
 
     progress = Progress(live=sys.stdout.isatty())
     async with harness:
+        gc.freeze()  # What the imports made lives as long as we do: collections need not walk it.
+        gc.set_threshold(20_000)
         if piped:
             signal.signal(signal.SIGINT, signal.default_int_handler)  # asyncio's own would wait for the pipe.
             harness.attach(sys.stdin.buffer)

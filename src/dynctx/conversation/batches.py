@@ -26,6 +26,8 @@ def worth_folding(parts: Sequence[Foldable], pieces: Sequence[Piece], step: int,
     saved = reread = rewritten = 0
     best_gain, best_count = 0.0, 0
     for index in reversed(range(len(pieces))):
+        if len(chosen) == len(waiting) and index < latest_start:
+            break
         piece = pieces[index]
         if part := waiting.get((piece.step, piece.key)):
             kept = min(part.pointer_tokens, piece.size)

@@ -1,7 +1,9 @@
 """Provider keys: which variables hold them, and taking their values out of text."""
 
+import json
 import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -46,6 +48,10 @@ class Secrets:
 
     def cleaned(self, model: _Model) -> _Model:
         """`model` with no key and no lone surrogate, which JSON can't hold, in any of its strings."""
+        with suppress(ValueError):  # Raised for a lone surrogate.
+            text = model.model_dump_json()
+            if not any(json.dumps(value, ensure_ascii=False)[1:-1] in text for value in self._values):
+                return model
         data = model.model_dump()
         clean = self._clean(data)
         return model if clean == data else model.model_validate(clean)

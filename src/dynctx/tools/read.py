@@ -3,6 +3,7 @@
 import asyncio
 import difflib
 import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +28,7 @@ DESCRIPTION = (
 )
 
 _PAGE_LINES = 2000
+_QUICKER_THAN_A_THREAD = 20_000
 
 
 def read_tool(session: Session, guidance: Guidance) -> Tool[Any]:
@@ -48,7 +50,8 @@ def read_tool(session: Session, guidance: Guidance) -> Tool[Any]:
             return paged(entries, first, most, session.reader.page_bytes, "entries") or "(empty folder)"
         if file.suffix.lower() in IMAGE_SUFFIXES and file.is_file():
             return await _picture(session, file, path)
-        text, seen = await asyncio.to_thread(_text, session, file, first, most, column or 0)
+        page = partial(_text, session, file, first, most, column or 0)
+        text, seen = page() if file.stat().st_size < _QUICKER_THAN_A_THREAD else await asyncio.to_thread(page)
         if seen:
             session.emit(seen)
         return text
