@@ -79,12 +79,15 @@ async def test_results_arguments_and_messages_become_pointers_that_lead_to_all_o
     assert provider.last.continues(before)
     assert code in re.sub(r"(?m)^\d+\t", "", page) + "\n"
     assert "read" not in agent.events[-1].usage.by_source
+    assert provider.last.user_text.count("marks old text") == 1
+    assert "Write the text itself" in await agent.result(call("write", **arguments), resume=True)
 
 
 async def test_what_is_in_use_stays_and_an_outdated_read_goes(agent, provider, project):
     for name in ("used.py", "edited.py", "touched.py", "done.py"):
         write(project / name, f"start of {name}\n" + "a line of code\n" * 100)
     reads = [call("read", path=name) for name in ("used.py", "edited.py", "touched.py", "done.py")]
+    reads[2] = call("shell", command="cat touched.py")
     work = [
         call("read", path="$CTX/skills/review/SKILL.md"),
         call("edit", path="edited.py", old="start", new="top"),

@@ -1,7 +1,10 @@
 """The `history` strategy and its control: the transcript, summaries, and what outlives them."""
 
+import re
+
 import pytest
 from loopback import Failure, call, calls, say
+from PIL import Image
 from support import cli, is_summary_request, summarising, write
 
 SMALL = {"context_window": 8000, "without": "fold"}
@@ -71,10 +74,11 @@ async def test_too_long_means_compact_and_retry(any_agent, provider):
 
 @pytest.mark.parametrize("failure", [Failure(400, "no"), call("read", path="."), say(" ")])
 async def test_a_failed_summary_gives_way_to_a_mechanical_one(agent, provider, failure):
-    result = await agent.run(*summarising(provider, map(noisy, range(12)), failure), **SMALL)
+    result = await agent.run(*summarising(provider, map(noisy, range(24)), failure), **SMALL)
     assert result.status == "done"
     assert "mechanical" in agent.of_type("notice")[0].text
-    assert "Step 1: shell" in provider.last.user_text
+    assert f"Step {agent.of_type('summary')[-1].last_step}: shell" in provider.last.user_text
+    assert provider.last.user_text.count("No model summarised") == 1
 
 
 async def test_two_compactions_in_a_row_keep_calls_and_results_paired(any_agent, provider):
@@ -120,3 +124,32 @@ def test_compacting_from_the_command_line(provider, project):
     cli("run", "Look")
     assert "Summarised" in cli("sessions", "compact").stdout
     assert "## Summary of steps 1-1\n\n```\nWhat happened." in cli("sessions", "show").stdout
+
+
+async def test_a_step_too_long_to_keep_is_still_reported(agent, provider, project):
+    write(project / "a", "a line of code in a file\n" * 900)
+    step = calls(*[call("read", path="a")] * 6, call("shell", command="echo ran-$((6 * 7))"))
+    await agent.run(*summarising(provider, [call("grep"), step]), **SMALL)
+    assert "Step 2 ran" in provider.last.user_text
+    assert "ran-42" in provider.last.user_text
+
+
+@pytest.mark.parametrize("before", [[], ["Hi"]])
+async def test_an_oversized_paste_does_not_block_the_session(agent, provider, before):
+    provider.play(*[lambda request: say("A summary." if is_summary_request(request) else "Done.")] * 9)
+    async with agent.harness(**SMALL) as harness:
+        for prompt in (*before, "Mind this. " * 4000):
+            events = [event async for event in harness.stream(prompt)]
+        assert "too small" in events[-1].reason
+        assert (await harness.run("Sorry, just say hi")).status == "done"
+    assert "but for 1 that did not fit" in provider.last.user_text
+
+
+async def test_images_and_an_overlong_summary_are_in_the_transcript(agent, provider, project):
+    Image.new("RGB", (2, 2)).save(project / "a.png")
+    script = [call("read", path="a.png"), *map(noisy, range(10))]
+    await agent.run(*summarising(provider, script, say("so " * 1500 + "MIDDLE " + "so " * 1500 + "NEXT")), **SMALL)
+    transcript = agent.context("$CTX/history/chat.md").read_text()
+    assert agent.context(re.search(r"Image: (\S+)", transcript)[1]).read_bytes() == (project / "a.png").read_bytes()
+    assert "MIDDLE" in transcript
+    assert "so NEXT" in provider.last.user_text

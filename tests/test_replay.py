@@ -112,3 +112,9 @@ def test_the_report_says_what_is_held_fixed_and_names_bad_files(project):
         assert words in done.stdout
     for words in ("skipped 1 lines", "other.json holds no run", "broken.json is malformed", "wide.json is not UTF-8"):
         assert words in done.stderr
+
+
+def test_a_run_that_compacted_itself_is_replayed_in_stretches(project):
+    half = claude(steps(10)).lstrip("\ufeff")
+    report = replayed(project, f'{half}\n{{"type": "system", "subtype": "compact_boundary"}}\n{half}')
+    assert report["arms"]["recorded"]["input_tokens"] == 2 * (20_000 * 10 + 45_000)

@@ -61,7 +61,8 @@ class Runner:
         except WindowTooSmall as error:
             return self._end("error", str(error))
         except AgentRunError as error:
-            return self._end("error", explain(error))
+            advice = " Even summarised it does not fit: use a larger model, or a new session." * is_overflow(error)
+            return self._end("error", explain(error) + advice)
         except (asyncio.CancelledError, KeyboardInterrupt):
             self._end("interrupted", "Interrupted.", cause="the user stopped the run")
             raise

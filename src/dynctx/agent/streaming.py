@@ -115,8 +115,6 @@ def explain(error: Exception) -> str:
     text = " ".join(text.split())[:500].rstrip(".") + "."
     if isinstance(error, ModelAuthenticationError):
         text += " Check the API key."
-    elif is_overflow(error):
-        text += " Even summarised, the conversation does not fit: use a larger model, or start a new session."
     elif isinstance(error, ModelAPIError) and (error.retry_after or 0) > _LONGEST_WAIT:
         text += f" It asks for a wait of {error.retry_after:.0f} s; go on then with --continue."
     elif isinstance(error, ModelConnectionError) and (request := getattr(error.__cause__, "request", None)):

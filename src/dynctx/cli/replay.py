@@ -32,26 +32,29 @@ def replay(paths: tuple[Path, ...], model: str | None, prices: str | None, conte
     import json
 
     from dynctx.lab.replay import report
-    from dynctx.lab.replay.formats import read_recording
+    from dynctx.lab.replay.formats import read_recordings
 
     def warn(text: str) -> None:
         click.echo(printable(text), err=True)
 
     own = _prices(prices) if prices else None
     files = [file for path in paths for file in (sorted(path.rglob("*.json*")) if path.is_dir() else [path])]
-    runs = []
+    runs, unread = [], 0
     for file in files:
         try:
-            runs.append(asyncio.run(report.replay(read_recording(file, warn), model, own, context_window)))
+            runs += [
+                asyncio.run(report.replay(each, model, own, context_window)) for each in read_recordings(file, warn)
+            ]
         except DynctxError as error:
             warn(f"Left out {file.name}: {error}")
+            unread += 1
     if not runs:
         raise DynctxError("There is no run to replay.")
     if as_json:
         click.echo(json.dumps(report.summary(runs), indent=2))
     else:
         _show(runs)
-    raise SystemExit(len(runs) < len(files))
+    raise SystemExit(bool(unread))
 
 
 def _prices(text: str) -> "Prices":
@@ -87,6 +90,10 @@ def _show(runs: "list[Replayed]") -> None:
         real, modelled = map(sum, zip(*billed, strict=True))
         click.echo(
             f"\nAs recorded, the cache model's input bill is {modelled / real - 1:+.1%} from the files' own usage."
+        )
+    if any(run.recording.agent == "dynctx" for run in runs):
+        click.echo(
+            "\nFor a dynctx journal, `recorded` undoes its spills, folds and summaries. `dynctx usage` has its bill."
         )
     click.echo(f"\n{report.CAVEAT}")
     click.echo("A step that uses a name found only in folded or spilled text is charged a request and a re-read.")

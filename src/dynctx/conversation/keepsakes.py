@@ -10,6 +10,7 @@ from dynctx.ledger.estimate import estimate_tokens
 
 _LASTING_SOURCES = ("instructions", "prompt")
 _MOST_LISTED = 60
+_MECHANICAL = "No model summarised the steps since. Only the latest are listed:"
 
 
 @dataclass(frozen=True)
@@ -47,16 +48,20 @@ class Keepsakes:
         return [said.section for said in self._notes.values() if said.step <= last_step]
 
     def requests(self, last_step: int, budget: int) -> tuple[list[Section], int]:
-        """Those up to a step, and how many had to be left out. The first and the last always stay."""
-        said = [each.section for each in self._requests if each.step <= last_step]
-        kept = said[-1:]
-        budget -= sum(estimate_tokens(section.text) for section in {*said[:1], *kept})
-        for section in reversed(said[1:-1]):
-            if (budget := budget - estimate_tokens(section.text)) < 0:
-                break
-            kept.insert(0, section)
-        kept = said[:1] * (len(said) > 1) + kept
-        return kept, len(said) - len(kept)
+        """Those up to a step, and how many had to be left out.
+
+        The latest of all always stays. The first may take twice the budget, as it is usually the task.
+        """
+        said = [each for each in self._requests if each.step <= last_step]
+        sizes = [estimate_tokens(each.section.text) for each in said]
+        kept = {len(said) - 1} if said and said[-1] is self._requests[-1] else set()
+        kept |= {0} if said and sizes[0] <= 2 * budget else set()
+        budget -= sum(sizes[index] for index in kept)
+        for index in reversed(range(len(said))):
+            if index not in kept and sizes[index] <= budget:
+                kept.add(index)
+                budget -= sizes[index]
+        return [said[index].section for index in sorted(kept)], len(said) - len(kept)
 
 
 def listed(items: list[str]) -> str:
@@ -65,7 +70,7 @@ def listed(items: list[str]) -> str:
 
 def mechanical_summary(conversation: Conversation, last_step: int, earlier: str, budget: int) -> str:
     """A line for each of the latest steps, after as much of the `earlier` summary as leaves them half the room."""
-    earlier = earlier[: budget * 3 // 2]
+    earlier = _brief(earlier.partition(_MECHANICAL)[0], budget * 3 // 2)
     lines: list[str] = []
     budget -= estimate_tokens(earlier)
     for exchange in reversed([each for each in conversation.exchanges[1:] if each.step <= last_step]):
@@ -78,7 +83,20 @@ def mechanical_summary(conversation: Conversation, last_step: int, earlier: str,
         if (budget := budget - estimate_tokens(line)) < 0:
             break
         lines.insert(0, line)
-    return "\n".join([earlier, "No model summarised these steps. The latest were:", *lines]).strip()
+    return "\n".join([earlier, _MECHANICAL, *lines]).strip()
+
+
+def last_results(conversation: Conversation, budget: int) -> list[str]:
+    """For a step that is too long to keep: the model may never have seen it answered, and must not just repeat it."""
+    last = conversation.exchanges[-1]
+    results = [(call, result) for call in last.calls if (result := last.results.get(call.id))]
+    each = 2 * budget // max(1, len(results))
+    lines = [
+        f"{call.name} {_brief(call.arguments, min(200, each))} -> {_brief(result.text, each)}"
+        for call, result in results
+    ]
+    opening = f"Step {last.step} ran, but its results were too long to keep. Ask for less at a time. They began:"
+    return ["\n".join([opening, *lines])] if lines else []
 
 
 def _brief(text: str, most: int) -> str:

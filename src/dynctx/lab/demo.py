@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dynctx.agent.harness import Harness
-from dynctx.config import Prices
 from dynctx.events import Event, Result
 from dynctx.lab.demo_script import fix_the_ticket
 from dynctx.lab.scripted import scripted_model
@@ -47,7 +46,7 @@ async def run_trial(model: str | None, *, static: bool, watch: Callable[[Event],
             isolated=True,
             mcp_config=["tracker.json"],
             max_steps=_MOST_STEPS,
-            prices=None if model else _list_prices(),
+            prices=None if model else PriceList("anthropic", PRICED_AS).flat(),
         )
         try:
             async with harness:
@@ -74,8 +73,3 @@ def _install(program: str, root: Path) -> None:
     shutil.copy(_PROJECT / f"{program}.py", root)
     (root / program).write_text(f"#!/bin/sh\nexec {shlex.quote(sys.executable)} -B {program}.py\n")
     (root / program).chmod(0o755)
-
-
-def _list_prices() -> Prices | None:
-    rates = PriceList("anthropic", PRICED_AS).rates
-    return Prices(**{kind: rate * 1e6 for kind, rate in vars(rates).items()}) if rates else None

@@ -49,6 +49,10 @@ class PriceList:
             return Rates(fresh / _PROBE, read / _PROBE, write / _PROBE, output / _PROBE)
         return None
 
+    def flat(self) -> Prices | None:
+        """The base rates, as the setting would give them."""
+        return Prices(**{kind: rate * 1e6 for kind, rate in vars(self.rates).items()}) if self.rates else None
+
     def cost(self, tokens: Share) -> tuple[float, float] | None:
         """Of one request's input and of its output."""
         if not self.rates:

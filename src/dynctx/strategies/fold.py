@@ -6,6 +6,8 @@ every step saves tokens and raises the bill.
 
 import base64
 import mimetypes
+import os
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -15,6 +17,8 @@ from dynctx.events import Charge, Event, FileSeen, Folded, KeptOut, Response, To
 from dynctx.ledger.prices import Rates
 from dynctx.strategies.base import Strategy
 from dynctx.workspace.text import file_digest
+
+EXPLANATION = "[folded: FILE; names] marks old text that was moved to FILE. Read it if needed. Never write such a mark."
 
 # With no prices, as for a local server, what counts is the time to process the prompt again.
 _UNPRICED = Rates(input=1, cache_read=0.1, cache_write=1, output=5)
@@ -41,8 +45,9 @@ class Fold(Strategy):
             case ToolResult(outcome="success"):
                 call = next((call for call in conversation.exchanges[-1].calls if call.id == event.id), None)
                 if call and (name := viewed_path(call)) and "\0" not in name:
-                    seen = session.seen.get(str(file := session.resolve(name).resolve()))
-                    self._views[conversation.step, f"result:{event.id}"] = (file, seen.digest if seen else None)
+                    seen = session.seen.get(str(file := Path(os.path.realpath(session.resolve(name)))))
+                    shown = seen.digest if seen and call.name == "read" else _digest(file)
+                    self._views[conversation.step, f"result:{event.id}"] = (file, shown)
             case FileSeen():
                 newer = (key for key, (file, shown) in self._views.items() if str(file) == event.path)
                 self._stale |= {
@@ -69,6 +74,7 @@ class Fold(Strategy):
             before = session.meter.window.size()
             session.emit(Folded(source=self.name, pointers=pointers))
             session.emit(KeptOut(source=self.name, tokens=max(0, before - session.meter.window.size())))
+            session.note(self.name, EXPLANATION, topic=f"fold from {session.conversation.exchanges[1].step}")
 
     def _batch(self, parts: list[Foldable]) -> list[Foldable]:
         session = self.session
@@ -106,4 +112,6 @@ class Fold(Strategy):
 
 
 def _digest(file: Path) -> str | None:
-    return file_digest(file) if file.is_file() else None
+    with suppress(OSError):
+        return file_digest(file) if file.is_file() else None
+    return None

@@ -1,5 +1,7 @@
 """`history`: the conversation is a file, so a summary of it loses nothing."""
 
+import base64
+import mimetypes
 import os
 from contextlib import suppress
 from functools import cached_property
@@ -7,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dynctx.conversation.folding import KEPT_STEPS
-from dynctx.conversation.keepsakes import Keepsakes, listed, mechanical_summary
+from dynctx.conversation.keepsakes import Keepsakes, last_results, listed, mechanical_summary
 from dynctx.conversation.state import as_note
 from dynctx.errors import DynctxError
 from dynctx.events import Call, Event, KeptOut, Notice, Response, Section, Summarised, ToolResult
@@ -16,6 +18,7 @@ from dynctx.session import WindowTooSmall
 from dynctx.store.sessions import list_sessions
 from dynctx.store.transcript import Transcript
 from dynctx.strategies.base import Strategy
+from dynctx.workspace.text import digest
 
 INSTRUCTIONS = "$CTX/history/chat.md is this conversation in full; earlier/ beside it has past sessions."
 ASK = """\
@@ -65,8 +68,8 @@ class Summaries(Strategy):
             await self._summarise(window, size)
         elif session.compaction_wanted == "asked":
             session.emit(Notice(text="There is nothing to summarise."))
-        elif session.compaction_wanted or size > window:
-            raise self._too_small(size)
+        elif session.compaction_wanted or size > _LARGEST_AFTER * window:
+            self._replace(self._summary, session.conversation.step, size)  # Only earlier messages can go.
 
     async def _summarise(self, window: int, size: int) -> None:
         session = self.session
@@ -79,15 +82,22 @@ class Summaries(Strategy):
         except DynctxError as error:
             session.emit(Notice(text=f"The summary failed, so a mechanical one is used. {error}"))
             summary = mechanical_summary(session.conversation, last_step, self._summary, budget)
-        if (tokens := estimate_tokens(summary)) > 2 * budget:
-            summary = f"{summary[: len(summary) * 2 * budget // tokens]}…"
-        sections = self._sections(summary, last_step, window)
+        self._replace(summary, last_step, size)
+
+    def _replace(self, summary: str, last_step: int, size: int) -> None:
+        session, window = self.session, self.session.reader.window
+        shown, most = summary, 2 * min(_LONGEST_SUMMARY, int(window * _SUMMARY_SHARE))
+        if (tokens := estimate_tokens(summary)) > most:
+            half = len(summary) * most // tokens // 2
+            shown = f"{summary[:half]} [… the summary's middle is cut …] {summary[-half:]}"
+        sections = self._sections(shown, last_step, window)
         session.emit(Summarised(summary=summary, last_step=last_step, sections=sections))
-        self._floor = session.meter.window.size()
+        left = session.meter.window.size()
         if self.where_the_rest_is:
-            session.emit(KeptOut(source=self.name, tokens=max(0, size - self._floor)))
-        if self._floor > _LARGEST_AFTER * window:
-            raise self._too_small(self._floor)
+            session.emit(KeptOut(source=self.name, tokens=max(0, size - left)))
+        if left > _LARGEST_AFTER * window:
+            raise self._too_small(left)
+        self._floor = left
 
     def _last_step_to_drop(self, window: int) -> int:
         """The latest steps stay, as many as fit their share of what the lasting parts leave."""
@@ -111,10 +121,15 @@ class Summaries(Strategy):
             "Jobs running": [job.name for job in session.jobs.all if job.running],
             "The shell is in": [session.name(session.shell.folder)] * (session.shell.folder != session.root),
         }
-        gap = f", but for {left_out} after the first that did not fit" * bool(left_out)
+        gap = f", but for {left_out} that did not fit" * bool(left_out)
         lines = [
             f"Above are the user's messages so far, word for word{gap}. Steps 1-{last_step} are summarised here:",
             summary,
+            *(
+                last_results(session.conversation, int(window * _TAIL_SHARE))
+                if last_step == session.conversation.step
+                else ()
+            ),
             *(f"{label}: {listed(items)}" for label, items in facts.items() if items),
             f"{self.where_the_rest_is} Go on from where you were.".strip(),
         ]
@@ -124,7 +139,7 @@ class Summaries(Strategy):
     def _too_small(self, size: int) -> WindowTooSmall:
         return WindowTooSmall(
             f"A window of {self.session.reader.window:,} tokens is too small: the prompt, the instructions and your "
-            f"messages, which can't be summarised, take about {size:,}. Use a larger model, or shorten them."
+            f"messages, which can't be summarised, take about {size:,}. Use a larger model, or send a shorter message."
         )
 
 
@@ -157,6 +172,11 @@ class History(Summaries):
         elif isinstance(event, ToolResult) and event.id in self._look_backs:
             return
         if text := self._transcript.render(event, without=self._look_backs):
+            for image in event.images if isinstance(event, ToolResult) else ():
+                data = base64.b64decode(image.base64)
+                copy = self._file.with_name(f"{digest(data)[:8]}{mimetypes.guess_extension(image.media_type)}")
+                copy.write_bytes(data)
+                text += f"Image: {self.session.name(copy)}\n\n"
             with self._file.open("a", encoding="utf-8") as file:
                 file.write(text)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ EDIT = (
     "Replace old with new in a file. old must match exactly, without read's line numbers, and only once "
     "unless replace_all. For several changes give edits instead: they apply in order, all or none."
 )
+
+_FOLD_MARK = re.compile(r"… \[folded[]:]".encode())
 
 
 class _Edit(BaseModel):
@@ -118,6 +121,10 @@ async def _current(session: Session, guidance: Guidance, path: str) -> tuple[Pat
 
 
 async def _save(session: Session, path: str, file: Path, before: bytes | None, after: bytes) -> None:
+    if len(_FOLD_MARK.findall(after)) > len(_FOLD_MARK.findall(before or b"")) and any(
+        exchange.folded for exchange in session.conversation.exchanges
+    ):
+        raise DynctxError("Not written: a [folded…] mark only stands for text. Write the text itself.")
     await session.permit(Action("edit", str(file)), lambda: unified_diff(path, before or b"", after))
     if (file.read_bytes() if file.exists() else None) != before:
         raise DynctxError(f"Not written: {path} changed just now. Read it again first.")

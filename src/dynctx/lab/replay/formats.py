@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +18,19 @@ _LARGEST = 500_000_000
 _ACTION = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.DOTALL)
 
 
-def read_recording(path: Path, warn: Callable[[str], None]) -> Recording:
+def read_recordings(path: Path, warn: Callable[[str], None]) -> list[Recording]:
+    """One, or for a run that compacted itself, one for each stretch."""
     if path.stat().st_size > _LARGEST:
         raise DynctxError(f"{path} is over {_LARGEST:,} bytes.")
     try:
-        recording = _recognised(path, _documents(path, warn))
+        recordings = [each for each in _recognised(path, _documents(path, warn)) if each.steps]
     except UnicodeDecodeError as error:
         raise DynctxError(f"{path} is not UTF-8 text.") from error
     except (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError) as error:
         raise DynctxError(f"{path} is malformed: {type(error).__name__} {str(error)[:200]}") from error
-    if not (recording and recording.steps):
+    if not recordings:
         raise DynctxError(f"{path} holds no run of Claude Code, mini-swe-agent, ATIF or dynctx.")
-    return recording
+    return recordings
 
 
 def _documents(path: Path, warn: Callable[[str], None]) -> list[Any]:
@@ -49,15 +51,16 @@ def _documents(path: Path, warn: Callable[[str], None]) -> list[Any]:
     return documents if len(documents) > len(skipped) else []
 
 
-def _recognised(path: Path, documents: list[Any]) -> Recording | None:
+def _recognised(path: Path, documents: list[Any]) -> list[Recording]:
     first = documents[0] if documents else {}
     if str(first.get("schema_version")).startswith("ATIF"):
-        return _atif(path, first)
+        return [_atif(path, first)]
     if "messages" in first or "role" in first:
-        return _mini(path, first.get("messages", documents), first.get("info", {}))
+        return [_mini(path, first.get("messages", documents), first.get("info", {}))]
     if any(line.get("type") == "response" for line in documents):
-        return _journal(path)
-    return _claude(path, documents) if any(line.get("type") == "assistant" for line in documents) else None
+        return [_journal(path)]
+    stretches = groupby(documents, lambda line: line.get("subtype") == "compact_boundary")
+    return [_claude(path, list(lines)) for boundary, lines in stretches if not boundary]
 
 
 def _text(content: Any) -> str:

@@ -42,6 +42,7 @@ async def replay(recording: Recording, model: str | None, own: Prices | None, wi
         if model:
             raise DynctxError(f"No prices are known for {model}. Give --prices.")
         prices, priced_as = PriceList(None, name, _USUAL_PRICES), "$3 in, $15 out (its model has no known price)"
+    prices = PriceList(None, name, prices.flat())
     sizes: Sizes = {}
     return Replayed(
         recording, priced_as, prices, {arm: await simulate(recording, arm, prices, window, sizes) for arm in ARMS}
