@@ -24,7 +24,6 @@ asyncio.run(agent.run("Go", event_stream_handler=watch, usage_limits=pydantic_ai
 everyone = harnesses(
     __doc__,
     dynctx(),
-    dynctx("--without", "fold", name="dynctx, without fold"),
     dynctx("--model", "openai:gpt-4.1", name="dynctx, Chat Completions"),
     dynctx("--model", "openai:gpt-6.1-sol", name="dynctx, Responses"),
     Harness("a plain pydantic-ai agent", [sys.executable, "-c", PLAIN_AGENT]),
