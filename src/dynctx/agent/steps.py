@@ -148,9 +148,10 @@ class Steps(AbstractCapability[Any]):
         return [part for part in parts if part]
 
     def _source(self, call: ToolCallPart) -> str:
-        arguments = call.args_as_dict()
-        claimant = next((s.name for s in self._strategies if s.claims(call.tool_name, arguments)), None)
-        return claimant or self._owners.get(call.tool_name, "assistant")
+        return self._claimant(call.tool_name, call.args_as_dict()) or self._owners.get(call.tool_name, "assistant")
+
+    def _claimant(self, tool: str, arguments: dict[str, Any]) -> str | None:
+        return next((strategy.name for strategy in self._strategies if strategy.claims(tool, arguments)), None)
 
     def _record_refusals(self, request: ModelMessage) -> None:
         """What pydantic-ai answered by itself: a call to an unknown tool, bad arguments, an unusable reply."""
@@ -179,8 +180,7 @@ class Steps(AbstractCapability[Any]):
             return stored
         self._offered, tools = offered, []
         for tool in parameters.function_tools:
-            claimant = next((s.name for s in self._strategies if s.claims(tool.name, {})), None)
-            owner = tool.capability_id if tool.capability_id in self._arms else claimant
+            owner = tool.capability_id if tool.capability_id in self._arms else self._claimant(tool.name, {})
             self._owners[tool.name] = owner or tool.name
             if tool.defer_loading:
                 continue

@@ -186,9 +186,9 @@ def _call_alone(name: str, tool: str, arguments: dict[str, Any], files: Sequence
     (reply,) = _using(_servers(files, [name]), lambda server: server.call(tool, arguments))
     if reply.failed:
         raise DynctxError(reply.text)
-    reply.texts = [reply.structured] if reply.structured else reply.texts
+    saved = []
     for media_type, data in reply.attachments:
         with tempfile.NamedTemporaryFile(suffix=mimetypes.guess_extension(media_type), delete=False) as file:
             file.write(data)
-        reply.texts.append(file.name)
-    return reply.text
+        saved.append(file.name)
+    return reply.piped(saved)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,10 @@ class Reply:
     @property
     def text(self) -> str:
         return "\n".join(self.texts)
+
+    def piped(self, files: Iterable[str]) -> str:
+        """For a command's output: one document where there is a structured one, then where its attachments are."""
+        return "\n".join([*([self.structured] if self.structured else self.texts), *files])
 
     def add(self, block: dict[str, Any]) -> None:
         """A content block or a resource's contents, as the protocol has them."""

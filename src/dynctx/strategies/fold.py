@@ -78,10 +78,10 @@ class Fold(Strategy):
 
     def _batch(self, parts: list[Foldable]) -> list[Foldable]:
         session = self.session
-        if sum(len(part.text) for part in parts) < min(_SMALLEST_BATCH, session.reader.window // 16):
+        chars, window = sum(len(part.text) for part in parts), session.reader.window
+        if chars < min(_SMALLEST_BATCH, window // 16):
             return []
-        tokens = sum(len(part.text) for part in parts) // 4
-        window = session.reader.window
+        tokens = chars // 4
         if self._cache_is_lost() or (tokens > window // 10 and session.meter.window.size() > _CROWDED * window):
             return parts
         rates = session.prices.rates or _UNPRICED

@@ -51,8 +51,7 @@ class McpCaller:
 
     async def for_shell(self, server: str, name: str, arguments: dict[str, Any]) -> str:
         reply = await self._call(server, name, arguments)
-        texts = [reply.structured] if reply.structured else reply.texts  # One document, for jq and its kin.
-        return "\n".join([*texts, *(str(self._save(*attachment)) for attachment in reply.attachments)])
+        return reply.piped(str(self._save(*attachment)) for attachment in reply.attachments)
 
     async def _call(self, server_name: str, name: str, arguments: dict[str, Any]) -> Reply:
         server = find_server(self._servers, server_name)
