@@ -59,7 +59,7 @@ async def test_a_bad_regex_gets_the_reason_and_a_way_out(agent):
 async def test_pages_cover_every_match_once(agent, project):
     write(project / "many.txt", "".join(f"hit {n}\n" for n in range(250)))
     pages = await agent.results(*(call("grep", pattern="hit", offset=offset) for offset in (1, 101, 201)))
-    assert pages[0].endswith("[Matches 1-100 of 250. More: offset=101.]")
+    assert pages[0].endswith("[Matches 1-100 of 250 in 1 file. More: offset=101. All: $CTX/outputs/1.txt]")
     rows = [row for page in pages for row in page.splitlines() if ":hit" in row]
     assert rows == [f"{n + 1}:hit {n}" for n in range(250)]
 

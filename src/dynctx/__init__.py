@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dynctx.agent.harness import Harness
+    from dynctx.codebase import Codebase, Match
     from dynctx.errors import DynctxError
     from dynctx.events import Result, Usage
     from dynctx.policy.actions import Action
     from dynctx.strategies.base import Strategy
 
-__all__ = ["Action", "DynctxError", "Harness", "Result", "Strategy", "Usage"]
+__all__ = ["Action", "Codebase", "DynctxError", "Harness", "Match", "Result", "Strategy", "Usage"]
 
 _HOMES = {
     "Action": "policy.actions",
+    "Codebase": "codebase",
+    "Match": "codebase",
     "DynctxError": "errors",
     "Harness": "agent.harness",
     "Result": "events",

@@ -1,18 +1,17 @@
 """Settings, and the layers they come from: flags, environment, project file, user file, in that order."""
 
 import difflib
-import os
 import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-import platformdirs
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from dynctx.errors import DynctxError
+from dynctx.places import user_folder
 
 PROJECT_FILE = Path(".dynctx/settings.toml")
 
@@ -79,6 +78,9 @@ class Settings(BaseSettings):
     mcp_start_timeout: float = Field(60, gt=0)
     inline_chars: int = Field(10_000, ge=2000)
 
+    grep_index: Annotated[Literal["auto", "always", "never"], BeforeValidator(_lowered)] = "auto"
+    watch: bool = True
+
     output_quota: ByteSize = Field(ByteSize(100 * 10**6), ge=20_000)
     session_quota: ByteSize = Field(ByteSize(10**9), ge=20_000)
     total_quota: ByteSize = Field(ByteSize(5 * 10**9), ge=20_000)
@@ -92,20 +94,6 @@ class Settings(BaseSettings):
 
 _ADDED_UP = ("mcp_config", "allow", "deny", "pass_env")
 _HARMLESS = ("deny", "effort", "context_window", "images", "without", "static", "inline_chars", "mcp_control")
-
-
-def home() -> Path:
-    """Where sessions, `$CTX` and trust are kept."""
-    return _folder(platformdirs.user_data_path("dynctx"))
-
-
-def user_folder() -> Path:
-    """Where the user's own settings.toml and AGENTS.md are."""
-    return _folder(platformdirs.user_config_path("dynctx"))
-
-
-def _folder(default: Path) -> Path:
-    return Path(os.environ.get("DYNCTX_HOME") or default).expanduser().resolve()
 
 
 def load_settings(root: Path, flags: Mapping[str, Any], *, trusted: bool) -> tuple[Settings, list[str]]:

@@ -12,6 +12,7 @@ from dynctx.config import Settings
 from dynctx.conversation.state import Conversation
 from dynctx.errors import DynctxError
 from dynctx.events import Charge, Delta, Event, FileSeen, Note, Notice, OutputOpened
+from dynctx.indexes import Indexes
 from dynctx.ledger.meter import Meter
 from dynctx.ledger.prices import PriceList
 from dynctx.policy.actions import Action, Verdict
@@ -90,6 +91,7 @@ class Session:
         environment = secrets.withheld_from(os.environ, settings.pass_env) | {"CTX": str(self.context.path)}
         self.shell = Shell(root, folder.path / "shell", self.id, environment, secrets.redact)
         self.jobs = Jobs(self.shell, self.context, settings.output_quota)
+        self.indexes = Indexes(root, settings)
         self.seen: dict[str, FileSeen] = {}
         """For each file, the version that the model knows."""
         self.copies: dict[Path, Path] = {}

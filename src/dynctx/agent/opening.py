@@ -64,6 +64,8 @@ async def open_session(
         reader = Reader.sized(route.window, settings.inline_chars, takes_images=route.takes_images)
         session = Session(root, folder, settings, reader, route.prices, Secrets(os.environ, route.name), approve)
         stack.push_async_callback(session.jobs.close)
+        stack.push_async_callback(asyncio.to_thread, session.indexes.close)
+        session.indexes.start()
         session.subscribe(journal.append)
         runner = Runner(session, route, strategies, arms)
         runner.replay(events)

@@ -5,22 +5,29 @@ ripgrep's own `--glob` is anchored to its working folder, and brings back every 
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 _LEADING_FOLDERS = re.compile(r"(?:[^*?\[{\\]*/)?")
 
 
-def glob_scopes(root: Path, target: Path, glob: str) -> list[tuple[Path, list[str]]]:
-    """Where to search and with which flags: one or more tries, until one finds something."""
+class Try(NamedTuple):
+    place: Path
+    globs: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+
+
+def glob_scopes(root: Path, target: Path, glob: str) -> list[Try]:
+    """One or more tries, until one finds something."""
     if not glob or glob.startswith("!"):
-        return [(target, [f"--glob={glob}"] if glob else [])]
+        return [Try(target, (glob,) if glob else ())]
     leading = _LEADING_FOLDERS.findall(glob)[0]
     rest = glob.removeprefix(leading) or "**"
     folder = next((base / leading for base in (target, root) if (base / leading).is_dir()), None)
     if leading and not folder:
-        return [(target, [f"--glob=**/{glob}"])]
+        return [Try(target, (f"**/{glob}",))]
     place = folder if leading and folder else target
     name = "*" if rest == "**" else rest.removeprefix("**/")
     if "/" in name or ":" in name or (leading and name == rest):
-        return [(place, [f"--glob=/{rest}"])]
+        return [Try(place, (f"/{rest}",))]
     # A file type honours the ignore rules. If only ignored files have such a name, they are what was meant.
-    return [(place, [f"--type-add=wanted:{name}", "--type=wanted"]), (place, [f"--glob={name}"])]
+    return [Try(place, names=(name,)), Try(place, (name,))]

@@ -16,7 +16,7 @@ from dynctx.events import Event, Result
 from dynctx.lab.demo_script import fix_the_ticket
 from dynctx.lab.scripted import scripted_model
 from dynctx.ledger.prices import PriceList
-from dynctx.store.sessions import project_folder
+from dynctx.places import project_folder
 
 TASK = "Fix ticket SHIP-12, with ./serve running so that you can see the service, and close the ticket."
 PRICED_AS = "claude-sonnet-5-5"

@@ -7,10 +7,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from dynctx.config import home
 from dynctx.mcp.launch import Launch
+from dynctx.places import home, private_folder
 from dynctx.store.atomic import write_atomically
-from dynctx.store.sessions import private_folder
 
 READ_RESOURCE = "resources/read"
 GET_PROMPT = "prompts/get"

@@ -7,9 +7,10 @@ from typing import Any
 
 import json5
 
-from dynctx.config import Settings, user_folder
+from dynctx.config import Settings
 from dynctx.errors import DynctxError
 from dynctx.mcp.launch import Launch, resolve, sensitive
+from dynctx.places import user_folder
 from dynctx.store.secrets import MASK
 from dynctx.store.trust import Trust
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from dynctx.errors import DynctxError
 from dynctx.mcp.config import read_document, server_tables
+from dynctx.places import private_folder
 from dynctx.store.atomic import write_atomically
 from dynctx.store.bundled import bundled_folder
-from dynctx.store.sessions import private_folder
 
 
 def presets() -> dict[str, dict[str, Any]]:

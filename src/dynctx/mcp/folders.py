@@ -4,8 +4,8 @@ from pathlib import Path
 
 from dynctx.mcp.catalogue import Catalogue, Listed
 from dynctx.mcp.signatures import index_line, one_line, signature
+from dynctx.places import private_folder
 from dynctx.store.names import safe_names
-from dynctx.store.sessions import private_folder
 
 _OURS = ("index", "status", "resources", "prompts")
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from dynctx.grep.ripgrep import Ripgrep
 from dynctx.ledger.estimate import most_tokens
 from dynctx.workspace.pages import count_lines
+from dynctx.workspace.ripgrep import Ripgrep
 
 # In order of how much a line tells. Each is searched apart, so a flood of warnings can't hide one failure.
 _ERRORS = (
@@ -77,7 +77,7 @@ def _errors(path: Path, after: int, before: int, room: int) -> tuple[list[_Found
     for pattern in _ERRORS:
         kinds: dict[str, _Found] = {}
         flags = ["--text", "--line-number", "--no-mmap", "--max-columns=4000", "--max-columns-preview"]
-        with closing(Ripgrep(path.parent, path.name, flags).raw("--regexp", pattern)) as matches:
+        with closing(Ripgrep(path.parent, [path.name], flags).raw("--regexp", pattern)) as matches:
             for match in islice(matches, _MOST_EXAMINED):
                 digits, _, text = match.decode(errors="replace").rstrip().partition(":")
                 if after < (number := int(digits)) < before and number not in taken and not _PASSING.search(text):

@@ -18,11 +18,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dynctx.errors import DynctxError
+from dynctx.places import private_folder
 from dynctx.shell import processes
 from dynctx.shell.capture import Capture
 from dynctx.shell.logs import closing_line, next_section, opening_lines
 from dynctx.store.capped import CappedFile
-from dynctx.store.sessions import private_folder
 
 _DRIVER = (
     '. "$1" "$2" "$3"; set --; eval "$__dynctx_command"; '

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from dynctx.store.sessions import private_folder
+from dynctx.places import private_folder
 
 _PREFIX = re.compile(r"\$(?:CTX|\{CTX\})(?:/+|$)")
 

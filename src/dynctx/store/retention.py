@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from dynctx.config import home
+from dynctx.places import home
 from dynctx.store.sessions import list_sessions
 
 _SWEEP_SECONDS = 3600
@@ -32,11 +32,18 @@ def trim_files(paths: Iterable[Path], quota: int) -> list[tuple[Path, int]]:
 
 
 def expire_context(days: float, quota: int) -> None:
-    """Delete the `$CTX` of idle sessions past the age or, oldest first, past the quota. At most hourly."""
+    """Delete the `$CTX` of idle sessions past the age or, oldest first, past the quota; and unused indexes.
+
+    At most hourly.
+    """
     stamp = home() / "swept"
     if stamp.exists() and time.time() - stamp.stat().st_mtime < _SWEEP_SECONDS:
         return
     stamp.touch()
+    for index in (home() / "cache" / "indexes").glob("*"):
+        with suppress(FileNotFoundError):
+            if time.time() - index.stat().st_mtime > days * 86400:
+                shutil.rmtree(index, ignore_errors=True)
     total = 0
     for session in list_sessions(None):
         with suppress(FileNotFoundError):  # Another process is pruning too.

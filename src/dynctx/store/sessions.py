@@ -3,9 +3,6 @@
 DYNCTX_HOME/projects/<name>-<hash>/sessions/<id>/{journal.jsonl, lock, ctx/}
 """
 
-import hashlib
-import os
-import re
 import secrets
 import shutil
 from dataclasses import dataclass
@@ -14,8 +11,8 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from dynctx.config import home
 from dynctx.errors import DynctxError
+from dynctx.places import home, private_folder, project_folder
 
 
 @dataclass(frozen=True)
@@ -55,19 +52,6 @@ class SessionFolder:
         finally:
             lock.release()
         return True
-
-
-def private_folder(path: Path) -> Path:
-    """Make `path`, and its missing parents, owner-only."""
-    if not path.is_dir():
-        private_folder(path.parent)
-        path.mkdir(mode=0o700, exist_ok=True)
-    return path
-
-
-def project_folder(root: Path) -> Path:
-    name = re.sub(r"[^\w.-]", "_", root.name, flags=re.ASCII)[:40]
-    return home() / "projects" / f"{name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}"
 
 
 def create_session(root: Path) -> SessionFolder:

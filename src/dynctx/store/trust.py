@@ -11,8 +11,8 @@ from pydantic import BaseModel, ValidationError
 
 from dynctx.config import PROJECT_FILE, Settings, load_settings, read_file
 from dynctx.errors import DynctxError
+from dynctx.places import private_folder, project_folder
 from dynctx.store.atomic import write_atomically
-from dynctx.store.sessions import private_folder, project_folder
 
 SETTINGS = "settings"
 

@@ -2,26 +2,28 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import Field
 from pydantic_ai import Tool
 
 from dynctx.errors import DynctxError
-from dynctx.grep.globs import glob_scopes
-from dynctx.grep.ripgrep import Line, Ripgrep
+from dynctx.grep.globs import Try, glob_scopes
+from dynctx.grep.plan import Pattern
+from dynctx.grep.scope import Scope
 from dynctx.policy.actions import Action
 from dynctx.session import Session
+from dynctx.store.capped import CappedFile
 from dynctx.tools.base import tool
 from dynctx.tools.guidance import Guidance
-from dynctx.tools.paging import footer, paged
+from dynctx.tools.matches import Matches
+from dynctx.tools.paging import paged
 from dynctx.tools.read import not_found
-from dynctx.workspace.text import decode
+from dynctx.workspace.ripgrep import BadPattern, Ripgrep
 
 DESCRIPTION = (
     "Search files with a ripgrep regex; (?i) ignores case. With no pattern, list files. "
@@ -29,20 +31,7 @@ DESCRIPTION = (
     "Sees dotfiles; skips git-ignored files unless path names them."
 )
 
-_PAGE_MATCHES = 100
 _PAGE_FILES = 200
-_MOST_GATHERED = 20_000
-_WINDOW = 300
-
-_Item = TypeVar("_Item")
-
-
-@dataclass(frozen=True, order=True, slots=True)
-class _Row:
-    path: str
-    number: int
-    text: str
-    is_match: bool
 
 
 def grep_tool(session: Session, guidance: Guidance) -> Tool[Any]:
@@ -61,101 +50,108 @@ def grep_tool(session: Session, guidance: Guidance) -> Tool[Any]:
         if not (target.is_dir() or target.is_file()):
             raise DynctxError(f"{path} is not a regular file.")
         guidance.enter(target if target.is_dir() else target.parent)
-        for place, flags in glob_scopes(session.root, target, str(session.context.expand(glob or "") or glob or "")):
-            if place != target:
-                await session.permit(Action("read", str(place)))
-            search = _Search(session, place.resolve(), flags, context or 0)
+        loop = asyncio.get_running_loop()
+
+        async def new_output() -> Path:
+            return session.new_output(None)
+
+        for each in glob_scopes(session.root, target, str(session.context.expand(glob or "") or glob or "")):
+            if each.place != target:
+                await session.permit(Action("read", str(each.place)))
+            search = _Search(session, each, lambda: asyncio.run_coroutine_threadsafe(new_output(), loop).result())
             try:
-                work = partial(search.matches, pattern) if pattern else search.files
+                work = partial(search.matches, pattern, context or 0) if pattern else search.files
                 answer = await asyncio.to_thread(work, offset or 1)
             finally:
                 search.cancelled.set()
             if search.found:
                 break
+        if search.saved:
+            session.enforce_quota()
         return answer
 
     return grep
 
 
 class _Search:
-    def __init__(self, session: Session, target: Path, filters: list[str], context: int) -> None:
+    def __init__(self, session: Session, where: Try, new_output: Callable[[], Path]) -> None:
         self.cancelled = threading.Event()
-        self._session = session
-        self._context = context
+        self.found = self.saved = False
+        self._session, self._new_output = session, new_output
         self._room = session.reader.page_bytes // 2
-        self.found = False
-        flags = ["--hidden", "--crlf", f"--context={context}", *filters, "--glob=!.git"]
-        if target.is_relative_to(session.context.path):
-            flags.append("--no-ignore")
-        self._ripgrep = Ripgrep(target if target.is_dir() else target.parent, target, flags)
-        conceals = session.policy.concealer()
-        self._visible = cache(lambda name: not conceals(Path(name)))
+        place = where.place.resolve()
+        folder, target = (place, ".") if place.is_dir() else (place.parent, f"./{place.name}")
+        in_context = place.is_relative_to(session.context.path)
+        self._scope = Scope(folder, (target,), where.globs, names=where.names, hidden=True, no_ignore=in_context)
+        self._prefixes = str(folder / "_")[:-1], session.name(folder / "_")[:-1]
+        self._conceals = session.policy.file_concealer()
 
     def files(self, first: int) -> str:
-        found, whole = self._gather(self._ripgrep.files(), lambda name: name if self._visible(name) else None)
-        names = [self._session.name(Path(name)) for name in sorted(found)]
-        return self._answer(paged(names, first, _PAGE_FILES, self._room, "files", whole=whole) or "No files.")
+        scope = self._scope
+        walk = Ripgrep(scope.cwd, scope.paths, scope.flags())
+        listed = self._session.indexes.grep.files(scope)
+        names = []
+        with closing(walk.files()) as walked:
+            for path in walked if listed is None else listed:
+                if self.cancelled.is_set():
+                    break
+                if place := self._locate(path):
+                    names.append(place[1])
+        self.found = bool(names)
+        page = paged(sorted(names), first, _PAGE_FILES, self._room, "files")
+        return _with_complaints([page or "No files."], walk.complaints.splitlines())
 
-    def matches(self, pattern: str, first: int) -> str:
+    def matches(self, text: str, context: int, first: int) -> str:
+        pattern = Pattern((text,), crlf=True)
+        search = self._session.indexes.grep.search(pattern, self._scope)
+        matches = Matches(pattern, self._locate, self._output)
         try:
-            found, whole = self._gather(self._ripgrep.lines(pattern), self._row)
-        except DynctxError as error:
-            if "--multiline" in str(error):
-                raise DynctxError("A pattern matches within one line. Search for one, and set context.") from error
-            hint = "\nEscape ( ) [ ] { } + * ? . | with a backslash to match them." * ("regex" in str(error))
-            raise DynctxError(f"{error}{hint}") from error
-        binary = {row.path for row in found if not row.number}
-        rows = sorted(row for row in found if row.path not in binary)
-        page = self._page(rows, first, whole=whole) if rows else []
-        notes = [f"{self._session.name(Path(path))} matches, but is binary." for path in sorted(binary)[:10]]
-        return self._answer("\n".join(page + notes) or "No matches.")
+            with closing(iter(search)) as found:
+                matches.gather(found, self.cancelled)
+            rows = self._page(matches, context, first) if matches.total else []
+        except BadPattern as error:
+            raise DynctxError(_way_out(str(error))) from error
+        finally:
+            if matches.saved:
+                matches.saved.close()
+        rows += [f"{place[1]} matches, but is binary." for path in search.binary if (place := self._locate(path))]
+        self.found = bool(rows)
+        return _with_complaints(rows or ["No matches."], search.complaints)
 
-    def _page(self, rows: list[_Row], first: int, *, whole: bool) -> list[str]:
-        hits = [index for index, row in enumerate(rows) if row.is_match]
-        if first > len(hits):
-            return [f"(there are only {len(hits):,} matches)"]
-        start = max(hits[first - 1] - self._context, hits[first - 2] + 1 if first > 1 else 0)
-        shown: list[str] = []
-        room, last, previous = self._room, first - 1, None
-        for row in rows[start:]:
-            if last >= first and (room < 0 or (row.is_match and last - first + 1 == _PAGE_MATCHES)):
-                break
-            if room < 0 and not row.is_match:
-                continue
-            if not previous or previous.path != row.path:
-                shown.append(self._session.name(Path(row.path)))
-                room -= len(shown[-1])
-            elif self._context and row.number > previous.number + 1:
-                shown.append("--")
-            shown.append(f"{row.number}{':' if row.is_match else '-'}{row.text}")
-            room -= len(shown[-1].encode()) + 1
-            last, previous = last + row.is_match, row
-        return shown + footer(first, last, len(hits), "matches", whole=whole)
+    def _page(self, matches: Matches, context: int, first: int) -> list[str]:
+        hits, total = matches.ranked(), matches.total
+        if first > total:
+            return [f"(there are only {total:,} matches)"]
+        rows, count = matches.page(hits[first - 1 :], context, self._room)
+        last = first + count - 1
+        if last == total:
+            return rows
+        files = f"{len(matches.files)} file{'s' * (len(matches.files) > 1)}"
+        parts = [f"Matches {first}-{last} of {total} in {files}." if count else f"{total} matches in {files}."]
+        parts += [f"More: offset={last + 1}."] * (last < len(hits))
+        if first == 1 or matches.saved:
+            saved = matches.save()
+            saved.flush()
+            parts.append(f"All: {self._session.name(saved.path)}" + (f" ({saved.loss})" if saved.loss else ""))
+        return [*rows, f"[{' '.join(parts)}]"]
 
-    def _gather(self, items: Generator[Any], keep: Callable[[Any], _Item | None]) -> tuple[list[_Item], bool]:
-        found: list[_Item] = []
-        with closing(items):
-            for item in items:
-                if len(found) == _MOST_GATHERED or self.cancelled.is_set():
-                    return found, False
-                if (kept := keep(item)) is not None:
-                    found.append(kept)
-                    self.found = True
-        return found, True
+    def _locate(self, path: str) -> tuple[str, str] | None:
+        file, name = (prefix + path[2:] for prefix in self._prefixes)
+        return None if self._conceals(file) else (file, name)
 
-    def _row(self, line: Line) -> _Row | None:
-        if not self._visible(line.path):
-            return None
-        text = line.text.rstrip(b"\r\n")
-        start = max(0, min((line.start or 0) - _WINDOW // 3, len(text) - _WINDOW))
-        if len(text) <= _WINDOW:
-            shown = decode(text)
-        else:
-            window = text[start : start + _WINDOW].decode(errors="ignore")
-            more = f" [of {len(text):,} bytes; more: read offset={line.number}, column={start}]"
-            shown = "…" * bool(start) + window + "…" * (start + _WINDOW < len(text)) + more
-        return _Row(line.path, line.number, shown, line.start is not None)
+    def _output(self) -> CappedFile:
+        self.saved = True
+        return CappedFile(self._new_output(), self._session.settings.output_quota)
 
-    def _answer(self, text: str) -> str:
-        complaints = self._ripgrep.complaints.splitlines()[:3]
-        return "\n".join([text, *(f"[Not searched: {line}]" for line in complaints)])
+
+def _way_out(reason: str) -> str:
+    if "--multiline" in reason:
+        return "A pattern matches within one line. Search for one, and set context."
+    reason = reason.partition("\n\nConsider enabling")[0]
+    if "look-around" in reason or "backreferences" in reason:
+        return f"{reason}\nSearch without that part, or use `grep -P` in the shell."
+    return reason + "\nEscape ( ) [ ] { } + * ? . | with a backslash to match them." * ("parse error" in reason)
+
+
+def _with_complaints(rows: list[str], complaints: list[str]) -> str:
+    return "\n".join([*rows, *(f"[Not searched: {line}]" for line in complaints[:3])])

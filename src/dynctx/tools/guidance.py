@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from dynctx.config import user_folder
 from dynctx.events import Notice
+from dynctx.places import user_folder
 from dynctx.session import Session
 from dynctx.workspace.hidden import repository_top
 from dynctx.workspace.instructions import Instructions, folders_down_to, instructions_in

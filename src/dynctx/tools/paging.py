@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 
-def paged(items: Sequence[str], first: int, most: int, most_bytes: int, noun: str, *, whole: bool = True) -> str:
-    """Items from number `first`, one a line. `whole` is False if there are more than `items` holds."""
+def paged(items: Sequence[str], first: int, most: int, most_bytes: int, noun: str) -> str:
+    """Items from number `first`, one a line."""
     if first > len(items) > 0:
         return f"(there are only {len(items):,} {noun})"
     rows: list[str] = []
@@ -13,12 +13,8 @@ def paged(items: Sequence[str], first: int, most: int, most_bytes: int, noun: st
         if most_bytes < 0 and rows:
             break
         rows.append(item)
-    return "\n".join(rows + footer(first, first + len(rows) - 1, len(items), noun, whole=whole))
+    return "\n".join(rows + footer(first, first + len(rows) - 1, len(items), noun))
 
 
-def footer(first: int, last: int, total: int, noun: str, *, whole: bool) -> list[str]:
-    if last == total and whole:
-        return []
-    count = str(total) if whole else f"more than {total}"
-    way = f"More: offset={last + 1}." if last < total else "Narrow the search for the rest."
-    return [f"[{noun.capitalize()} {first}-{last} of {count}. {way}]"]
+def footer(first: int, last: int, total: int, noun: str) -> list[str]:
+    return [] if last == total else [f"[{noun.capitalize()} {first}-{last} of {total}. More: offset={last + 1}.]"]

@@ -1,5 +1,6 @@
 """Files that the user has hidden from the agent, in gitignore syntax."""
 
+import os
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -36,6 +37,7 @@ class HiddenFiles:
     def __init__(self, top: Path) -> None:
         self._top = top
         self._lines: dict[Path, list[_Line]] = {}
+        self._named: dict[str, bool] = {}
         self._folders: dict[Path, Path | None] = {}
 
     def hider(self, path: Path, is_folder: bool = False) -> Path | None:
@@ -52,6 +54,13 @@ class HiddenFiles:
     def reach(self, folder: Path) -> bool:
         """Whether any ignore file applies in `folder`."""
         return folder.is_relative_to(self._top) and bool(self._lines_in(folder))
+
+    def reaches_by_name(self, folder: str) -> bool:
+        """False only if no ignore file lies in `folder` or above it. It makes no `Path`, which costs more."""
+        if (known := self._named.get(folder)) is None:
+            own = any(os.access(f"{folder}/{name}", os.F_OK) for name in IGNORE_FILES)
+            known = self._named[folder] = own or (bool(folder) and self.reaches_by_name(folder.rpartition("/")[0]))
+        return known
 
     def _lines_in(self, folder: Path) -> list[_Line]:
         """Those that win first: the nearest file's, from its end."""

@@ -1,0 +1,79 @@
+"""`dynctx index`: build, inspect and clear the project's indexes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dynctx.cli.terminal import printable
+
+if TYPE_CHECKING:
+    from dynctx.indexes import Indexes
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--status", is_flag=True, help="Show what is indexed, and build nothing.")
+@click.option("--clear", is_flag=True, help="Delete this project's indexes. They are caches.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def index(name: str | None, status: bool, clear: bool, as_json: bool) -> None:
+    """Build or update the indexes of the current folder, or the one called NAME, and wait for that.
+
+    \b
+    dynctx index
+    dynctx index grep --status
+    dynctx index --clear
+    """
+    import json
+
+    word = (name or "").lower()
+    if word in ("build", "status", "clear"):
+        name, status, clear = None, status or word == "status", clear or word == "clear"
+    if status and clear:
+        raise click.UsageError("Give --status or --clear, not both.")
+    with opened_indexes() as indexes:
+        chosen = indexes.named(name)
+        for key, each in chosen.items():
+            if clear:
+                each.clear()
+            elif not status:
+                with progress_bar(key) as progress:
+                    each.build(progress)
+        states = {key: each.status() for key, each in chosen.items()}
+    lines = (
+        f"{key}: {_described(state) if state else 'cleared' if clear else 'not built'}" for key, state in states.items()
+    )
+    click.echo(json.dumps(states, indent=2) if as_json else "\n".join(lines))
+
+
+@contextmanager
+def opened_indexes() -> Iterator["Indexes"]:
+    from dynctx.indexes import Indexes
+    from dynctx.store.trust import project_settings
+
+    with closing(Indexes(Path.cwd(), project_settings(Path.cwd(), {})[0])) as indexes:
+        yield indexes
+
+
+@contextmanager
+def progress_bar(name: str) -> Iterator[Callable[[int, int], None]]:
+    """On a terminal's stderr, from the first news until the end."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(f"Indexing for {name}", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _described(state: dict[str, Any]) -> str:
+    def shown(key: str, value: Any) -> str:
+        if key.endswith("_bytes"):
+            return f"{key.removesuffix('_bytes')} {value / 1e6:,.1f} MB"
+        return f"{value:,} {key.replace('_', ' ')}" if isinstance(value, int) else f"{key}: {value}"
+
+    return printable(", ".join(shown(key, value) for key, value in state.items()))

@@ -1,0 +1,55 @@
+"""The ripgrep command that gives a command line's exact output soonest. For a process that searches once."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from dynctx.errors import DynctxError
+from dynctx.grep.arguments import Arguments, understood
+from dynctx.grep.keeper import index_file, worth_indexing
+from dynctx.grep.plan import plan
+from dynctx.grep.search import MOST_ARGUMENT_BYTES
+from dynctx.workspace.tree import Tree
+
+_FEWEST_FILES_THAT_REPAY_LOADING = 20_000
+
+
+def quickest(words: list[str], root: Path, *, always: bool, piped: bool) -> tuple[list[str], bool]:
+    """ripgrep's arguments, and whether the index should be built or merged now."""
+    file = index_file(root)
+    arguments = understood(words, root)
+    if not arguments or (piped and arguments.names_no_path):
+        return words, False
+    if arguments.scope.paths not in ((".",), ("./",)) and not always:
+        return words, False
+    if not file.exists():
+        return words, always or worth_indexing(root, _FEWEST_FILES_THAT_REPAY_LOADING)
+    if not always and file.stat().st_size < _FEWEST_FILES_THAT_REPAY_LOADING * 2000:
+        return words, False
+    with suppress(OSError, DynctxError):
+        return _narrowed(words, arguments, root)
+    return words, False
+
+
+def _narrowed(words: list[str], arguments: Arguments, root: Path) -> tuple[list[str], bool]:
+    from dynctx.grep.base import Damaged
+    from dynctx.grep.index import Index
+    from dynctx.grep.signatures import probes
+
+    if not (planned := plan(arguments.pattern)) or probes(planned.need) is None:
+        return words, False
+    try:
+        index = Index(tree := Tree(root, watch=False), index_file(root))
+    except Damaged:
+        return words, True
+    os.utime(index_file(root).parent)
+    found = index.candidates(planned, arguments.scope, update=False)
+    # ripgrep prints other things about a binary file if it is named.
+    if found and not index.may_be_binary(found.others):
+        names = [
+            found.sieve.spelt(path)[2 * arguments.names_no_path :] for path in sorted([*found.plain, *found.others])
+        ]
+        covers_any = names or found.sieve.keep(tree.state.files)  # Otherwise ripgrep complains.
+        if covers_any and sum(map(len, names)) < MOST_ARGUMENT_BYTES and "-" not in names:
+            words = ["--with-filename", *arguments.flags, "--", *(names or [os.devnull])]
+    return words, index.wants_merging

@@ -1,0 +1,43 @@
+"""Where our own files lie. Kept apart from the settings, which take longer to import than a search takes."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+import platformdirs
+
+
+def home() -> Path:
+    """Where sessions, `$CTX`, trust and caches are kept."""
+    return _folder(platformdirs.user_data_path("dynctx"))
+
+
+def user_folder() -> Path:
+    """Where the user's own settings.toml and AGENTS.md are."""
+    return _folder(platformdirs.user_config_path("dynctx"))
+
+
+def project_folder(root: Path) -> Path:
+    return home() / "projects" / _key(root)
+
+
+def index_folder(root: Path) -> Path:
+    return home() / "cache" / "indexes" / _key(root)
+
+
+def private_folder(path: Path) -> Path:
+    """Make `path`, and its missing parents, owner-only."""
+    if not path.is_dir():
+        private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def _folder(default: Path) -> Path:
+    return Path(os.environ.get("DYNCTX_HOME") or default).expanduser().resolve()
+
+
+def _key(root: Path) -> str:
+    name = re.sub(r"[^\w.-]", "_", root.name, flags=re.ASCII)[:40]
+    return f"{name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}"

@@ -1,0 +1,71 @@
+"""Building an index in a process of its own, which neither holds up this one's threads nor keeps its memory."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO
+
+from dynctx.errors import DynctxError
+
+Progress = Callable[[int, int], None]
+"""Told how much is done, and of how much."""
+
+
+class Job:
+    """A module of ours, run as a program that prints `done total` as it goes."""
+
+    def __init__(self, module: str, *arguments: str) -> None:
+        self.progress: tuple[int, int] | None = None
+        self.listener: Progress | None = None
+        # -P: the project may have a numpy.py of its own.
+        self._command = [sys.executable, "-P", "-m", module, *arguments]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        self._cancelled = False
+
+    def run(self) -> None:
+        with tempfile.TemporaryFile() as errors:
+            with self._lock:
+                if self._cancelled:
+                    raise DynctxError("Indexing was stopped.")
+                process = self._process = self._start(subprocess.PIPE, errors)
+            with process:
+                try:
+                    for line in process.stdout or ():
+                        done, total = self.progress = int(line.split()[0]), int(line.split()[1])
+                        if listener := self.listener:
+                            listener(done, total)
+                except BaseException:
+                    self._kill()
+                    raise
+                finally:
+                    self.progress = None
+            if process.returncode:
+                errors.seek(0)
+                said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+                raise DynctxError(f"Indexing failed: {said or f'its process ended with status {process.returncode}'}")
+
+    def detach(self) -> None:
+        """Run it on after this process has ended."""
+        self._start(subprocess.DEVNULL, subprocess.DEVNULL)
+
+    def cancel(self) -> None:
+        """For good."""
+        with self._lock:
+            self._cancelled = True
+            self._kill()
+
+    def _start(self, output: int, errors: int | IO[bytes]) -> subprocess.Popen[bytes]:
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors}
+        return subprocess.Popen(self._command, env=environment, start_new_session=True, **streams)  # type: ignore[call-overload,no-any-return]
+
+    def _kill(self) -> None:
+        if self._process and self._process.poll() is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)

@@ -1,0 +1,55 @@
+"""Spreading files over all cores. For a process of our own that has no threads, since it forks."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import TypeVar
+
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
+
+_COST_OF_A_FILE = 4000
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def batches(root: Path, paths: Iterable[str], size: int) -> Iterator[list[str]]:
+    """In order, each of about `size` bytes."""
+    batch, total = [], 0
+    for path in paths:
+        batch.append(path)
+        with suppress(OSError):
+            total += os.lstat(f"{root}/{path}").st_size + _COST_OF_A_FILE
+        if total >= size:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
+def in_parallel(work: Callable[[_Job], _Result], jobs: Iterator[_Job]) -> Iterator[_Result]:
+    first = list(islice(jobs, cores()))
+    if len(first) < 2:
+        yield from map(work, chain(first, jobs))
+        return
+    pool = ProcessPoolExecutor(len(first), multiprocessing.get_context("fork"), _end_with_the_parent)
+    try:
+        yield from pool.map(work, chain(first, jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _end_with_the_parent() -> None:
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
