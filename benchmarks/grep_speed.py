@@ -4,6 +4,7 @@ uv run python benchmarks/grep_speed.py LINUX QUERIES.jsonl --rgx PATH
 """
 
 import argparse
+import compileall
 import json
 import os
 import shutil
@@ -16,16 +17,20 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import click
+import numpy
 import psutil
 
+import dynctx
 from dynctx import Codebase
 from dynctx.grep.keeper import index_file
 from dynctx.workspace.ripgrep import Ripgrep, executable
 
-# Written after the index was tuned, and not used for that.
+# Written after the design was settled, with more common names among them.
 OTHER_QUERIES = [
     *"nf_conntrack_confirm btrfs_commit_transaction drm_gem_object_put no_such_symbol_here kfree_rcu udelay".split(),
-    *r"rcu_read_(un)?lock_bh CONFIG_(NUMA|SMP)\b \bskb_(push|pull)\( (?i)use.after.free pr_err\(.*ENOMEM \bewma\b".split(),
+    *r"rcu_read_(un)?lock_bh CONFIG_(NUMA|SMP)\b \bskb_(push|pull)\( (?i)use.after.free pr_err\(.*ENOMEM".split(),
+    r"\bewma\b",
     *r"^#include.<linux/bpf\.h> 0x[dD]ead[bB]eef ->f_pos\b \bxz\b [A-Z]{30} compatible.=.\"ti,am".split(),
     "Linus Torvalds",
     r"struct \w+_ops \w+ = \{",
@@ -80,7 +85,8 @@ def build(code, tree):
         index_file(tree).stat().st_size,
     )
     print(
-        f"Build: {seconds:.1f} s, {seconds / ((before + scan(tree)) / 2):.1f} scans; {peak / 1e6:.0f} MB over all processes; "
+        f"Build: {seconds:.1f} s, {seconds / ((before + scan(tree)) / 2):.1f} scans; "
+        f"{peak / 1e6:.0f} MB over all processes; "
         f"index {size / 1e6:.0f} MB, {size / source:.1%} of {source / 1e6:.0f} MB"
     )
 
@@ -157,6 +163,8 @@ def main():
     parser.add_argument("queries", type=Path)
     parser.add_argument("--rgx", help="the ripgrepx executable")
     options = parser.parse_args()
+    for package in (dynctx, numpy, click):  # As an installer or the first run does.
+        compileall.compile_dir(Path(package.__file__).parent, quiet=1)
     queries = [json.loads(line) for line in options.queries.read_text().splitlines()]
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(DYNCTX_HOME=f"{scratch}/home", RGX_CACHE_DIR=f"{scratch}/rgx")

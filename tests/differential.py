@@ -11,17 +11,21 @@ from dynctx import Codebase, DynctxError
 from dynctx.workspace.ripgrep import executable
 
 WORDS = [
-    *"needle Needle NEEDLE needles hay stack haystack kelvin task Task mask id zq io foo foobar bar_baz x 42 2024".split(),
+    *"needle Needle NEEDLE needles hay stack haystack kelvin task Task mask id zq io".split(),
+    *"foo foobar bar_baz x 42 2024".split(),
     *"(p, a.b -> [i] *ptr {} $x #if \\n a-b __init__ 0xff".split(),
     *"привет ПРИВЕТ 日本 日本語 café CAFÉ straße σας ΣΑΣ ٤٢".split(),
 ]
 RARE = ["ta\u017fk", "\u212aelvin", "id\u00e9", "\u00a0id", "foo\rbar", "zq\u0301"]
 PIECES = [
-    *r". \w \W \d \D \s \S \b \B ^ $ \< \> .* \s+ \w+ \s* [a-z] [^a-z] [Nn] [aeiou] [^\s] [\w.] [0-9_] [é] [^é] [а-я]".split(),  # noqa: RUF001
-    *r"(?i) (?-i) \x65 \u00e9 \x{6b} \t \. \( \- \pL \p{Cyrillic} [[:alpha:]] [^[:digit:]] [a-] [\d-] [k-s] ] }".split(),
+    *r". \w \W \d \D \s \S \b \B ^ $ \< \> .* \s+ \w+ \s* [a-z] [^a-z] [Nn] [aeiou] [^\s] [\w.]".split(),
+    *r"[0-9_] [é] [^é] [а-я]".split(),  # noqa: RUF001
+    *r"(?i) (?-i) \x65 \u00e9 \x{6b} \t \. \( \- \pL \p{Cyrillic} [[:alpha:]] [^[:digit:]] [a-] [\d-]".split(),
+    *"[k-s] ] }".split(),
     " ",
 ]
-ODD = r"( ) [ { * \ \n \r \x00 [\n] \1 (?=a) (?s) (?x) (?-u) \A \z [z-a] [a&&b] []] [^]] {2,1} \b{end} \q a** [\w-a]".split()
+ODD = r"( ) [ { * \ \n \r \x00 [\n] \1 (?=a) (?s) (?x) (?-u) \A \z [z-a] [a&&b] []] [^]]".split()
+ODD += r"{2,1} \b{end} \q a** [\w-a]".split()
 REPEATS = "* + ? {2} {1,2} {0,3} {2,} *? +? {1} {0}".split()
 FOLDERS = ["", "", "src/", "src/deep/", "lib/", "lib/src/", ".hidden/", "build/", "src/build/", "odd name/", "é/"]
 NAMES = ["a.py", "b.py", "c.txt", "d.h", "e.log", ".env", ".x.py", "f.png", "12:g", "new\nline", "-dash", "h.min.js"]

@@ -67,3 +67,24 @@ async def test_pages_cover_every_match_once(agent, project):
 async def test_a_binary_file_is_named_not_printed(agent, project):
     write(project / "blob", b"needle\0\x01\x02")
     assert await agent.result(call("grep", pattern="needle", path="blob")) == "blob matches, but is binary."
+
+
+async def test_definitions_come_first_and_tests_last(agent, project):
+    write(project / "a/tests/test_it.py", "def test_parse():\n")
+    write(project / "a/README.md", "parse things\n")
+    write(project / "b.py", "x = parse(y)\n")
+    write(project / "c.c", "static int parse_all(void)\n")
+    write(project / "z.py", "parse(1)\ndef parse(text):\n")
+    rows = (await agent.result(call("grep", pattern="parse"))).splitlines()
+    assert [row for row in rows if ":" not in row] == ["z.py", "c.c", "b.py", "a/README.md", "a/tests/test_it.py"]
+    assert rows[1:3] == ["1:parse(1)", "2:def parse(text):"]
+
+
+async def test_totals_are_exact_and_every_match_is_in_the_file(agent, project):
+    for name in "abc":
+        write(project / name, "hit\n" * 15_000)
+    result = await agent.result(call("grep", pattern="hit"))
+    assert result.endswith("[Matches 1-100 of 45000 in 3 files. More: offset=101. All: $CTX/outputs/1.txt]")
+    assert sum(row in "abc" for row in result.splitlines()) > 1
+    saved = agent.context("outputs/1.txt").read_text().splitlines()
+    assert sorted(saved) == sorted(f"{name}:{number + 1}:hit" for name in "abc" for number in range(15_000))

@@ -1,11 +1,11 @@
 """The index on disk: one file, replaced whole and never changed, so that any number of processes can map it.
 
-    rows of the tiles | heights | slots | files | the tree's snapshot as JSON | trailer
+    rows of the tiles | heights | slots | files | the tree's snapshot | trailer
 
 A file's number is its place among the snapshot's files, which are sorted by path.
 """
 
-import json
+import marshal
 import mmap
 import os
 import struct
@@ -24,6 +24,7 @@ FILE = np.dtype([("kind", "<u8"), ("size", "<u8")])
 _MAGIC = b"dynctx-grep-1\0\0\0"
 _TRAILER = struct.Struct("<5Q16s")
 _CHECKSUM = 8
+_MARSHAL_VERSION = 4
 
 
 class Damaged(Exception):
@@ -50,9 +51,9 @@ class Base:
             np.frombuffer(slots, np.int32).reshape(-1, 4),
         )
         self.files = np.frombuffer(files, FILE)
-        self.snapshot: dict[str, Any] = json.loads(bytes(snapshot))
+        self.snapshot: dict[str, Any] = marshal.loads(snapshot)
         self.stamps: dict[str, int] = self.snapshot["files"]
-        self.paths = list(self.stamps)
+        self.paths = tuple(self.stamps)  # The garbage collector would go through a list on each full pass.
 
 
 def identity(status: os.stat_result) -> tuple[int, ...]:
@@ -83,7 +84,7 @@ class BaseWriter:
             heights,
             b"".join(self._slots),
             files.tobytes(),
-            json.dumps(snapshot, separators=(",", ":")).encode(),
+            marshal.dumps(snapshot, _MARSHAL_VERSION),
         )
         ends = [self._write(section) for section in sections]
         self._write(_TRAILER.pack(*ends, _MAGIC))

@@ -11,6 +11,8 @@ from dynctx.grep import grams
 
 BLOCK = 16_384
 LARGEST_FILE = 100_000_000
+SAFELY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+"""What was a file a moment ago may be a link or a pipe by now."""
 _SURELY_IN_THE_FIRST_READ = 32_768
 
 PLAIN, UNUSUAL, BINARY, UNREAD = range(4)
@@ -62,13 +64,8 @@ def has_nul(path: str) -> bool:
     return data is None or b"\0" in data
 
 
-def open_regular(path: str) -> int:
-    """What was a file a moment ago may be a link or a pipe by now."""
-    return os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-
-
 def _read(path: str) -> tuple[int, bytes | None]:
-    with open(open_regular(path), "rb", buffering=0) as file:
+    with os.fdopen(os.open(path, SAFELY), "rb", buffering=0) as file:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             return 0, None

@@ -19,7 +19,7 @@ from dynctx.workspace.stamps import same
 from dynctx.workspace.tree import Tree
 from dynctx.workspace.workers import batches, in_parallel
 
-_BATCH_BYTES = 24_000_000
+_BATCH_BYTES = 32_000_000
 _LEAST_FILL = 0.75
 
 _Tile = tuple[Rows, Slots]

@@ -35,7 +35,7 @@ _SHORT_WORD = re.compile(rb"(?<=\W)\w{2,3}(?=\W)")
 # The two letters beyond ASCII that equal an ASCII one when case is ignored.
 _LOOKALIKES = {"\N{LATIN SMALL LETTER LONG S}".encode(): b"s", "\N{KELVIN SIGN}".encode(): b"k"}
 _SLICE = 1 << 16
-_ENOUGH = 32
+_ENOUGH, _MOST = 24, 200
 
 
 def lowered(data: bytes) -> bytes:
@@ -49,7 +49,7 @@ def has_lookalikes(data: bytes) -> bool:
 
 def of_block(block: bytes) -> Bitmap:
     seen = np.zeros((2, 1 << BITS), bool)
-    text = _folded(block)
+    text = _folded(block).replace(b" " * 20, b" " * 5)  # The same features from fewer bytes.
     for start in range(0, len(text), _SLICE):
         piece = text[start : start + _SLICE + 8]
         fours = np.ndarray(len(piece) + 1, "<u4", piece + bytes(4), strides=(1,)).copy()
@@ -64,7 +64,6 @@ def of_block(block: bytes) -> Bitmap:
 
 
 def of_string(needed: str) -> list[int]:
-    """The more telling ones first."""
     text = _folded(needed.encode())
     pieces = text.split(BOUNDARY.encode())
     words = [_number(word) * factor for word in _SHORT_WORD.findall(text) for factor in _WORD_FACTORS]
@@ -74,9 +73,9 @@ def of_string(needed: str) -> list[int]:
         long += [(head * _HEAD_FACTOR + tail * _TAIL_FACTOR & _MASK) >> _SHIFT for head, tail in pairwise(fours[:-1])]
         short += [four * _SHORT_FACTOR for four in fours]
     if len(long) > _ENOUGH:
-        return long[::3] + long[1::3] + long[2::3]
+        return long[:: len(long) // _MOST + 1]
     short = [(product & _MASK) >> _SHIFT for product in short + words]
-    return long[::2] + long[1::2] + short + [_TARGETS[each >> 6] << 6 | each & 63 for each in short]
+    return long + short + [_TARGETS[each >> 6] << 6 | each & 63 for each in short]
 
 
 def _number(gram: bytes) -> int:

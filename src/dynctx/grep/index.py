@@ -29,11 +29,13 @@ _FEW = 2000
 
 @dataclass
 class Candidates:
+    root: Path
     sieve: Sieve
     plain: dict[str, list[Span]]
     others: list[str]
     """Files that only ripgrep can judge."""
-    usual_size: int
+    sizes: dict[str, int]
+    """Of the files in the base."""
 
 
 class Replaced(Exception):
@@ -46,7 +48,7 @@ class Index:
         self.base = base = Base(file)
         self._tree, self._file = tree, str(file)
         self._unread = {base.paths[number] for number in np.flatnonzero(base.files["kind"] == UNREAD)}
-        self._is_plain, self._sizes = (base.files["kind"] == PLAIN).tolist(), base.files["size"].tolist()
+        self._is_plain, self._sizes = (base.files["kind"] == PLAIN).tobytes(), tuple(base.files["size"].tolist())
         self._overlay = Overlay()
         self._sieves: dict[Scope, Sieve | None] = {}
         self._layout = -1
@@ -56,12 +58,12 @@ class Index:
         self._current = np.ones(len(base.paths) + 1, bool)
         self._current[-1] = False  # Where a slot with no file looks.
         with tree.lock:
-            tree.seed(base.snapshot)
+            seeded = tree.seed(base.snapshot)
+            self._news, now = tree.follow(), tree.state.files
+            if not seeded:
+                self._news.update(path for path, known in base.stamps.items() if not same(known, now.get(path)))
+                self._news.update(now.keys() - base.stamps.keys())
             tree.refresh()
-            self._news = tree.follow()
-            now = tree.state.files
-            self._news.update(path for path, known in base.stamps.items() if not same(known, now.get(path)))
-            self._news.update(now.keys() - base.stamps.keys())
             self._take_news()
 
     @property
@@ -79,7 +81,7 @@ class Index:
 
     def candidates(self, plan: Plan, scope: Scope, *, update: bool = True) -> Candidates | None:
         """None if the index can't narrow this search."""
-        if (wanted := probes(plan.need)) is None:
+        if (wanted := probes(plan.need)) is None or (update and not self._repays_a_sweep(scope)):
             return None
         with self._tree.lock:
             if update:
@@ -88,6 +90,8 @@ class Index:
             return self._select(wanted, sieve) if sieve else None
 
     def files(self, scope: Scope) -> list[str] | None:
+        if not self._tree.watching:
+            return None
         with self._tree.lock:
             self.update()
             sieve = self._sieve(scope)
@@ -101,6 +105,11 @@ class Index:
         if len(unknown) > MERGE_AT or not kinds <= {PLAIN, UNUSUAL}:
             return True
         return any(has_nul(f"{self._tree.root}/{path}") for path in unknown)
+
+    def _repays_a_sweep(self, scope: Scope) -> bool:
+        """Without events each search costs a sweep, and ripgrep reads a small part of a large tree sooner."""
+        whole = scope.cwd == self._tree.root and scope.paths == (".",) and not scope.narrows
+        return self._tree.watching or whole or len(self.base.paths) < _FEW
 
     def _check_the_file(self) -> None:
         """One that was changed in place must not be read again: past its new end, that would kill the process."""
@@ -155,17 +164,18 @@ class Index:
         many = len(slots) > _FEW and slots[:, 2].sum() > _MOST_OF_THE_SCOPE * self.base.files["size"][first:end].sum()
         if many or len(self.unsigned) > max(_FEW, _MOST_OF_THE_SCOPE * (end - first)):
             return None
+        slots = slots.take(np.argsort(slots[:, 0].astype(np.int64) << 32 | slots[:, 1]), axis=0)
         spans: dict[str, list[Span] | None] = dict.fromkeys(self._unread - self.changed)
-        size = 0
+        sizes = {}
         for number, offset, length, line in slots.tolist():
             if own := spans.get(path := paths[number]):
                 own.append((offset, length, line))
             else:
                 spans[path] = [(offset, length, line)] if self._is_plain[number] else None
-                size += self._sizes[number]
+                sizes[path] = self._sizes[number]
         spans |= self._overlay.select(wanted) | dict.fromkeys(self.unsigned)
         kept = sieve.keep(spans)
         plain = {path: own for path in kept if (own := spans[path])}
         others = [path for path in kept if path not in plain] + sieve.extra
         others += [name for name in self._tree.state.unreadable if name.startswith(folder)]
-        return Candidates(sieve, plain, others, size // max(1, len(spans)))
+        return Candidates(self._tree.root, sieve, plain, others, sizes)

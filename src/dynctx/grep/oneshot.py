@@ -10,24 +10,29 @@ from dynctx.grep.keeper import index_file, worth_indexing
 from dynctx.grep.plan import plan
 from dynctx.grep.search import MOST_ARGUMENT_BYTES
 from dynctx.workspace.tree import Tree
+from dynctx.workspace.workers import cores
 
-_FEWEST_FILES_THAT_REPAY_LOADING = 20_000
+_FEWEST_FILES_A_CORE = 25_000
+_USUAL_BYTES_A_FILE = 2000
+"""Of the index."""
 
 
 def quickest(words: list[str], root: Path, *, always: bool, piped: bool) -> tuple[list[str], bool]:
-    """ripgrep's arguments, and whether the index should be built or merged now."""
-    file = index_file(root)
-    arguments = understood(words, root)
+    """ripgrep's arguments, and whether the index should be built or merged now.
+
+    Loading the index and sweeping the tree take one core, where ripgrep has them all. Only a large search repays that.
+    """
+    arguments, file = understood(words, root), index_file(root)
     if not arguments or (piped and arguments.names_no_path):
         return words, False
-    if arguments.scope.paths not in ((".",), ("./",)) and not always:
+    if not always and (arguments.scope.paths not in ((".",), ("./",)) or arguments.scope.narrows):
         return words, False
+    fewest = 0 if always else _FEWEST_FILES_A_CORE * cores()
     if not file.exists():
-        return words, always or worth_indexing(root, _FEWEST_FILES_THAT_REPAY_LOADING)
-    if not always and file.stat().st_size < _FEWEST_FILES_THAT_REPAY_LOADING * 2000:
-        return words, False
+        return words, always or worth_indexing(root, fewest)
     with suppress(OSError, DynctxError):
-        return _narrowed(words, arguments, root)
+        if file.stat().st_size >= fewest * _USUAL_BYTES_A_FILE:
+            return _narrowed(words, arguments, root)
     return words, False
 
 

@@ -49,7 +49,7 @@ class Overlay:
         for row in evaluate(wanted, self._having).nonzero()[0].tolist() if self._blocks else ():
             if block := self._blocks[row]:
                 path, span = block
-                found[path] = [*(found.get(path) or ()), span] if span else None
+                found[path] = sorted([*(found.get(path) or ()), span]) if span else None
         return found
 
     def _having(self, hashes: NDArray[np.uint32]) -> NDArray[np.uint32]:

@@ -4,24 +4,26 @@ A line is found by a string that it must hold, then tested by RE2. What RE2 migh
 """
 
 import os
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import re2
 import stringzilla
 
-from dynctx.grep.blocks import open_regular
+from dynctx.grep.blocks import SAFELY
 from dynctx.grep.grams import lowered
 from dynctx.grep.overlay import Span
 from dynctx.grep.plan import BOUNDARY, AllOf, Need, Pattern, Plan, plan
 from dynctx.grep.syntax import Chars, Edge, Node, Repeat, Series, Text
 
+_find, _rfind, _count = stringzilla.find, stringzilla.rfind, stringzilla.count
 _MOST_ANCHORS = 12
 _OPTIONS = re2.Options()
 _OPTIONS.encoding, _OPTIONS.log_errors = re2.Options.Encoding.LATIN1, False
 
 
-class NeedsRipgrep(Exception):
+class _NeedsRipgrep(Exception):
     pass
 
 
@@ -30,47 +32,50 @@ class Scanner:
         def encoded(text: str) -> bytes:
             return text.encode().lower() if planned.folds else text.encode()
 
-        self._anchors = set(map(encoded, anchors))
-        self._also = set(map(encoded, _always_there(planned.need))) - self._anchors
+        first, *others = needles = set(map(encoded, anchors))
+        self._anchor = needles if others else first
+        self._find: Callable[[bytes, Any, int], int] = _find_any if others else _find
+        self._also = set(map(encoded, _always_there(planned.need))) - needles
         self._regex = regex
         self._folds = planned.folds
         self._crlf = crlf
 
-    def scan(self, file: str, spans: list[Span]) -> tuple[list[int], list[str]]:
+    def scan(self, root: int, path: str, spans: list[Span]) -> tuple[list[int], list[str]] | None:
+        """The numbers and texts of the matching lines, or None to leave the file to ripgrep."""
         numbers: list[int] = []
         texts: list[str] = []
-        count, find, regex = stringzilla.count, stringzilla.find, self._regex
-        descriptor = open_regular(file)
+        regex, anchor, find = self._regex, self._anchor, self._find
         try:
-            for offset, length, number in sorted(spans):
-                data = os.pread(descriptor, length, offset)
-                searched = lowered(data) if self._folds else data
-                lines = []
-                for anchor in self._anchors:
-                    at = find(searched, anchor)
+            descriptor = os.open(path, SAFELY, dir_fd=root)
+            try:
+                for offset, length, number in spans:
+                    data = os.pread(descriptor, length, offset)
+                    searched = lowered(data) if self._folds else data
+                    counted, at = 0, find(searched, anchor, 0)
                     while at >= 0:
-                        end = find(data, b"\n", at)
-                        lines.append((data.rfind(b"\n", 0, at) + 1, length if end < 0 else end))
-                        at = -1 if end < 0 else find(searched, anchor, end)
-                counted = 0
-                for start, end in lines if len(self._anchors) == 1 else sorted(set(lines)):
-                    if regex is None or self._matches(searched[start:end], data[start:end]):
-                        number += count(data, b"\n", counted, start)
-                        counted = start
-                        numbers.append(number)
-                        texts.append(data[start:end].decode("utf-8", "backslashreplace").removesuffix("\r"))
-        finally:
-            os.close(descriptor)
+                        start, end = _rfind(data, b"\n", counted, at) + 1 or counted, _find(data, b"\n", at)
+                        line = data[start:end] if end >= 0 else data[start:]
+                        if regex is None or self._matches(line):
+                            number += _count(data, b"\n", counted, start) if start > counted else 0
+                            counted = start
+                            numbers.append(number)
+                            texts.append(line.decode("utf-8", "backslashreplace").removesuffix("\r"))
+                        at = find(searched, anchor, end) if end >= 0 else -1
+            finally:
+                os.close(descriptor)
+        except (_NeedsRipgrep, OSError):
+            return None
         return numbers, texts
 
-    def _matches(self, searched: bytes, line: bytes) -> bool:
+    def _matches(self, line: bytes) -> bool:
+        searched = line.lower() if self._folds else line
         for string in self._also:
             if string not in searched:
                 return False
         if self._crlf:
             line = line.removesuffix(b"\r")
         if not line.isascii() or (self._crlf and b"\r" in line):
-            raise NeedsRipgrep
+            raise _NeedsRipgrep
         return bool(self._regex.search(line))
 
 
@@ -84,6 +89,15 @@ def scanner(pattern: Pattern) -> Scanner | None:
     except re2.error:
         return None
     return Scanner(planned, anchors, regex, crlf=pattern.crlf)
+
+
+def _find_any(data: bytes, needles: set[bytes], start: int) -> int:
+    """Each needle is sought only up to the best place so far."""
+    best = -1
+    for needle in needles:
+        at = _find(data, needle, start) if best < 0 else _find(data, needle, start, best + len(needle))
+        best = best if at < 0 else at
+    return best
 
 
 def _always_there(need: Need) -> list[str]:

@@ -37,6 +37,10 @@ class Scope:
         return [*flags, *VIEW_FLAGS[self.view], *["--no-ignore"] * self.no_ignore]
 
     @property
+    def narrows(self) -> bool:
+        return bool(self.types or self.names or any(not glob.startswith("!") for glob in self.globs))
+
+    @property
     def view(self) -> int:
         return DOTTED if self.hidden else PLAIN
 
@@ -62,6 +66,8 @@ class Sieve:
         self._has_wanted = not all(excludes for excludes, _, _ in self._globs)
         names = [*scope.names, *(name for kind in scope.types for name in _type_globs(kind))]
         self._names = re.compile("|".join(map(_regex, names)), re.DOTALL) if names else None
+        wanted = [glob for glob in scope.globs if not glob.startswith("!")] or names
+        self._endings = tuple(re.split(r"[*\]}/]", glob)[-1] for glob in wanted) or ("",)
         self._entered: dict[str, bool] = {self.folder: True}
         widens = self._has_wanted or (self._names and self._view == PLAIN)
         self.extra = list(self._brought_back(state)) if widens else []
@@ -69,7 +75,8 @@ class Sieve:
 
     def keep(self, paths: Iterable[str]) -> list[str]:
         folder, view, partial = self.folder, self._view, self._partial
-        kept = [path for path in paths if path.startswith(folder) and partial.get(path, BOTH) & view]
+        likely = [path for path in paths if path.endswith(self._endings)]
+        kept = [path for path in likely if path.startswith(folder) and partial.get(path, BOTH) & view]
         return list(filter(self._passes, kept)) if self._globs or self._names else kept
 
     def spelt(self, path: str) -> str:
@@ -99,7 +106,7 @@ class Sieve:
     def _brought_back(self, state: Snapshot) -> Iterator[str]:
         """A glob brings back the ignored entries that it matches, and a type the dotfiles."""
         for path, views in state.partial.items():
-            if views & self._view or not path.startswith(self.folder):
+            if views & self._view or not (path.endswith(self._endings) and path.startswith(self.folder)):
                 continue
             folder, slash, name = path.rpartition("/")
             if not state.partial.get(folder, BOTH) & self._view:

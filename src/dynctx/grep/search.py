@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 MOST_ARGUMENT_BYTES = 400_000
 
-# What ripgrep takes, in seconds: to start, and on one core for a file and for a byte.
-_START, _A_FILE, _A_BYTE = 5e-3, 45e-6, 0.45e-9
-_CORES = min(cores(), 6)
+# What ripgrep takes, in seconds: to start, and for a match, a file and a byte.
+_START, _A_MATCH = 5e-3, 2e-6
+_A_FILE, _A_BYTE = (on_one_core / min(cores(), 6) for on_one_core in (60e-6, 0.8e-9))
 
 
 class Search:
@@ -44,25 +44,26 @@ class Search:
         self.binary.clear()
 
     def _scan(self, candidates: "Candidates", left: list[str]) -> Iterator[Found]:
-        """For as long as that is quicker than ripgrep would be. The other files are added to `left`."""
-        from dynctx.grep.scan import NeedsRipgrep, scanner
+        """Until that proves slower than ripgrep would be. The other files are added to `left`."""
+        from dynctx.grep.scan import scanner
 
         files = iter(candidates.plain.items())
         if candidates.plain and (own := scanner(self._pattern)):
-            each = (_A_FILE + _A_BYTE * candidates.usual_size) / _CORES
-            prefix, spelt, allowed = f"{self._scope.cwd}/", candidates.sieve.spelt, _START
-            for path, spans in files:
-                name, started = spelt(path), time.perf_counter()
-                try:
-                    numbers, texts = own.scan(name if name[0] == "/" else prefix + name, spans)
-                except (NeedsRipgrep, OSError):
-                    left.append(path)
-                    continue
-                allowed += each + 2e-6 * len(numbers) - (time.perf_counter() - started)
-                if numbers:
-                    yield Found(name, numbers, texts)
-                if allowed < 0:
-                    break
+            spelt, sizes, clock = candidates.sieve.spelt, candidates.sizes, time.perf_counter
+            root, deadline = os.open(candidates.root, os.O_RDONLY), clock() + 2 * _START
+            try:
+                for path, spans in files:
+                    if (lines := own.scan(root, path, spans)) is None:
+                        left.append(path)
+                    elif lines[0]:
+                        paused = clock()
+                        yield Found(spelt(path), *lines)
+                        deadline += clock() - paused + _A_MATCH * len(lines[0])
+                    deadline += _A_FILE + _A_BYTE * sizes.get(path, 0)
+                    if clock() > deadline:
+                        break
+            finally:
+                os.close(root)
         left += (path for path, _ in files)
 
     def _ripgrep(self, targets: Sequence[str], flags: list[str]) -> Iterator[Found]:

@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 from dynctx.grep import grams
 from dynctx.grep.plan import AllOf, Need
 
-COLUMNS = 256
+COLUMNS = 512
+"""So that a row is one cache line."""
 WORDS = COLUMNS // 64
 _ROWS_A_FEATURE = 2.15
-_FIRST_ROUND = 8
-_MOST_PROBES = 96
+_FEWEST_WORDS = 15
+_FIRST_ROUND = 9
+_MOST_PROBES = 32
 
 Slots = NDArray[np.int32]
 """For each column: its block's file, offset, length and first line."""
@@ -54,7 +56,9 @@ def tile(columns: Sequence[grams.Bitmap]) -> Rows:
     """A feature's row is its hash modulo the height."""
     bitmaps = np.stack(columns).view(np.uint64)
     width = bitmaps.shape[1]
-    words = min(int(_ROWS_A_FEATURE * np.bitwise_count(bitmaps).sum() / len(columns)) // 64 + 1, width)
+    # A gram's last byte reaches only the high bits of its hash, which an even number of words would fold away.
+    words = int(_ROWS_A_FEATURE * np.bitwise_count(bitmaps).sum() / len(columns)) // 64
+    words = min(max(words, _FEWEST_WORDS) | 1, width)
     folded = np.zeros((COLUMNS, words), np.uint64)
     for start in range(0, width, words):
         folded[: len(columns), : width - start] |= bitmaps[:, start : start + words]
@@ -72,6 +76,7 @@ class Tiles:
 
     def __post_init__(self) -> None:
         self.starts = np.cumsum(self.heights) - self.heights
+        self._sample = slice(None, None, len(self.heights) // 5 + 1)
         self._moduli = self.heights.astype(np.uint32)
 
     def select(self, wanted: Probes) -> Slots:
@@ -83,14 +88,14 @@ class Tiles:
         return found
 
     def _having(self, hashes: NDArray[np.uint32]) -> Rows:
-        """In rounds, since each row read is a cache miss and most tiles are soon ruled out."""
-        found: Rows = np.bitwise_and.reduce(
-            self.rows.take(hashes[:_FIRST_ROUND, None] % self._moduli + self.starts, axis=0)
-        )
-        for some in (hashes[_FIRST_ROUND : 2 * _FIRST_ROUND], hashes[2 * _FIRST_ROUND : _MOST_PROBES]):
-            if not len(some) or not len(live := (found != 0).view(np.uint32).nonzero()[0]):
-                break
-            found[live] &= np.bitwise_and.reduce(
-                self.rows.take(some[:, None] % self._moduli[live] + self.starts[live], axis=0)
-            )
+        """Each row read is a cache miss. So the rarest go first, and the others only to tiles that are still in."""
+        if len(hashes) <= _FIRST_ROUND:
+            return np.bitwise_and.reduce(self._rows(hashes, slice(None)))  # type: ignore[no-any-return]
+        hashes = hashes[np.bitwise_count(self._rows(hashes, self._sample)).sum(axis=(1, 2)).argsort()]
+        found: Rows = np.bitwise_and.reduce(self._rows(hashes[:_FIRST_ROUND], slice(None)))
+        live = (found != 0).view(np.uint64).nonzero()[0]
+        found[live] &= np.bitwise_and.reduce(self._rows(hashes[_FIRST_ROUND:_MOST_PROBES], live))
         return found
+
+    def _rows(self, hashes: NDArray[np.uint32], tiles: slice | NDArray[np.intp]) -> Rows:
+        return self.rows.take(hashes[:, None] % self._moduli[tiles] + self.starts[tiles], axis=0)

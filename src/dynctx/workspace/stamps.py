@@ -25,5 +25,22 @@ def stamp(path: str) -> int:
         return ABSENT
 
 
+def differing(root: str, stamps: dict[str, int]) -> list[str]:
+    """The sweep. It is `stamp` written out, since calls are a third of its time."""
+    found, folder, stat = [], os.open(root, os.O_RDONLY), os.stat
+    try:
+        for path, known in stamps.items():
+            try:
+                status = stat(path or ".", dir_fd=folder)
+            except OSError:
+                found.append(path)
+                continue
+            if known != hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)):
+                found.append(path)
+    finally:
+        os.close(folder)
+    return found
+
+
 def same(one: int | None, other: int | None) -> bool:
     return one == other != UNSETTLED

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dynctx.workspace import rules
-from dynctx.workspace.stamps import TICK_NS, UNSETTLED, same, stamp, stamp_of
+from dynctx.workspace.stamps import TICK_NS, UNSETTLED, differing, same, stamp, stamp_of
 from dynctx.workspace.walk import BOTH, Walk
 from dynctx.workspace.watch import Watch
 
@@ -25,7 +25,7 @@ _Entries = dict[str, int]
 
 @dataclass
 class Snapshot:
-    """All that a later process needs to find what differs. Plain data, for JSON."""
+    """All that a later process needs to find what differs. Plain data, to be stored."""
 
     files: dict[str, int] = field(default_factory=dict)
     folders: dict[str, int] = field(default_factory=dict)
@@ -84,13 +84,15 @@ class Tree:
     def unfollow(self, follower: set[str]) -> None:
         self._followers = [other for other in self._followers if other is not follower]
 
-    def seed(self, snapshot: dict[str, Any]) -> None:
-        """Start from what an earlier process knew, to save the walk. Does nothing once started."""
-        if not self.state.folders:
-            self.state = Snapshot(**snapshot | {"files": dict(snapshot["files"])})
-            self._report(self.state.files)
-            if self.state.outer_rules.keys() != rules.outer_rules(self.root).keys():
-                self._doubts.subtrees.add("")
+    def seed(self, snapshot: dict[str, Any]) -> bool:
+        """Start from what an earlier process knew, to save the walk. False, and nothing done, once started."""
+        if self.state.folders:
+            return False
+        self.state = Snapshot(**snapshot | {"files": dict(snapshot["files"])})
+        self._report(self.state.files)
+        if self.state.outer_rules.keys() != rules.outer_rules(self.root).keys():
+            self._doubts.subtrees.add("")
+        return True
 
     def refresh(self) -> None:
         """Afterwards `state` has every change that was made before the call."""
@@ -113,9 +115,9 @@ class Tree:
         """Look, without holding up `refresh`, for changes that bring no event: see docs/search.md."""
         with self.lock:
             files = dict(self.state.files)
-        differing = self._differing(files)
+        changed = differing(self._prefix, files)
         with self.lock:
-            self._doubts.files.update(differing)
+            self._doubts.files.update(changed)
 
     def close(self) -> None:
         with self.lock:
@@ -162,14 +164,10 @@ class Tree:
         return True
 
     def _sweep(self, doubts: _Doubts) -> _Doubts:
-        doubts.files.update(self._differing(self.state.files))
-        doubts.folders.update(self._differing(self.state.folders))
+        doubts.files.update(differing(self._prefix, self.state.files))
+        doubts.folders.update(differing(self._prefix, self.state.folders))
         doubts.subtrees.update(name for name, own in self.state.watched_rules.items() if rules.changed(own))
         return doubts
-
-    def _differing(self, stamps: dict[str, int]) -> list[str]:
-        prefix = self._prefix
-        return [path for path, known in stamps.items() if known != stamp(prefix + path) or known == UNSETTLED]
 
     def _settle(self, watch: Watch, doubts: _Doubts) -> None:
         files, folders, subtrees = doubts.files, doubts.folders, doubts.subtrees
