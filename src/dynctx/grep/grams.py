@@ -29,7 +29,8 @@ _TARGETS = sorted(range(1 << BITS - 6), key=lambda word: pow(word + 2, 7, 1_000_
 _SOURCES = np.argsort(_TARGETS)
 
 _WORD_BYTES = (string.ascii_lowercase + string.digits + "_").encode()
-_ONLY_WORDS = bytes(byte if byte in _WORD_BYTES else 0 for byte in range(256))
+_IS_WORD = bytes(byte in _WORD_BYTES for byte in range(256))
+_WORD_MASKS = np.array([0xFFFF, 0xFFFFFF], np.uint32)
 _LOWER = bytes(range(256)).lower()
 _SHORT_WORD = re.compile(rb"(?<=\W)\w{2,3}(?=\W)")
 # The two letters beyond ASCII that equal an ASCII one when case is ignored.
@@ -56,8 +57,8 @@ def of_block(block: bytes) -> Bitmap:
         long = fours[:-1] * np.uint32(_HEAD_FACTOR)
         long += fours[1:] * np.uint32(_TAIL_FACTOR)
         _mark(seen[0], long)
+        _mark(seen[1], _WORD_COLUMN * _short_words(piece, fours))
         _mark(seen[1], np.multiply(fours, np.uint32(_SHORT_FACTOR), out=fours))
-        _mark(seen[1], _WORD_COLUMN * _short_words(piece))
     longs, shorts = np.packbits(seen, axis=1, bitorder="little").view(np.uint64)
     bitmap: Bitmap = (longs | shorts | shorts[_SOURCES]).view(np.uint8)
     return bitmap
@@ -94,10 +95,9 @@ def _folded(data: bytes) -> bytes:
     return lowered(data)
 
 
-def _short_words(text: bytes) -> NDArray[np.uint32]:
+def _short_words(text: bytes, fours: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """Each word of two or three bytes, as a little-endian number."""
-    words = cast(bytes, stringzilla.translate(b"\0" + text + bytes(4), _ONLY_WORDS))
-    inside = np.frombuffer(words, np.uint8) != 0
-    starts = ((inside[1:-3] & inside[2:-2]) > (inside[:-4] | inside[3:-1] & inside[4:])).nonzero()[0]
-    found: NDArray[np.uint32] = np.ndarray(len(text), "<u4", words, offset=1, strides=(1,))[starts] & 0xFFFFFF
-    return found
+    inside = np.frombuffer(stringzilla.translate(b"\0" + text + bytes(3), _IS_WORD), bool)
+    third = inside[3:-1]
+    starts = ((inside[1:-3] & inside[2:-2]) > (inside[:-4] | third & inside[4:])).nonzero()[0]
+    return fours.take(starts) & _WORD_MASKS.take(third.take(starts))

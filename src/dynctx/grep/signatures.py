@@ -17,7 +17,7 @@ from dynctx.grep.plan import AllOf, Need
 COLUMNS = 512
 """So that a row is one cache line."""
 WORDS = COLUMNS // 64
-_ROWS_A_FEATURE = 2.15
+_ROWS_A_FEATURE = 2.2
 _FEWEST_WORDS = 15
 _FIRST_ROUND = 9
 _MOST_PROBES = 32

@@ -15,6 +15,10 @@ from dynctx.errors import DynctxError
 Progress = Callable[[int, int], None]
 """Told how much is done, and of how much."""
 
+# Each worker has one core, and glibc should not hand back memory that the next file will need.
+_TUNING = {"OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+_TUNING |= {"MALLOC_TRIM_THRESHOLD_": str(2**26), "MALLOC_MMAP_THRESHOLD_": str(2**24)}
+
 
 class Job:
     """A module of ours, run as a program that prints `done total` as it goes."""
@@ -61,7 +65,7 @@ class Job:
             self._kill()
 
     def _start(self, output: int, errors: int | IO[bytes]) -> subprocess.Popen[bytes]:
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+        environment = os.environ | _TUNING
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors}
         return subprocess.Popen(self._command, env=environment, start_new_session=True, **streams)  # type: ignore[call-overload,no-any-return]
 

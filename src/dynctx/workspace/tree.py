@@ -112,7 +112,7 @@ class Tree:
             self.refresh()
 
     def audit(self) -> None:
-        """Look, without holding up `refresh`, for changes that bring no event: see docs/search.md."""
+        """Look, without holding up `refresh`, for changes that bring no event: see docs/grep.md."""
         with self.lock:
             files = dict(self.state.files)
         changed = differing(self._prefix, files)
