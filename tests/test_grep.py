@@ -6,13 +6,18 @@ import pytest
 from loopback import call
 from support import write
 
+from dynctx.workspace.ripgrep import Ripgrep
+
+NO_SUCH_FILE = "No file matches that glob. It takes forms such as *.py, *.{js,ts} and src/**."
+
 
 @pytest.fixture(autouse=True)
 def tree(project):
     subprocess.run(["git", "init", "-q"], check=True)
     write(project / ".git/notes", "needle")
     write(project / ".gitignore", "build/\n*.log\n")
-    write(project / "run.log", "")
+    write(project / "run.log", "ignored")
+    write(project / "build/[id]/a.tsx", "page")
     write(project / "build/deep/b.py", "")
     write(project / ".github/ci.yml", "needle: 1\r\n")
     write(project / "build/out.py", "needle")
@@ -29,18 +34,22 @@ def tree(project):
         ({"pattern": "needle", "path": "build"}, "build/out.py\n1:needle"),
         ({"pattern": "eedle", "path": "src", "context": 1}, "src/a.py\n1-one\n2:needle\n3-three\n--\n6-six\n7:-Needle"),
         ({"pattern": "absent"}, "No matches."),
-        ({"pattern": "needle", "glob": "*.rs"}, "No matches."),
+        ({"pattern": "needle", "glob": "*.rs"}, NO_SUCH_FILE),
+        ({"pattern": "^needle$", "glob": "*.yml"}, "No matches."),
+        ({"pattern": "ignored", "glob": "**/*"}, "No matches."),
+        ({"pattern": "page", "glob": "build/[id]/*.tsx"}, "build/[id]/a.tsx\n1:page"),
+        ({"pattern": r"one\|six"}, r"No matches. Here alternation is a|b, and \| is a bar."),
         ({}, ".github/ci.yml\n.gitignore\nsrc/a.py"),
         ({"glob": "src/**/*.py"}, "src/a.py"),
         ({"glob": "*.py", "path": "src"}, "src/a.py"),
-        ({"glob": "*.rs"}, "No files."),
+        ({"glob": "*.rs"}, NO_SUCH_FILE),
         ({"glob": "**/*"}, ".github/ci.yml\n.gitignore\nsrc/a.py"),
         ({"glob": "./src/*.{py,js}"}, "src/a.py"),
         ({"glob": "src/*.py", "path": "src"}, "src/a.py"),
         ({"glob": "deep/*.py", "path": "build"}, "build/deep/b.py"),
         ({"glob": "build/*.py"}, "build/out.py"),
-        ({"glob": "build/**"}, "build/deep/b.py\nbuild/out.py"),
-        ({"glob": "*.log"}, "run.log"),
+        ({"glob": "build/**"}, "build/[id]/a.tsx\nbuild/deep/b.py\nbuild/out.py"),
+        ({"glob": "*.log"}, "run.log\n[Only git-ignored files have such a name.]"),
         ({"glob": "!.git*"}, "src/a.py"),
         ({"pattern": "a\nb"}, "A pattern matches within one line. Search for one, and set context."),
         ({"pattern": "x", "path": "nowhere"}, "nowhere does not exist."),
@@ -88,3 +97,23 @@ async def test_totals_are_exact_and_every_match_is_in_the_file(agent, project):
     assert sum(row in "abc" for row in result.splitlines()) > 1
     saved = agent.context("outputs/1.txt").read_text().splitlines()
     assert sorted(saved) == sorted(f"{name}:{number + 1}:hit" for name in "abc" for number in range(15_000))
+
+
+async def test_matches_past_a_late_nul_are_owned_up_to(agent, project):
+    write(project / "late", b"needle\n" + b"x\n" * 50_000 + b"\0needle\n")
+    assert (
+        await agent.result(call("grep", pattern="needle", path="late"))
+        == "late\n1:needle\nlate has more matches, but is binary."
+    )
+
+
+@pytest.mark.parametrize("flags", [["-j1"], ["-j1", "--crlf"], ["-j2", "--crlf"]])
+def test_files_are_told_apart_however_ripgrep_separates_them(project, flags):
+    expected = {f"./many/{name}": list(range(1, name * 37 + 2)) for name in range(40)}
+    for path, numbers in expected.items():
+        write(project / path, "hit\r\n" * len(numbers))
+    found = {}
+    for path, numbers, texts in Ripgrep(project, ["./many"], [*flags, "-e", "hit"]).found():
+        found.setdefault(path, []).extend(numbers)
+        assert set(texts) == {"hit"}
+    assert found == expected

@@ -3,6 +3,8 @@
 import errno
 import json
 import os
+import shutil
+import signal
 import subprocess
 import threading
 
@@ -154,6 +156,30 @@ def test_a_write_through_a_hard_link_outside(tree, tmp_path):
         (tmp_path / "after").write_text("needle")
         code._indexes.tree.audit()
         assert paths(code) == ["src/a.py", "src/file1.py", "src/file2.py"]
+
+
+def test_a_forked_child_leaves_the_events_to_its_parent(code, tree):
+    write(tree / "b.py", "needle")
+    if not (child := os.fork()):
+        os._exit(len(code.grep("needle")))
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
+    assert paths(code) == ["b.py", "src/a.py"]
+
+
+def test_an_interrupted_refresh_and_a_root_made_anew(code, tree, monkeypatch):
+    write(tree / "new/x", "")
+    with monkeypatch.context() as patch:
+        patch.setattr(Tree, "_apply", lambda *_: signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            paths(code)
+    code.index("grep")
+    write(tree / "new/y", "needle")
+    assert paths(code) == ["new/y", "src/a.py"]
+    shutil.rmtree(tree)
+    write(tree / "z", "needle")
+    assert paths(code) == ["z"]
+    write(tree / "zz", "needle")
+    assert paths(code) == ["z", "zz"]
 
 
 def test_with_no_watches_left_it_sweeps(tree, monkeypatch):

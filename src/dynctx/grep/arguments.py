@@ -47,10 +47,10 @@ def understood(words: list[str], cwd: Path) -> Arguments | None:
         values["--regexp"] = [rest.pop(0)]
         flags += ["--regexp", *values["--regexp"]]
     globs, hidden = values.get("--glob", []), "--hidden" in values
-    if hidden and globs[-1:] not in (["!.git"], ["!.git/"]):
+    if hidden and globs[-1:] != ["!.git"]:
         return None
     texts, folds = tuple(values.get("--regexp", ())), not _MAY_IGNORE_CASE.isdisjoint(values)
-    if not texts or rest == ["-"]:
+    if not texts or "-" in rest or "" in rest:
         return None
     scope = Scope(cwd, tuple(rest or "."), tuple(globs), tuple(values.get("--type", ())), hidden=hidden)
     return Arguments(Pattern(texts, folds, "--fixed-strings" in values), scope, flags, not rest)

@@ -14,13 +14,17 @@ class Try(NamedTuple):
     place: Path
     globs: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
+    ignored: bool = False
+    """What it finds is git-ignored."""
 
 
 def glob_scopes(root: Path, target: Path, glob: str) -> list[Try]:
-    """One or more tries, until one finds something."""
+    """One or more tries, until one covers a file."""
     if not glob or glob.startswith("!"):
         return [Try(target, (glob,) if glob else ())]
     leading = _LEADING_FOLDERS.findall(glob)[0]
+    as_written = glob[: glob.partition("*")[0].rfind("/") + 1]  # A folder may be called `[id]`.
+    leading = as_written if any((base / as_written).is_dir() for base in (target, root)) else leading
     rest = glob.removeprefix(leading) or "**"
     folder = next((base / leading for base in (target, root) if (base / leading).is_dir()), None)
     if leading and not folder:
@@ -30,4 +34,4 @@ def glob_scopes(root: Path, target: Path, glob: str) -> list[Try]:
     if "/" in name or ":" in name or (leading and name == rest):
         return [Try(place, (f"/{rest}",))]
     # A file type honours the ignore rules. If only ignored files have such a name, they are what was meant.
-    return [Try(place, names=(name,)), Try(place, (name,))]
+    return [Try(place, names=(name,)), Try(place, (name,), ignored=True)]

@@ -62,10 +62,15 @@ def grep_tool(session: Session, guidance: Guidance) -> Tool[Any]:
             try:
                 work = partial(search.matches, pattern, context or 0) if pattern else search.files
                 answer = await asyncio.to_thread(work, offset or 1)
+                if search.found or not glob or await asyncio.to_thread(search.covers_a_file):
+                    answer += "\n[Only git-ignored files have such a name.]" * each.ignored
+                    break
             finally:
                 search.cancelled.set()
-            if search.found:
-                break
+        else:
+            return "No file matches that glob. It takes forms such as *.py, *.{js,ts} and src/**."
+        if pattern and not search.found and "\\|" in pattern:
+            answer += " Here alternation is a|b, and \\| is a bar."
         if search.saved:
             session.enforce_quota()
         return answer
@@ -101,6 +106,12 @@ class _Search:
         page = paged(sorted(names), first, _PAGE_FILES, self._room, "files")
         return _with_complaints([page or "No files."], walk.complaints.splitlines())
 
+    def covers_a_file(self) -> bool:
+        scope = self._scope
+        with closing(Ripgrep(scope.cwd, scope.paths, scope.flags()).files()) as walked:
+            listed = self._session.indexes.grep.files(scope)
+            return any(map(self._locate, walked if listed is None else listed))
+
     def matches(self, text: str, context: int, first: int) -> str:
         pattern = Pattern((text,), crlf=True)
         search = self._session.indexes.grep.search(pattern, self._scope)
@@ -114,7 +125,11 @@ class _Search:
         finally:
             if matches.saved:
                 matches.saved.close()
-        rows += [f"{place[1]} matches, but is binary." for path in search.binary if (place := self._locate(path))]
+        rows += [
+            f"{place[1]} {'has more matches' if rows else 'matches'}, but is binary."
+            for path in search.binary
+            if (place := self._locate(path))
+        ]
         self.found = bool(rows)
         return _with_complaints(rows or ["No matches."], search.complaints)
 

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple, cast
 from dynctx.errors import DynctxError
 
 _NUMBERED = re.compile(r"^(\d+):(.*)", re.MULTILINE)
-_BINARY_NOTE = re.compile(rb'(.*?): (?:binary file|WARNING: stopped)[a-z ]* \(found "\\0" byte around offset \d+\)\n+')
+_GAP = re.compile(rb"\n\r?\n")
+_BINARY_NOTE = re.compile(rb'(\.?/.*?): binary file matches \(found "\\0" byte around offset \d+\)[\r\n]+')
 _CHUNK = 1 << 16
 
 
@@ -72,28 +73,28 @@ class Ripgrep:
 
     def found(self) -> Generator[Found]:
         """The quick way to many matches. The flags hold the pattern, and each target starts with `.` or `/`."""
-        data, path = b"", None
-        for piece in self._output(["--heading", "--null", "--line-number", "--with-filename"], _chunks):
-            data, at = data + piece, 0
+        path: str | None = None
+        pending = b""
+        for piece in self._output(["--heading", "--null", "--line-number", "--with-filename"], _whole_lines):
+            data, at = pending + piece, 0
             while True:
                 if path is None:
                     if (end := data.find(b"\0", at)) < 0:
                         break
                     path, at = os.fsdecode(self._past_notes(data[at:end])), end + 1
-                whole = (end := data.find(b"\n\n", at)) >= 0
-                end = end if whole else max(at, data.rfind(b"\n", at))
-                if rows := _NUMBERED.findall(
-                    data[at : end + 1].decode(errors="backslashreplace").replace("\r\n", "\n")
-                ):
+                gap = _GAP.search(data, at)
+                end = gap.start() + 1 if gap else len(data)
+                self._past_notes(data[data.rfind(b"\n", at, end - 1) + 1 or end : end])
+                text = data[at:end].decode(errors="backslashreplace").replace("\r\n", "\n")
+                if rows := _NUMBERED.findall(text):
                     numbers, texts = zip(*rows, strict=True)
                     yield Found(path, list(map(int, numbers)), texts)
-                if not whole:
-                    at = end
+                if not gap:
+                    at = end - 1  # The line end may be the first half of a gap.
                     break
-                path, at = None, end + 2
-            data = data[at:]
-        if path is None:
-            self._past_notes(data)
+                path, at = None, gap.end()
+            pending = data[at:]
+        self._past_notes(pending)
 
     def lines(self) -> Generator[Line]:
         """The slow way, with context and columns."""
@@ -150,6 +151,10 @@ def executable() -> str:
 
 def _chunks(stream: BufferedReader) -> Iterable[bytes]:
     return iter(lambda: stream.read(_CHUNK), b"")
+
+
+def _whole_lines(stream: BufferedReader) -> Iterable[bytes]:
+    return (chunk + stream.readline() for chunk in _chunks(stream))
 
 
 def _bytes(field: dict[str, Any]) -> bytes:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dynctx.errors import DynctxError
 from dynctx.workspace import rules
 from dynctx.workspace.stamps import TICK_NS, UNSETTLED, differing, same, stamp, stamp_of
 from dynctx.workspace.walk import BOTH, Walk
@@ -88,6 +89,7 @@ class Tree:
         """Start from what an earlier process knew, to save the walk. False, and nothing done, once started."""
         if self.state.folders:
             return False
+        self._must_sweep = True
         self.state = Snapshot(**snapshot | {"files": dict(snapshot["files"])})
         self._report(self.state.files)
         if self.state.outer_rules.keys() != rules.outer_rules(self.root).keys():
@@ -101,7 +103,9 @@ class Tree:
                 self._catch_up(self._start())
             except BaseException:
                 self._report(self.state.files)  # Half applied, the events are of no use.
-                self.state, self._unsettled = Snapshot(), set()
+                if self._watch:
+                    self._watch.close()
+                self.state, self._unsettled, self._watch = Snapshot(), set(), None
                 raise
 
     def settle(self) -> None:
@@ -114,10 +118,11 @@ class Tree:
     def audit(self) -> None:
         """Look, without holding up `refresh`, for changes that bring no event: see docs/grep.md."""
         with self.lock:
-            files = dict(self.state.files)
-        changed = differing(self._prefix, files)
+            files, folders = dict(self.state.files), dict(self.state.folders)
+        changed = differing(self._prefix, files), differing(self._prefix, folders)
         with self.lock:
-            self._doubts.files.update(changed)
+            self._doubts.files.update(changed[0])
+            self._doubts.folders.update(changed[1])
 
     def close(self) -> None:
         with self.lock:
@@ -126,7 +131,10 @@ class Tree:
                 self._watch.close()
 
     def _start(self) -> Watch:
-        inode = os.stat(self._prefix).st_ino
+        try:
+            inode = os.stat(self._prefix).st_ino
+        except OSError as error:
+            raise DynctxError(f"{self.root}: {error.strerror}.") from error
         if self._watch is None or inode != self._inode:
             if self._watch:
                 self._watch.close()

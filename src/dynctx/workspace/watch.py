@@ -17,6 +17,7 @@ _LOCAL = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "tm
 _ENTRIES = int(flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO)
 _MASK = int(_ENTRIES | flags.MODIFY | flags.CLOSE_WRITE | flags.ATTRIB | flags.ONLYDIR | flags.DONT_FOLLOW)
 _LOST = int(flags.Q_OVERFLOW | flags.UNMOUNT)
+_ENDED = int(flags.IGNORED)
 _IS_FOLDER = int(flags.ISDIR)
 
 
@@ -31,7 +32,7 @@ class Watch:
     """Once it is not `working`, it never is again, and the caller must look for itself."""
 
     def __init__(self, root: Path, *, wanted: bool) -> None:
-        self._root = root
+        self._root, self._process = root, os.getpid()
         self._inotify: INotify | None = None
         self._folders: dict[int, str] = {}
         self._numbers: dict[str, int] = {}
@@ -63,10 +64,13 @@ class Watch:
 
     def drain(self) -> set[Change] | None:
         """What happened since the last call, or None if that is not known."""
+        if self._process != os.getpid():
+            self.close()  # After a fork the queue is shared, and its events are the parent's.
         if self._inotify is None:
             return None
         events = self._inotify.read(timeout=0)
-        if any(event.mask & _LOST for event in events):
+        root = self._numbers.get("")
+        if any(mask & _LOST or (number == root and mask & _ENDED) for number, mask, _, _ in events):
             return None
         return {
             Change(self._folders[number], name, bool(mask & _IS_FOLDER), bool(mask & _ENTRIES))
