@@ -20,6 +20,7 @@ def home(tmp_path, monkeypatch):
     (tmp_path / "user").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     monkeypatch.setenv("DYNCTX_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("DYNCTX_EMBEDDER", "none")
     monkeypatch.setattr(streaming, "FIRST_WAIT", 0.01)
     return tmp_path / "home"
 

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from dynctx.errors import DynctxError
     from dynctx.events import Result, Usage
     from dynctx.policy.actions import Action
+    from dynctx.search.hits import Hit
     from dynctx.strategies.base import Strategy
+    from dynctx.symbols.graph import Place
 
-__all__ = ["Action", "Codebase", "DynctxError", "Harness", "Match", "Result", "Strategy", "Usage"]
+__all__ = ["Action", "Codebase", "DynctxError", "Harness", "Hit", "Match", "Place", "Result", "Strategy", "Usage"]
 
 _HOMES = {
     "Action": "policy.actions",
@@ -23,6 +25,8 @@ _HOMES = {
     "Match": "codebase",
     "DynctxError": "errors",
     "Harness": "agent.harness",
+    "Hit": "search.hits",
+    "Place": "symbols.graph",
     "Result": "events",
     "Strategy": "strategies.base",
     "Usage": "events",

@@ -1,17 +1,24 @@
 """Searching a project from Python. It needs no model and no key."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from itertools import repeat
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from dynctx.errors import DynctxError
 from dynctx.grep.plan import Pattern
 from dynctx.grep.scope import Scope
-from dynctx.indexes import Indexes
+from dynctx.indexes import Answer, Indexes
+from dynctx.search.hits import Hit
 from dynctx.store.trust import project_settings
+
+if TYPE_CHECKING:
+    from dynctx.symbols.graph import Place
+
+_Item = TypeVar("_Item")
 
 
 class Match(NamedTuple):
@@ -24,6 +31,8 @@ class Match(NamedTuple):
 
 class Codebase:
     """A project's indexes, which follow its files until it is closed. Its methods may be called from any thread.
+
+    What an answer may lack, such as vectors or a file that failed to parse, is a warning on the logger `dynctx`.
 
     Args:
         root: The project folder.
@@ -73,6 +82,16 @@ class Codebase:
             matches += map(tuple.__new__, repeat(Match), zip(repeat(name.removeprefix("./")), numbers, texts))
         return matches
 
+    def search(self, query: str, k: int = 10, path: str | os.PathLike[str] | None = None) -> list[Hit]:
+        """The `k` best hits for a question, a name or a whole issue, within `path`. Builds a missing index first."""
+        return _told(self._indexes.search(query, k, self._root / path if path else None))
+
+    def symbols(self, kind: str, name: str) -> list["Place"]:
+        """`kind` is def, refs, callers, callees, blast or outline. Builds a missing index first."""
+        if kind.lower() == "conventions":
+            raise DynctxError("Conventions are prose: use the command or the tool.")
+        return _told(self._indexes.symbols(kind, name))
+
     def _target(self, path: str | os.PathLike[str] | None) -> str:
         if path is None:
             return "."
@@ -83,3 +102,9 @@ class Codebase:
         if not place.is_relative_to(self._root):
             return str(place)
         return "." if place == self._root else f"./{place.relative_to(self._root)}"
+
+
+def _told(answer: Answer[_Item]) -> list[_Item]:
+    for note in answer.notes:
+        logging.getLogger("dynctx").warning("%s", note)
+    return answer.items

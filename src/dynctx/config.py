@@ -69,6 +69,10 @@ class Settings(BaseSettings):
     max_steps: int | None = Field(None, ge=1)
     max_cost: float | None = Field(None, gt=0)
 
+    explore_model: str | None = None
+    explore_steps: int = Field(20, ge=2)
+    explore_tokens: int = Field(400_000, ge=5000)
+
     without: _Names = []
     static: bool = False
     isolated: bool = False
@@ -79,6 +83,7 @@ class Settings(BaseSettings):
     inline_chars: int = Field(10_000, ge=2000)
 
     grep_index: Annotated[Literal["auto", "always", "never"], BeforeValidator(_lowered)] = "auto"
+    embedder: _Names = ["static:minishlab/potion-code-16M-v2", "distilled:Xenova/all-MiniLM-L6-v2"]
     watch: bool = True
 
     output_quota: ByteSize = Field(ByteSize(100 * 10**6), ge=20_000)

@@ -1,7 +1,7 @@
 """The typed events of a session.
 
-Front ends subscribe to them, and the journal stores all but the `Delta`s. What the model is sent, the
-ledger and every export are folds over the stored ones, so these classes are the journal's format:
+Front ends subscribe to them, and the journal stores all but `Delta` and `Nested`. What the model is sent,
+the ledger and every export are folds over the stored ones, so these classes are the journal's format:
 a field may be added with a default, and any other change needs a new `JOURNAL_FORMAT` and a migration.
 """
 
@@ -267,6 +267,14 @@ class Delta(_Event):
     text: str
 
 
+class Nested(_Event):
+    """An event of the call's subagent. Not stored: its transcript is a file, and its bill a `Charge`."""
+
+    type: Literal["nested"] = "nested"
+    id: str
+    event: "Event"
+
+
 class Result(_Event):
     """The last event of every run. `usage` covers this run alone."""
 
@@ -298,6 +306,7 @@ Event = Annotated[
     | Retry
     | Notice
     | Delta
+    | Nested
     | Result,
     Field(discriminator="type"),
 ]

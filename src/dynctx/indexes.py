@@ -1,13 +1,36 @@
-"""A project's indexes, and the one tree of files that they all follow."""
+"""A project's indexes, the one tree of files that they all follow, and the questions that they answer."""
 
+import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeVar, get_args
 
 from dynctx.config import Settings
 from dynctx.errors import DynctxError
 from dynctx.grep.keeper import GrepIndex
+from dynctx.grep.plan import Pattern
+from dynctx.grep.scope import Scope
+from dynctx.places import index_folder
+from dynctx.policy.concealment import file_concealer
+from dynctx.search.hits import Hit
+from dynctx.search.keeper import SearchIndex
 from dynctx.workspace.jobs import Progress
 from dynctx.workspace.tree import Tree
+
+if TYPE_CHECKING:
+    from dynctx.symbols.graph import Place
+
+SymbolQuestion = Literal["def", "refs", "callers", "callees", "blast", "outline", "conventions"]
+
+_LARGEST_SOURCE, _LARGEST_CONTEXT = 1_000_000, 20_000_000
+
+_Item = TypeVar("_Item")
+
+
+class Answer(NamedTuple, Generic[_Item]):
+    items: list[_Item]
+    notes: list[str]
+    """What may be missing, and why."""
 
 
 class Index(Protocol):
@@ -21,22 +44,95 @@ class Index(Protocol):
 
 
 class Indexes:
-    def __init__(self, root: Path, settings: Settings) -> None:
-        self.tree = Tree(root, watch=settings.watch)
-        self.grep = GrepIndex(self.tree, settings.grep_index)
-        self._all: dict[str, Index] = {"grep": self.grep}
+    """`wait` is how many seconds a question may wait for a build; None is until it is done."""
 
-    def start(self) -> None:
-        """Load or build them in the background."""
-        self.grep.start()
+    def __init__(self, root: Path, settings: Settings, *, stored_in: Path | None = None) -> None:
+        """With `stored_in`, `root` is a folder of ours, where no ignore rule applies."""
+        self.root, self._settings, self._ours = root, settings, stored_in is not None
+        self.tree = Tree(root, watch=settings.watch, no_ignore=self._ours)
+        self.grep = GrepIndex(self.tree, settings.grep_index)
+        largest = _LARGEST_CONTEXT if self._ours else _LARGEST_SOURCE
+        self.ranked = SearchIndex(
+            self.tree, stored_in or index_folder(root), settings.embedder, self._concealer, largest
+        )
+        self._all: dict[str, Index] = {"grep": self.grep, "search": self.ranked}
 
     def named(self, name: str | None) -> dict[str, Index]:
-        """With None, all."""
-        if name is not None and name.lower() not in self._all:
-            raise DynctxError(f"There is no index {name!r}. The indexes are {', '.join(self._all)}.")
-        return {key: index for key, index in self._all.items() if name is None or name.lower() == key}
+        """With None, all. The symbol graph is part of the search index."""
+        name = name and name.lower().replace("symbols", "search")
+        if name is not None and name not in self._all:
+            raise DynctxError(f"There is no index {name!r}. The indexes are {', '.join(self._all)} and symbols.")
+        return {key: index for key, index in self._all.items() if name in (None, key)}
+
+    def search(
+        self, query: str, count: int, path: Path | None, wait: float | None = None, progress: Progress | None = None
+    ) -> Answer[Hit]:
+        from dynctx.search import ranking, weights
+
+        if count < 1:
+            raise DynctxError("Ask for at least one hit.")
+        within = self._within(path)
+        with self.ranked.current(wait, progress=progress) as current:
+            view = current.view
+            hits = ranking.search(current, query, weights.for_project(self.root), count, within, self._shown())
+            if (
+                not hits
+                and within
+                and not any(each.chunks and name.startswith(within) for name, each in view.by_path.items())
+            ):
+                reason = view.problem(within) or "is empty, ignored, hidden or not text"
+                current.notes.append(f"Nothing there is indexed: it {reason}. grep can search it.")
+            return Answer(hits, current.notes)
+
+    def symbols(
+        self, kind: str, name: str, wait: float | None = None, progress: Progress | None = None
+    ) -> Answer["Place"]:
+        """For `conventions` the answer is all notes."""
+        from dynctx.symbols.conventions import conventions
+        from dynctx.symbols.graph import Graph
+
+        if (kind := kind.lower()) not in get_args(SymbolQuestion):
+            raise DynctxError(f"There is no kind {kind!r}. The kinds are {', '.join(get_args(SymbolQuestion))}.")
+        if kind != "conventions" and not name.strip():
+            raise DynctxError(f"{kind} needs a {'path' if kind == 'outline' else 'name'}.")
+        name = name.encode(errors="replace").decode() if kind != "outline" else name
+        if kind in ("outline", "conventions") or (kind == "blast" and os.path.isfile(self.root / name)):  # noqa: PTH113
+            name = self._within(self.root / name)
+        with self.ranked.current(wait, vectors=False, progress=progress) as current:
+            if kind == "conventions":
+                return Answer([], conventions(current.view, self._shown(), name) + current.notes)
+            graph = Graph(current.view, self._mentions, self._shown())
+            if kind in ("refs", "callers"):
+                places = graph.references(name, calls_only=kind == "callers")
+            else:
+                places = {
+                    "def": graph.definitions,
+                    "callees": graph.callees,
+                    "blast": graph.blast,
+                    "outline": graph.outline,
+                }[kind](name)
+            return Answer(places, graph.notes + current.notes)
 
     def close(self) -> None:
         for index in self._all.values():
             index.close()
         self.tree.close()
+
+    def _within(self, path: Path | None) -> str:
+        place = (path or self.root).resolve()
+        if not place.exists():
+            raise DynctxError(f"{path} does not exist.")
+        if not place.is_relative_to(self.root):
+            raise DynctxError(f"{path} is outside the project, and so not indexed. grep can search it.")
+        return "" if place == self.root else f"{place.relative_to(self.root)}{'/' * place.is_dir()}"
+
+    def _mentions(self, word: str) -> list[str]:
+        search = self.grep.search(Pattern((word,), fixed=True, word=True), Scope(self.root))
+        return sorted({found.path.removeprefix("./") for found in search})
+
+    def _concealer(self) -> Callable[[str], bool]:
+        return (lambda _: False) if self._ours else file_concealer(self.root, self._settings.deny)
+
+    def _shown(self) -> Callable[[str], bool]:
+        conceals = self._concealer()
+        return lambda path: not conceals(f"{self.root}/{path}")

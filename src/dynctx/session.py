@@ -1,17 +1,18 @@
 """What tools and strategies work with: the project, `$CTX`, the policy and the event stream."""
 
+import copy
 import inspect
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, NoReturn, Protocol
 
 from dynctx.config import Settings
 from dynctx.conversation.state import Conversation
 from dynctx.errors import DynctxError
-from dynctx.events import Charge, Delta, Event, FileSeen, Note, Notice, OutputOpened
+from dynctx.events import Charge, Delta, Event, FileSeen, Nested, Note, Notice, OutputOpened, Result
 from dynctx.indexes import Indexes
 from dynctx.ledger.meter import Meter
 from dynctx.ledger.prices import PriceList
@@ -43,7 +44,19 @@ class AskAside(Protocol):
         """The model's answer to `text`, put after the conversation or, unless `whole`, after its last request."""
 
 
-async def _no_model(source: str, text: str, *, whole: bool) -> str:
+@dataclass(frozen=True)
+class Brief:
+    """A task for a read-only subagent. `follow` is given each of its events."""
+
+    system_prompt: str
+    task: str
+    model: str | None
+    steps: int
+    tokens: int
+    follow: Callable[[Event], None]
+
+
+async def _no_model(*_: object, **__: object) -> NoReturn:
     raise DynctxError("There is no model to ask.")
 
 
@@ -86,12 +99,18 @@ class Session:
         self.compaction_wanted: Literal["asked", "overflow"] | None = None
         """Why the conversation is to be summarised before the next request, whatever its size."""
         self.ask_aside: AskAside = _no_model
+        self.delegate: Callable[[Brief], Awaitable[Result]] = _no_model
+        self.suggest: Callable[[str, Path], list[str]] | None = None
+        """Rows to add to a grep that found nothing or too much, from its words and its folder."""
+        self.outline: Callable[[Path, int], list[str]] | None = None
+        """Rows that describe a large file, in so many bytes."""
         self.context = ContextFolder(folder.context)
         self.policy = Policy(root, self.context, settings)
         environment = secrets.withheld_from(os.environ, settings.pass_env) | {"CTX": str(self.context.path)}
         self.shell = Shell(root, folder.path / "shell", self.id, environment, secrets.redact)
         self.jobs = Jobs(self.shell, self.context, settings.output_quota)
         self.indexes = Indexes(root, settings)
+        self.context_indexes = Indexes(self.context.path, settings, stored_in=folder.path / "index")
         self.seen: dict[str, FileSeen] = {}
         """For each file, the version that the model knows."""
         self.copies: dict[Path, Path] = {}
@@ -99,7 +118,21 @@ class Session:
         self._approve = approve
         self._subscribers: list[Callable[[Event], None]] = []
         self._outputs = 0
+        self._trunk: Session | None = None
         self._topics: dict[str, str] = {}
+
+    def branch(self, reader: Reader, prices: PriceList, settings: Settings) -> "Session":
+        """For a subagent: the same project, `$CTX`, indexes and policy, with a conversation and events of its own."""
+        own = copy.copy(self)
+        own.reader, own.prices, own.settings = reader, prices, settings
+        own.conversation, own.meter, own.compaction_wanted = Conversation(), Meter(), None
+        own.jobs = Jobs(self.shell, self.context, settings.output_quota)
+        own.seen, own._subscribers, own._topics, own._trunk = {}, [], {}, self
+        return own
+
+    def close_indexes(self) -> None:
+        self.indexes.close()
+        self.context_indexes.close()
 
     def subscribe(self, subscriber: Callable[[Event], None]) -> Callable[[], None]:
         """Call `subscriber` with each event, in order. Returns the function that ends that."""
@@ -108,7 +141,7 @@ class Session:
 
     def emit(self, event: Event) -> None:
         """Keys are taken out here, so that the journal, the model and the front ends see one and the same text."""
-        if not isinstance(event, Delta | Charge):
+        if not isinstance(event, Delta | Charge | Nested):
             event = self.secrets.cleaned(event)
         for subscriber in tuple(self._subscribers):
             subscriber(event)
@@ -150,6 +183,8 @@ class Session:
 
     def new_output(self, call_id: str | None) -> Path:
         """An unused name in `$CTX/outputs`."""
+        if self._trunk:
+            return self._trunk.new_output(None)
         self.emit(OutputOpened(id=call_id, number=self._outputs + 1))
         return self.output_path(self._outputs)
 
@@ -157,6 +192,9 @@ class Session:
         return self.context.folder("outputs") / f"{number}.txt"
 
     def enforce_quota(self) -> None:
+        if self._trunk:
+            self._trunk.enforce_quota()
+            return
         files = {*self.context.path.glob("outputs/*"), *self.context.path.glob("terminals/*")}
         for path, size in trim_files(files - self.jobs.open_logs(), self.settings.session_quota):
             self.note("prompt", f"{self.name(path)} ({size:,} bytes) was dropped: over the session's disk quota.")

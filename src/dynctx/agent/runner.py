@@ -14,8 +14,9 @@ from dynctx.agent.models import Route
 from dynctx.agent.prompt import SYSTEM_PROMPT, surroundings
 from dynctx.agent.steps import LimitReached, Steps
 from dynctx.agent.streaming import WholeMessages, explain, is_overflow, stated_window
+from dynctx.agent.subagent import subagent
 from dynctx.events import Event, Notice, Response, Result, RunStarted, Status, Text, ToolStarted, UserMessage
-from dynctx.session import Reader, Session, WindowTooSmall
+from dynctx.session import Brief, Reader, Session, WindowTooSmall
 from dynctx.strategies.base import Strategy
 from dynctx.tools import core_tools
 from dynctx.tools.guidance import Guidance
@@ -26,7 +27,16 @@ _WRONG_CALLS_IN_A_ROW = 20
 
 
 class Runner:
-    def __init__(self, session: Session, route: Route, strategies: Sequence[Strategy], arms: dict[str, bool]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        route: Route,
+        strategies: Sequence[Strategy],
+        arms: dict[str, bool],
+        brief: Brief | None = None,
+    ) -> None:
+        """With a `brief` it is a subagent."""
+        self._brief = brief
         self._session = session
         self._route = route
         self._strategies = strategies
@@ -40,6 +50,7 @@ class Runner:
             strategy.id, strategy.session = strategy.name, session
         if retention := route.model.resolve_cache_retention(route.settings):
             session.cache_seconds = retention.total_seconds()
+        session.delegate = self._delegate
         session.subscribe(self._observe)
 
     def replay(self, events: Iterable[Event]) -> None:
@@ -82,7 +93,7 @@ class Runner:
                 await self._agent().run("-", message_history=history, usage_limits=UsageLimits(request_limit=None))
                 return
             except AgentRunError as error:
-                if not is_overflow(error) or refused_at == session.conversation.step:
+                if not is_overflow(error) or self._brief or refused_at == session.conversation.step:
                     raise
                 refused_at, session.compaction_wanted = session.conversation.step, "overflow"
                 self._steps.count -= 1
@@ -95,16 +106,22 @@ class Runner:
     def _agent(self) -> Agent[Any, Any]:
         hooked = [strategy for strategy in self._strategies if strategy.needs_hooks()]
         companions = [companion for strategy in self._strategies for companion in strategy.companions()]
+        own = [(tool, strategy.name) for strategy in self._strategies for tool in strategy.tools()]
+        self._steps.brought_by = {tool.name: name for tool, name in own}
         return Agent(
             WholeMessages(self._route.model, self._session, self._steps.bill, self._steps.keep_text),
             name="dynctx",
             output_type=[str, None],
-            instructions=SYSTEM_PROMPT,
-            tools=core_tools(self._session, self._guidance),
+            instructions=self._brief.system_prompt if self._brief else SYSTEM_PROMPT,
+            tools=[*core_tools(self._session, self._guidance, read_only=bool(self._brief)), *(tool for tool, _ in own)],
             capabilities=[self._steps, self._calls, *hooked, *companions],
             model_settings=self._route.settings,
             retries={"tools": _WRONG_CALLS_IN_A_ROW, "output": 2},
         )
+
+    async def _delegate(self, brief: Brief) -> Result:
+        async with subagent(self._session, self._route, self._strategies, brief, self._steps.totals) as parts:
+            return await Runner(*parts, {}, brief).run(brief.task)
 
     def _observe(self, event: Event) -> None:
         self._session.observe(event)

@@ -60,6 +60,8 @@ class Steps(AbstractCapability[Any]):
         self._conversation = session.conversation
         self._compactions = 0
         self.only_compact = False
+        self.brought_by: dict[str, str] = {}
+        """For a strategy's plain tool, the strategy."""
         self._calls = calls
         self._owners: dict[str, str] = {}
         self._offered: list[str] = []
@@ -181,6 +183,7 @@ class Steps(AbstractCapability[Any]):
         self._offered, tools = offered, []
         for tool in parameters.function_tools:
             owner = tool.capability_id if tool.capability_id in self._arms else self._claimant(tool.name, {})
+            owner = self.brought_by.get(tool.name, owner)
             self._owners[tool.name] = owner or tool.name
             if tool.defer_loading:
                 continue

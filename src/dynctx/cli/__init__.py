@@ -5,11 +5,14 @@ from typing import Any
 import click
 
 from dynctx.cli.demo import demo
+from dynctx.cli.fit import fit
 from dynctx.cli.grep import grep
 from dynctx.cli.index import index
 from dynctx.cli.mcp import mcp
 from dynctx.cli.replay import replay
 from dynctx.cli.run import run
+from dynctx.cli.search import search, symbols
+from dynctx.cli.serve import serve
 from dynctx.cli.sessions import sessions
 from dynctx.cli.skills import skills
 from dynctx.cli.term import term
@@ -31,7 +34,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, demo, grep, index, usage, sessions, trust, mcp, skills, term, replay],
+    commands=[run, demo, grep, search, symbols, index, fit, serve, usage, sessions, trust, mcp, skills, term, replay],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="dynctx")

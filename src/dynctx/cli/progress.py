@@ -8,6 +8,7 @@ from dynctx.events import (
     Delta,
     Event,
     Folded,
+    Nested,
     Notice,
     Response,
     Result,
@@ -41,6 +42,8 @@ class Progress:
             case ToolResult() if event.outcome != "success" or event.name == "shell":
                 if event.outcome != "denied" or "can't ask" not in event.text:  # That one comes as a notice.
                     self.say(f"  {one_line(event.text.splitlines()[0], _WIDTH)}", dim=True)
+            case Nested(event=ToolStarted() as call):
+                self.say(f"    > {describe_call(call)}", dim=True)
             case Retry():
                 self.say(f"{event.reason} Retry {event.attempt} in {event.seconds:.1f} s.", colour="yellow")
             case Notice():
@@ -77,7 +80,7 @@ class Progress:
 def describe_call(call: ToolStarted) -> str:
     leading = [
         call.arguments[key]
-        for key in ("command", "pattern", "path", "server", "tool", "job")
+        for key in ("command", "pattern", "query", "path", "server", "tool", "job")
         if call.arguments.get(key)
     ]
     return one_line(" ".join(map(str, [call.name, *(leading or call.arguments.values())])), _WIDTH)

@@ -100,4 +100,5 @@ def _short_words(text: bytes, fours: NDArray[np.uint32]) -> NDArray[np.uint32]:
     inside = np.frombuffer(stringzilla.translate(b"\0" + text + bytes(3), _IS_WORD), bool)
     third = inside[3:-1]
     starts = ((inside[1:-3] & inside[2:-2]) > (inside[:-4] | third & inside[4:])).nonzero()[0]
-    return fours.take(starts) & _WORD_MASKS.take(third.take(starts))
+    found: NDArray[np.uint32] = fours.take(starts) & _WORD_MASKS.take(third.take(starts))
+    return found

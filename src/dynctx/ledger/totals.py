@@ -48,3 +48,8 @@ class Totals:
             for source, part in ranked
         }
         return Usage.model_validate({**self._all.counts, "cost": self.cost, "by_source": by_source})
+
+
+def all_to(source: str, usage: Usage) -> Usage:
+    """The same totals, with one source to bear them."""
+    return usage.model_copy(update={"by_source": {source: SourceShare(**usage.model_dump(include={*_COUNTS, "cost"}))}})

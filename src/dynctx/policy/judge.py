@@ -3,7 +3,6 @@
 import os
 import shlex
 from collections.abc import Callable, Collection, Iterator
-from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
@@ -64,11 +63,6 @@ class Policy:
         """For one listing or search: whether it leaves out a path, which must hold no link."""
         hidden = HiddenFiles(self._top)
         return lambda path: bool(hidden.hider(path, os.path.isdir(path)) or self._deny.for_path("read", path))  # noqa: PTH112
-
-    def file_concealer(self) -> Callable[[str], bool]:
-        """The same for many files, by absolute path. It is quick where no rule reaches."""
-        hidden, conceals, denies = HiddenFiles(self._top), self.concealer(), bool(self._deny.of_kind("read"))
-        return cache(lambda name: (denies or hidden.reaches_by_name(name.rpartition("/")[0])) and conceals(Path(name)))
 
     def unknown_rules(self, tools: Collection[str]) -> list[str]:
         """Rules that can match nothing, as they name no tool of this session."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from dynctx.errors import DynctxError
-from dynctx.events import JOURNAL_FORMAT, Delta, Event, Notice, Result, SessionStarted
+from dynctx.events import JOURNAL_FORMAT, Delta, Event, Nested, Notice, Result, SessionStarted
 
 
 @cache
@@ -28,7 +28,7 @@ class Journal:
         self._torn = size > 0 and os.pread(self._file.fileno(), 1, size - 1) != b"\n"
 
     def append(self, event: Event) -> None:
-        if isinstance(event, Delta):
+        if isinstance(event, Delta | Nested):
             return
         line = b"\n" * self._torn + event.model_dump_json().encode() + b"\n"
         self._torn = True

@@ -50,5 +50,6 @@ def expire_context(days: float, quota: int) -> None:
             total += folder_size(session.context)
             expired = total > quota or time.time() - session.last_used() > days * 86400
             if expired and session.context.exists() and (lock := session.try_lock()):
-                shutil.rmtree(session.context, ignore_errors=True)
+                for folder in (session.context, session.path / "index"):
+                    shutil.rmtree(folder, ignore_errors=True)
                 lock.release()

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from dynctx.config import Settings
 from dynctx.errors import DynctxError
 from dynctx.strategies.base import Strategy
+from dynctx.strategies.explore import Explore
 from dynctx.strategies.fold import Fold
 from dynctx.strategies.history import History
 from dynctx.strategies.mcp import Mcp
 from dynctx.strategies.outputs import Outputs
+from dynctx.strategies.search import Search
 from dynctx.strategies.skills import Skills
+from dynctx.strategies.symbols import Symbols
 from dynctx.strategies.terminals import Terminals
 
 # Those that shorten the conversation come last, to see the others' news, and a fold may spare a summary.
-BUILT_IN: tuple[type[Strategy], ...] = (Outputs, Terminals, Skills, Mcp, Fold, History)
+BUILT_IN: tuple[type[Strategy], ...] = (Outputs, Terminals, Skills, Mcp, Search, Symbols, Explore, Fold, History)
 
 
 def choose(settings: Settings, extra: Sequence[Strategy]) -> tuple[list[Strategy], dict[str, bool]]:

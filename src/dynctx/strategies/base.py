@@ -4,6 +4,7 @@ import re
 from itertools import accumulate
 from typing import Any, ClassVar
 
+from pydantic_ai import Tool
 from pydantic_ai.capabilities import AbstractCapability
 
 from dynctx.events import Event
@@ -19,11 +20,17 @@ class Strategy(AbstractCapability[Any]):
     """
 
     name: ClassVar[str]
+    for_subagents: ClassVar[bool] = False
+    """Whether a subagent gets an instance of its own, for the tools."""
     session: Session
 
     def control(self) -> "Strategy | None":
         """What runs in its place under `--without` or `--static`. By default, nothing."""
         return None
+
+    def tools(self) -> list[Tool[Any]]:
+        """Plain tools. Unlike a toolset's, they need no hooks, which saves time on each step."""
+        return []
 
     def companions(self) -> list[AbstractCapability[Any]]:
         """Other pydantic-ai capabilities that it needs. They are given the whole history on every step."""

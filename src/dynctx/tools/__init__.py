@@ -12,5 +12,6 @@ from dynctx.tools.read import read_tool
 from dynctx.tools.shell import shell_tool
 
 
-def core_tools(session: Session, guidance: Guidance) -> list[Tool[Any]]:
-    return [make(session, guidance) for make in (read_tool, write_tool, edit_tool, shell_tool, grep_tool)]
+def core_tools(session: Session, guidance: Guidance, *, read_only: bool) -> list[Tool[Any]]:
+    changing = () if read_only else (write_tool, edit_tool, shell_tool)
+    return [make(session, guidance) for make in (read_tool, *changing, grep_tool)]

@@ -1,6 +1,7 @@
 """The `grep` tool."""
 
 import asyncio
+import re
 import threading
 from collections.abc import Callable
 from contextlib import closing
@@ -16,6 +17,7 @@ from dynctx.grep.globs import Try, glob_scopes
 from dynctx.grep.plan import Pattern
 from dynctx.grep.scope import Scope
 from dynctx.policy.actions import Action
+from dynctx.policy.concealment import file_concealer
 from dynctx.session import Session
 from dynctx.store.capped import CappedFile
 from dynctx.tools.base import tool
@@ -32,9 +34,10 @@ DESCRIPTION = (
 )
 
 _PAGE_FILES = 200
+_FAR_TOO_MANY = 300
 
 
-def grep_tool(session: Session, guidance: Guidance) -> Tool[Any]:
+def grep_tool(session: Session, guidance: Guidance | None) -> Tool[Any]:
     @tool(DESCRIPTION, read_only=True, paged=True)
     async def grep(
         pattern: str | None = None,
@@ -49,7 +52,8 @@ def grep_tool(session: Session, guidance: Guidance) -> Tool[Any]:
             raise DynctxError(not_found(session, target))
         if not (target.is_dir() or target.is_file()):
             raise DynctxError(f"{path} is not a regular file.")
-        guidance.enter(target if target.is_dir() else target.parent)
+        if guidance:
+            guidance.enter(target if target.is_dir() else target.parent)
         loop = asyncio.get_running_loop()
 
         async def new_output() -> Path:
@@ -71,6 +75,11 @@ def grep_tool(session: Session, guidance: Guidance) -> Tool[Any]:
             return "No file matches that glob. It takes forms such as *.py, *.{js,ts} and src/**."
         if pattern and not search.found and "\\|" in pattern:
             answer += " Here alternation is a|b, and \\| is a bar."
+        if pattern and session.suggest and not offset and not 0 < search.total < _FAR_TOO_MANY and not search.binary:
+            words = " ".join(re.findall(r"[^\W\d]\w+", re.sub(r"\\.|\(\?\w+|\[[^\]]*\]", " ", pattern)))
+            answer = "\n".join(
+                [answer, *(await asyncio.to_thread(session.suggest, words, each.place) if words else ())]
+            )
         if search.saved:
             session.enforce_quota()
         return answer
@@ -81,7 +90,8 @@ def grep_tool(session: Session, guidance: Guidance) -> Tool[Any]:
 class _Search:
     def __init__(self, session: Session, where: Try, new_output: Callable[[], Path]) -> None:
         self.cancelled = threading.Event()
-        self.found = self.saved = False
+        self.found = self.saved = self.binary = False
+        self.total = 0
         self._session, self._new_output = session, new_output
         self._room = session.reader.page_bytes // 2
         place = where.place.resolve()
@@ -89,7 +99,7 @@ class _Search:
         in_context = place.is_relative_to(session.context.path)
         self._scope = Scope(folder, (target,), where.globs, names=where.names, hidden=True, no_ignore=in_context)
         self._prefixes = str(folder / "_")[:-1], session.name(folder / "_")[:-1]
-        self._conceals = session.policy.file_concealer()
+        self._conceals = file_concealer(session.root, session.settings.deny)
 
     def files(self, first: int) -> str:
         scope = self._scope
@@ -130,7 +140,7 @@ class _Search:
             for path in search.binary
             if (place := self._locate(path))
         ]
-        self.found = bool(rows)
+        self.found, self.total, self.binary = bool(rows), matches.total, bool(search.binary)
         return _with_complaints(rows or ["No matches."], search.complaints)
 
     def _page(self, matches: Matches, context: int, first: int) -> list[str]:

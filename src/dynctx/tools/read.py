@@ -28,6 +28,7 @@ DESCRIPTION = (
 )
 
 _PAGE_LINES = 2000
+_LARGE, _LINES_BESIDE_AN_OUTLINE = 30_000, 100
 _QUICKER_THAN_A_THREAD = 20_000
 
 
@@ -51,6 +52,8 @@ def read_tool(session: Session, guidance: Guidance) -> Tool[Any]:
         if file.suffix.lower() in IMAGE_SUFFIXES and file.is_file():
             return await _picture(session, file, path)
         page = partial(_text, session, file, first, most, column or 0)
+        if not (offset or limit or column) and file.stat().st_size > min(_LARGE, session.reader.page_bytes):
+            page = partial(_outlined, session, file)
         text, seen = page() if file.stat().st_size < _QUICKER_THAN_A_THREAD else await asyncio.to_thread(page)
         if seen:
             session.emit(seen)
@@ -84,11 +87,22 @@ async def _picture(session: Session, file: Path, name: str) -> list[str | Binary
     return [caption, BinaryContent(picture.data, media_type=picture.media_type)]
 
 
-def _text(session: Session, file: Path, first: int, most: int, column: int) -> tuple[str, FileSeen | None]:
+def _outlined(session: Session, file: Path) -> tuple[str, FileSeen | None]:
+    require_text(file, session.name(file))
+    room = session.reader.page_bytes // 3
+    if not (rows := session.outline(file, room) if session.outline else []):
+        return _text(session, file, 1, _PAGE_LINES, 0)
+    text, seen = _text(session, file, 1, _LINES_BESIDE_AN_OUTLINE, 0, room)
+    return "\n".join([text, "Outline, by line. Read a part with offset and limit:", *rows]), seen
+
+
+def _text(
+    session: Session, file: Path, first: int, most: int, column: int, room: int = 0
+) -> tuple[str, FileSeen | None]:
     """A page and, for a file of the user's, its version: taken first, so that a change meanwhile counts as unseen."""
     require_text(file, session.name(file))
     digest = None if file.is_relative_to(session.context.path) else file_digest(file)
-    page = read_page(file, first, most, session.reader.page_bytes, column)
+    page = read_page(file, first, most, room or session.reader.page_bytes, column)
     whole = first == 1 and not column and not page.more
     seen = FileSeen(path=str(file.resolve()), digest=digest, whole=whole) if digest else None
     if not page.lines:

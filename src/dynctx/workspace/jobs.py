@@ -32,12 +32,15 @@ class Job:
         self._lock = threading.Lock()
         self._cancelled = False
 
-    def run(self) -> None:
-        with tempfile.TemporaryFile() as errors:
+    def run(self, given: bytes = b"") -> None:
+        """`given` is its standard input."""
+        with tempfile.TemporaryFile() as errors, tempfile.TemporaryFile() as source:
+            source.write(given)
+            source.seek(0)
             with self._lock:
                 if self._cancelled:
                     raise DynctxError("Indexing was stopped.")
-                process = self._process = self._start(subprocess.PIPE, errors)
+                process = self._process = self._start(source, subprocess.PIPE, errors)
             with process:
                 try:
                     for line in process.stdout or ():
@@ -56,7 +59,7 @@ class Job:
 
     def detach(self) -> None:
         """Run it on after this process has ended."""
-        self._start(subprocess.DEVNULL, subprocess.DEVNULL)
+        self._start(subprocess.DEVNULL, subprocess.DEVNULL, subprocess.DEVNULL)
 
     def cancel(self) -> None:
         """For good."""
@@ -64,10 +67,10 @@ class Job:
             self._cancelled = True
             self._kill()
 
-    def _start(self, output: int, errors: int | IO[bytes]) -> subprocess.Popen[bytes]:
-        environment = os.environ | _TUNING
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors}
-        return subprocess.Popen(self._command, env=environment, start_new_session=True, **streams)  # type: ignore[call-overload,no-any-return]
+    def _start(self, source: int | IO[bytes], output: int, errors: int | IO[bytes]) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            self._command, stdin=source, stdout=output, stderr=errors, env=os.environ | _TUNING, start_new_session=True
+        )
 
     def _kill(self) -> None:
         if self._process and self._process.poll() is None:

@@ -8,6 +8,15 @@ _TEST = re.compile(
     r"|(?:[._-](?:tests?|spec)|[a-z0-9]Tests?)\.\w+$"
 )
 _PROSE = re.compile(r"(?i)\.(?:md|mdx|rst|txt|adoc|po)$|(?:^|/)(?:readme|changelog|changes|license|news)[^/.]*$")
+_ASIDE = re.compile(
+    r"(?i)(?:^|/)(?:examples?|samples?|demos?|docs?|benchmarks?|vendor(?:ed)?|third[_-]?party|dist|build|generated|legacy)/"
+    r"|\.(?:d\.[cm]?ts|pyi)$"
+)
+
+
+def is_aside(path: str) -> bool:
+    """Near the product, but not its source: an example, a copy, a build's output or a declaration."""
+    return bool(_ASIDE.search(path))
 
 
 def is_test(path: str) -> bool:

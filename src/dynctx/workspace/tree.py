@@ -58,14 +58,14 @@ class _Doubts:
 class Tree:
     """Hold `lock` from `refresh` until done with `state`."""
 
-    def __init__(self, root: Path, *, watch: bool = True) -> None:
+    def __init__(self, root: Path, *, watch: bool = True, no_ignore: bool = False) -> None:
         self.root = root
         self.lock = threading.RLock()
         self.state = Snapshot()
         self.layout = 0
         """Rises whenever an entry may have come, gone or changed views."""
         self._prefix = f"{root}/"
-        self._wants_watch = watch
+        self._wants_watch, self._flags = watch, ["--no-ignore"] * no_ignore
         self._watch: Watch | None = None
         self._inode = 0
         self._unsettled: set[str] = set()
@@ -208,7 +208,7 @@ class Tree:
             all_known = all(known.get(name, 0) & ~BOTH == kind for name, kind in kinds.items())
             if folder in forced or state.folders[folder] == UNSETTLED or not all_known:
                 to_walk.add(folder)
-        walk = Walk(self.root, self._beside(to_walk)) if to_walk else None
+        walk = Walk(self.root, self._beside(to_walk), self._flags) if to_walk else None
         for folder, (before, kinds) in looks.items():
             if folder in state.folders:
                 self._apply(watch, folder, kinds, walk if folder in to_walk else None, again)

@@ -32,11 +32,11 @@ class _View:
 class Walk:
     """`passed_by` are folders, each ending in a slash, that the caller will not ask about."""
 
-    def __init__(self, root: Path, passed_by: Iterable[str]) -> None:
+    def __init__(self, root: Path, passed_by: Iterable[str], flags: list[str]) -> None:
         self.left_out = set(islice(filter(_NEEDS_NO_ESCAPE.fullmatch, passed_by), _MOST_LEFT_OUT))
         globs = [f"--glob=!/{folder}" for folder in self.left_out]
         with ThreadPoolExecutor() as pool:
-            self._plain, self._dotted = pool.map(lambda own: _view(root, [*own, *globs]), VIEW_FLAGS.values())
+            self._plain, self._dotted = pool.map(lambda own: _view(root, [*own, *globs, *flags]), VIEW_FLAGS.values())
 
     def file_views(self, path: str) -> int:
         return PLAIN * (path in self._plain.files) | DOTTED * (path in self._dotted.files)

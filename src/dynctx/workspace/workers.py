@@ -3,8 +3,9 @@
 import multiprocessing
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -41,7 +42,13 @@ def in_parallel(work: Callable[[_Job], _Result], jobs: Iterator[_Job]) -> Iterat
         return
     pool = ProcessPoolExecutor(len(first), multiprocessing.get_context("fork"), _end_with_the_parent)
     try:
-        yield from pool.map(work, chain(first, jobs))
+        running: deque[Future[_Result]] = deque()
+        for job in chain(first, jobs):  # A few ahead only, so that results don't pile up behind a slow reader.
+            running.append(pool.submit(work, job))
+            if len(running) > 3 * len(first):
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -1,0 +1,1 @@
+"""Ranked search: BM25, vectors and the symbol graph, fused."""

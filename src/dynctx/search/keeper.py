@@ -1,0 +1,231 @@
+"""The life of a project's search index, which the symbol graph shares: it is updated before each question."""
+
+import marshal
+import os
+import shutil
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dynctx.errors import DynctxError
+from dynctx.workspace.jobs import Job, Progress
+from dynctx.workspace.tree import Tree
+
+if TYPE_CHECKING:
+    from dynctx.embedders.base import Embedder
+    from dynctx.search.sync import Sync
+    from dynctx.search.view import View
+
+FOLDER = "search-1"
+MOST_FILES = 200_000
+_AT_ONCE_FILES, _AT_ONCE_BYTES = 100, 3_000_000
+_AT_ONCE_CHUNKS = 3000
+_RETRY_SECONDS = 300
+_DAMAGE_ON_OPENING = (sqlite3.DatabaseError, ValueError)
+"""tantivy raises the latter."""
+
+
+@dataclass
+class Current:
+    """The index for one question. `notes` say what it lacks."""
+
+    view: "View"
+    embedder: "Embedder | None"
+    notes: list[str]
+
+
+class SearchIndex:
+    """`conceals` makes a test for the files that must stay out. `largest` is in bytes."""
+
+    def __init__(
+        self,
+        tree: Tree,
+        folder: Path,
+        embedders: Sequence[str],
+        conceals: Callable[[], Callable[[str], bool]],
+        largest: int,
+    ) -> None:
+        self._tree, self._folder, self._embedders = tree, folder / FOLDER, list(embedders)
+        self._conceals, self._largest = conceals, largest
+        self._job = Job("dynctx.search.store", str(tree.root), str(self._folder), str(largest))
+        self._lock = threading.RLock()
+        self._sync: Sync | None = None
+        self._embedder: Embedder | None = None
+        self._thread: threading.Thread | None = None
+        self._failure: DynctxError | None = None
+        self._retry_at = 0.0
+        self._closed = False
+
+    @property
+    def progress(self) -> tuple[int, int] | None:
+        return self._job.progress
+
+    def prepare(self) -> None:
+        """Build or load it ahead of the first question."""
+        with self.current(None):
+            pass
+
+    def build(self, progress: Progress | None = None) -> None:
+        self._retry_at = 0
+        with self.current(None, progress=progress):
+            if self._failure:
+                raise self._failure
+
+    @contextmanager
+    def current(
+        self, wait: float | None, *, vectors: bool = True, progress: Progress | None = None
+    ) -> Iterator[Current]:
+        """Small changes are made at once. For large ones it waits `wait` seconds, or with None until they are done."""
+        deadline = None if wait is None else time.monotonic() + wait
+        self._job.listener = progress or self._job.listener
+        try:
+            for _ in range(4):  # Files may go on changing.
+                with self._lock:
+                    behind, unembedded = self._catch_up(vectors=vectors)
+                    thread = self._thread if behind or unembedded else None
+                while thread and thread.is_alive() and (deadline is None or time.monotonic() < deadline):
+                    thread.join(0.1)
+                if not thread or thread.is_alive() or self._failure:
+                    break
+        finally:
+            self._job.listener = None if progress else self._job.listener
+        with self._lock:
+            behind, unembedded = self._catch_up(vectors=vectors) if thread else (behind, unembedded)
+            assert self._sync
+            if behind and self._failure:
+                raise self._failure
+            notes = [f"Still indexing: {behind:,} files are missing or out of date."] * bool(behind)
+            try:
+                yield Current(
+                    self._sync.view, self._embedder, notes + (self._about_vectors(unembedded) if vectors else [])
+                )
+            except sqlite3.DatabaseError as error:
+                self.clear()
+                raise DynctxError(f"The search index was damaged ({error}) and will be rebuilt. Ask again.") from error
+
+    def status(self) -> dict[str, Any] | None:
+        with self._lock:
+            if not self._folder.exists():
+                return None
+            sync = self._synced()
+            catalogue, entries = sync.view.store.catalogue, sync.view.by_id.values()
+            return {
+                "files": len(entries),
+                "chunks": sum(each.chunks for each in entries),
+                "definitions": sum(each.definitions for each in entries),
+                "files_left_out": sum(bool(each.problem) and not each.chunks for each in entries),
+                "changed": len(sync.changes()),
+                "index_bytes": sum(file.stat().st_size for file in self._folder.rglob("*")),
+                "embedder": catalogue.fact("embedder") or f"none ({catalogue.fact('problem') or 'not chosen yet'})",
+            }
+
+    def clear(self) -> None:
+        with self._lock:
+            self._forget()
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def close(self) -> None:
+        self._closed = True
+        self._job.cancel()
+        if self._thread:
+            self._thread.join()
+        with self._lock:
+            self._forget()
+
+    def _forget(self) -> None:
+        if self._sync:
+            self._sync.close()
+        self._sync = self._embedder = None
+
+    def _synced(self) -> "Sync":
+        from dynctx.search.sync import Sync
+
+        if self._closed:
+            raise DynctxError("The index has been closed.")
+        if self._sync and self._sync.was_replaced():
+            self._forget()
+        for last_try in (False, True):
+            try:
+                self._sync = self._sync or Sync(self._tree, self._folder, self._largest, self._conceals)
+                self._sync.view.reload()
+                if not self._sync.is_mostly_dead() or self._busy:
+                    break
+            except _DAMAGE_ON_OPENING as error:
+                if last_try:
+                    raise DynctxError(f"The search index in {self._folder} can't be used: {error}") from error
+            if not last_try:
+                self.clear()
+        assert self._sync
+        with suppress(OSError):
+            os.utime(self._folder.parent)  # Unused indexes expire.
+        return self._sync
+
+    @property
+    def _busy(self) -> bool:
+        return bool(self._thread and self._thread.is_alive())
+
+    def _catch_up(self, *, vectors: bool) -> tuple[int, int]:
+        """Returns how many files are still behind, and how many lack vectors that are on their way."""
+        sync = self._synced()
+        if len(changes := sync.changes(MOST_FILES)) > _AT_ONCE_FILES or not sync.apply_if_small(
+            changes, _AT_ONCE_BYTES
+        ):
+            self._in_background([tuple(change) for change in changes], None)
+            return len(changes), 0
+        return 0, self._embed(sync) if vectors else 0
+
+    def _embed(self, sync: "Sync") -> int:
+        from dynctx.embedders import open_embedder
+
+        store = sync.view.store
+        name, waiting = store.catalogue.fact("embedder"), store.catalogue.unembedded()
+        chosen = store.catalogue.fact("embedders") == repr(self._embedders)
+        if [each.lower() for each in self._embedders[:1]] in ([], ["none"]):
+            return 0
+        if not chosen or (self._embedder and self._embedder.identity != store.catalogue.fact("identity")):
+            self._embedder = None
+        with suppress(DynctxError):
+            if name and chosen and not self._embedder:
+                opened = open_embedder(name, fetch=False)
+                self._embedder = opened if opened.identity == store.catalogue.fact("identity") else None
+        if self._embedder and not waiting:
+            return 0
+        if (
+            self._embedder
+            and self._embedder.is_quick
+            and sum(each[3] for each in waiting) <= _AT_ONCE_CHUNKS
+            and not self._busy
+        ):
+            store.embed(self._embedder, map, lambda *_: None)
+            return 0
+        if time.monotonic() >= self._retry_at:
+            self._in_background([], self._embedders)
+        return max(1, len(waiting)) if self._busy else 0
+
+    def _in_background(self, changes: list[Any], embedders: list[str] | None) -> None:
+        def work() -> None:
+            try:
+                self._job.run(marshal.dumps((changes, embedders)))
+            except DynctxError as error:
+                self._failure = error
+            if embedders is not None and (self._failure or not self._embedder):
+                self._retry_at = time.monotonic() + _RETRY_SECONDS
+
+        if not self._busy:
+            self._failure = None
+            self._thread = threading.Thread(target=work, name="search index", daemon=True)
+            self._thread.start()
+
+    def _about_vectors(self, unembedded: int) -> list[str]:
+        assert self._sync
+        if unembedded:
+            return [f"Vectors are still being made for {unembedded:,} files; words and symbols cover those."]
+        if self._failure:
+            return [f"Some files have no vectors. {self._failure}"]
+        reason = self._sync.view.store.catalogue.fact("problem") or "the embedder is set to none"
+        return [] if self._embedder else [f"Searched without vectors: {reason}."]

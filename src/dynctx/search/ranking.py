@@ -1,0 +1,110 @@
+"""From a query to hits: files are ranked by their weighted signals, and each is shown by its best chunk."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
+
+import numpy as np
+
+from dynctx.errors import DynctxError
+from dynctx.search.catalogue import Entry
+from dynctx.search.chunks import Chunk
+from dynctx.search.fit import Case, Weights
+from dynctx.search.hits import Hit
+from dynctx.search.keeper import Current
+from dynctx.search.question import Question, analyse
+from dynctx.search.signals import Evidence
+from dynctx.search.words import terms
+
+_LINES, _WIDTH = 3, 160
+_WORTH_A_SECOND_HIT = 0.4
+
+
+def gather(current: Current, question: Question, within: str = "") -> Evidence:
+    view, similarities = current.view, None
+    if current.embedder and len(view.ends):
+        try:
+            vectors = current.embedder.embed(
+                [question.text, question.title][: 1 + (question.kind == "issue")], query=True
+            )
+            similarities = view.store.matrix(current.embedder).similarities(vectors, int(view.ends[-1]))
+        except DynctxError as error:
+            current.notes.append(f"Searched without vectors: {error}")
+    return Evidence(view, question, similarities, within)
+
+
+def case(current: Current, query: str, right: Collection[str]) -> Case:
+    evidence = gather(current, question := analyse(query))
+    return Case(question.kind, [current.view.by_id[file].path for file in evidence.files], evidence.matrix(), right)
+
+
+def search(
+    current: Current, query: str, weights: Weights, count: int, within: str, shown: Callable[[str], bool]
+) -> list[Hit]:
+    """A file gets a second hit only if there are too few files."""
+    if not query.strip():
+        raise DynctxError("The query is empty.")
+    evidence = gather(current, question := analyse(query), within)
+    scores = evidence.matrix() @ weights[question.kind]
+    ranked = ((current.view.by_id[evidence.files[row]], scores[row]) for row in np.argsort(-scores, kind="stable"))
+    files = list(islice(((entry, score) for entry, score in ranked if shown(entry.path)), count))
+    choices = [
+        (entry, chunk, share, score, place)
+        for entry, score in files
+        for place, (chunk, share) in enumerate(
+            islice(_best_chunks(current, evidence, question, entry), count - len(files) + 1)
+        )
+    ]
+    chosen = sorted(choices, key=lambda each: (each[4] > 0, -each[2] * each[3]))[:count]
+    texts = {entry.path: current.view.text(entry.path).split("\n") for entry, _ in files}
+    hits = [
+        _hit(evidence, entry, chunk, round(float(score * share), 3), texts[entry.path])
+        for entry, chunk, share, score, _ in chosen
+    ]
+    return sorted(hits, key=lambda hit: -hit.score)
+
+
+def _best_chunks(
+    current: Current, evidence: Evidence, question: Question, entry: Entry
+) -> Iterator[tuple[Chunk, float]]:
+    """Each with its score as a share of the best one's."""
+    chunks = current.view.store.catalogue.chunks(entry.id)
+    scores = np.array([evidence.chunk_scores.get(number, 0.0) for number in range(entry.id, entry.id + len(chunks))])
+    if evidence.similarities is not None:
+        scores += evidence.similarities[0, entry.id : entry.id + len(chunks)].clip(0)
+    pointed = [evidence.lines[entry.id]] if entry.id in evidence.lines else []
+    if question.kind == "symbol" or question.text.isalpha():
+        name = re.sub(r"::|#|->", ".", question.text).removesuffix("()")
+        pointed += [
+            each.line for each in current.view.outline(entry.path).definitions if name in (each.name, each.qualified)
+        ][:1]
+    for line in pointed:
+        scores += [(scores.max() + 1) * (chunk.start <= line <= chunk.end) for chunk in chunks]
+    for rank, place in enumerate(np.argsort(-scores, kind="stable")):
+        share = scores[place] / scores.max() if rank and scores.max() else float(not rank)
+        if share < _WORTH_A_SECOND_HIT:
+            return
+        yield chunks[place], share if not rank else share * 0.999
+
+
+def _hit(evidence: Evidence, entry: Entry, chunk: Chunk, score: float, lines: list[str]) -> Hit:
+    numbers = [number for number in range(chunk.start, min(chunk.end, len(lines)) + 1) if lines[number - 1].strip()]
+    worth = {
+        number: sum(evidence.rarity.get(term, 0) for term in set(terms(lines[number - 1][:1000]).split()))
+        for number in numbers
+    }
+    if evidence.lines.get(entry.id) in worth:
+        worth[evidence.lines[entry.id]] = np.inf
+    name = chunk.symbol.rpartition(".")[2]
+    opening = [
+        number
+        for number in numbers
+        if name and name in lines[number - 1] and lines[number - 1].lstrip()[0] not in "@/*"
+    ][:1]
+    best = sorted(numbers, key=lambda number: (number not in opening, -worth[number]))
+    shown = tuple((number, _shortened(lines[number - 1].strip())) for number in sorted(best[:_LINES]))
+    return Hit(entry.path, chunk.start, chunk.end, score, chunk.symbol, shown)
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= _WIDTH else f"{line[:_WIDTH]}…"

@@ -1,0 +1,175 @@
+"""A project's search index on the disk, and bringing it up to date. As a program, it does so for a list of changes."""
+
+import marshal
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock
+
+from dynctx.embedders import first_available
+from dynctx.embedders.base import Embedder, Vectors
+from dynctx.errors import DynctxError
+from dynctx.places import private_folder
+from dynctx.search.catalogue import Catalogue
+from dynctx.search.chunks import Chunk
+from dynctx.search.documents import Document, analysed, content, embedded_text
+from dynctx.search.lexical import Lexical
+from dynctx.search.vectors import Matrix, cached_vectors
+from dynctx.workspace.jobs import Progress
+from dynctx.workspace.workers import batches, in_parallel
+
+_BATCH_BYTES = 1_000_000
+_SECONDS_BETWEEN_COMMITS = 8
+_CHUNKS_A_BATCH = {True: 3000, False: 64}
+
+Spread = Callable[[Callable[[Any], Any], Iterator[Any]], Iterable[Any]]
+"""`map`, or `in_parallel`."""
+
+
+class Change(NamedTuple):
+    """What a file is now. With no digest, it has gone."""
+
+    path: str
+    stamp: int
+    digest: bytes | None
+
+
+class _Unembedded(NamedTuple):
+    id: int
+    path: str
+    digest: bytes
+    chunks: list[Chunk]
+
+
+class Store:
+    """Hold `lock` to change it."""
+
+    def __init__(self, root: Path, folder: Path, largest: int) -> None:
+        self.root, self.folder, self.largest = root, private_folder(folder), largest
+        self.lock = FileLock(folder.with_suffix(".lock"), mode=0o600)
+        with FileLock(folder.with_suffix(".opening"), mode=0o600):
+            self.catalogue = Catalogue(folder / "catalogue.db")
+            self.lexical = Lexical(folder)
+        self._matrices: dict[str, Matrix] = {}
+
+    def matrix(self, embedder: Embedder) -> Matrix:
+        return self._matrices.setdefault(embedder.identity, Matrix(self.folder / f"{embedder.identity}.vectors"))
+
+    def apply(
+        self, changes: Sequence[Change], known: dict[str, tuple[int, bytes]], spread: Spread, progress: Progress
+    ) -> None:
+        """`known` has each indexed file's number and digest. What is committed on the way survives an interruption."""
+        stamps = {path: stamp for path, stamp, digest in changes if digest and known.get(path, (0, b""))[1] != digest}
+        retired = [known[path][0] for path, _, digest in changes if not digest and path in known]
+        added: list[tuple[int, int, Document]] = []
+        free, done, due = int(self.catalogue.fact("next") or 0), 0, time.monotonic() + _SECONDS_BETWEEN_COMMITS
+        try:
+            progress(done, len(stamps))
+            work = partial(_analyse, str(self.root), self.largest)
+            for documents in spread(work, batches(self.root, sorted(stamps), _BATCH_BYTES)):
+                for document in documents:
+                    self.lexical.add(free, document)
+                    added.append((free, stamps[document.path], document._replace(terms=[], symbols=[], names="")))
+                    retired += known.get(document.path, ())[:1]
+                    free += max(1, len(document.chunks))
+                if time.monotonic() > due:
+                    self._commit(retired, added, free)
+                    retired, added, due = [], [], time.monotonic() + _SECONDS_BETWEEN_COMMITS
+                progress(done := done + len(documents), len(stamps))
+            self._commit(retired, added, free)
+        finally:
+            for table in self.lexical.tables:
+                table.finish()
+
+    def choose_embedder(self, names: Sequence[str]) -> Embedder | None:
+        """The one in use is kept while it is listed, so that a hub's outage does not throw its vectors away."""
+        used = self.catalogue.fact("embedder")
+        same_list = self.catalogue.fact("embedders") == repr(list(names))
+        chosen, reasons = first_available([used, *names] if used and same_list else names)
+        name, identity = (chosen[0], chosen[1].identity) if chosen else ("", "")
+        facts = {"embedder": name, "identity": identity, "embedders": repr(list(names)), "problem": "; ".join(reasons)}
+        self.catalogue.record(facts, embed_again=identity != self.catalogue.fact("identity"))
+        for file in self.folder.glob("*.vectors"):
+            if file.stem != identity:
+                file.unlink()
+        return chosen[1] if chosen else None
+
+    def embed(self, embedder: Embedder, spread: Spread, progress: Progress) -> None:
+        global _embedder
+        _embedder, waiting, done = embedder, self.catalogue.unembedded(), 0
+        work = partial(_embed, str(self.root), self.largest, None if spread is in_parallel else embedder)
+        for batch in spread(work, self._batches(waiting, _CHUNKS_A_BATCH[embedder.is_quick])):
+            for number, vectors in batch:
+                if vectors is not None:
+                    self.matrix(embedder).write(number, vectors)
+            self.catalogue.mark_embedded(number for number, vectors in batch if vectors is not None)
+            progress(done := done + len(batch), len(waiting))
+
+    def _batches(self, waiting: list[tuple[int, str, bytes, int]], size: int) -> Iterator[list[_Unembedded]]:
+        batch, total = [], 0
+        for number, path, digest, count in waiting:
+            batch.append(_Unembedded(number, path, digest, self.catalogue.chunks(number)))
+            if (total := total + count) >= size:
+                yield batch
+                batch, total = [], 0
+        if batch:
+            yield batch
+
+    def _commit(self, retired: list[int], added: list[tuple[int, int, Document]], free: int) -> None:
+        if retired or added:
+            self.catalogue.retire(retired, free)
+            for table in self.lexical.tables:
+                for number in retired:
+                    table.remove(number)
+                table.commit()
+            self.catalogue.add(added)
+
+
+_embedder: Embedder | None = None
+"""Forked workers inherit it, which spares each job a copy of the model."""
+
+
+def _analyse(root: str, largest: int, paths: list[str]) -> list[Document]:
+    return [analysed(root, largest, path) for path in paths]
+
+
+def _embed(
+    root: str, largest: int, embedder: Embedder | None, files: list[_Unembedded]
+) -> list[tuple[int, Vectors | None]]:
+    """A file that has changed meanwhile gets None."""
+    embedder = embedder or _embedder
+    assert embedder
+    texts: list[str] = []
+    places: dict[int, slice] = {}
+    for number, path, digest, chunks in files:
+        if (now := content(f"{root}/{path}", largest)).digest == digest:
+            lines, places[number] = now.text.split("\n"), slice(len(texts), len(texts) + len(chunks))
+            texts += [embedded_text(lines, chunk) for chunk in chunks]
+    vectors = cached_vectors(embedder, texts)[0] if texts else None
+    return [
+        (each.id, vectors[places[each.id]] if vectors is not None and each.id in places else None) for each in files
+    ]
+
+
+def _main(root: str, folder: str, largest: str) -> None:
+    changes, embedders = marshal.load(sys.stdin.buffer)
+    store, progress = Store(Path(root), Path(folder), int(largest)), partial(print, flush=True)
+    if changes:
+        with store.lock:
+            known = {each.path: (each.id, each.digest) for each in store.catalogue.entries()}
+            store.apply(list(map(Change._make, changes)), known, in_parallel, progress)
+    if embedders is not None:
+        with FileLock(store.folder.with_suffix(".embedding"), mode=0o600):
+            if embedder := store.choose_embedder(embedders):
+                store.embed(embedder, in_parallel if embedder.is_quick else map, progress)
+
+
+if __name__ == "__main__":
+    try:
+        _main(*sys.argv[1:])
+    except DynctxError as error:
+        sys.exit(str(error))

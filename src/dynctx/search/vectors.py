@@ -1,0 +1,61 @@
+"""Chunks' vectors: a cache by content for all projects, and each project's matrix, with a row for each chunk number."""
+
+import os
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from dynctx.embedders.base import Embedder, Vectors
+from dynctx.places import home, private_folder
+
+
+def cached_vectors(embedder: Embedder, texts: Sequence[str]) -> tuple[Vectors, int]:
+    """And how many had to be embedded. They are rounded as the cache holds them, so that its state changes no rank."""
+    keys = [xxhash.xxh3_64_intdigest(text.encode()) >> 1 for text in texts]
+    file = private_folder(home() / "cache" / "vectors") / f"{embedder.identity}.db"
+    with closing(sqlite3.connect(file, timeout=120)) as cache:
+        cache.executescript(
+            "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
+            "CREATE TABLE IF NOT EXISTS vectors (key INTEGER PRIMARY KEY, vector BLOB)"
+        )
+        known = dict(
+            cache.execute("SELECT key, vector FROM vectors WHERE key IN (SELECT value FROM json_each(?))", [str(keys)])
+        )
+        missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
+        if missing:
+            new = dict(zip(missing, map(bytes, embedder.embed(list(missing.values())).astype(np.float16)), strict=True))
+            with cache:
+                cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", sorted(new.items()))
+            known |= new
+    vectors = np.frombuffer(b"".join(known[key] for key in keys), np.float16).reshape(len(keys), -1)
+    return vectors.astype(np.float32), len(missing)
+
+
+class Matrix:
+    """The file only grows, or is unlinked, so a map of it stays valid. A row that was never written is zeros."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self._rows: Vectors | None = None
+        self._mapped = (0, 0)
+
+    def write(self, first: int, vectors: Vectors) -> None:
+        with open(self.file, "r+b", opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o600)) as stream:
+            stream.seek(first * vectors[0].nbytes)
+            stream.write(vectors.tobytes())
+
+    def similarities(self, queries: Vectors, count: int) -> Vectors:
+        """A row for each query, with a column for each of the first `count` chunk numbers."""
+        found = np.zeros((len(queries), count), np.float32)
+        status = self.file.stat() if self.file.exists() else None
+        if status and (height := status.st_size // queries[0].nbytes):
+            if self._rows is None or self._mapped != (status.st_ino, status.st_size):
+                self._rows = np.asarray(np.memmap(self.file, np.float32, "r", shape=(height, queries.shape[1])))
+                self._mapped = status.st_ino, status.st_size
+            for row, query in zip(found, queries, strict=True):
+                row[:height] = self._rows[:count] @ query
+        return found

@@ -1,0 +1,1 @@
+"""dynctx as a server for other programs."""

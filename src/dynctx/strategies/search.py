@@ -1,0 +1,32 @@
+"""`search`: ranked search is offered, and a grep that misses is answered with its best hits. The control is neither."""
+
+import threading
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from pydantic_ai import Tool
+
+from dynctx.errors import DynctxError
+from dynctx.grep.keeper import worth_indexing
+from dynctx.strategies.base import Strategy
+from dynctx.tools.search import search_tool, suggestions
+
+_FILES_TOO_MANY_TO_WAIT_FOR = 200
+
+
+class Search(Strategy):
+    name = "search"
+    for_subagents = True
+
+    def tools(self) -> list[Tool[Any]]:
+        return [search_tool(self.session)]
+
+    async def start(self) -> None:
+        self.session.suggest = partial(suggestions, self.session)
+        threading.Thread(target=self._prepare, name="search index", daemon=True).start()
+
+    def _prepare(self) -> None:
+        with suppress(DynctxError, OSError):  # The tool gives the reason when it is called.
+            if worth_indexing(self.session.root, _FILES_TOO_MANY_TO_WAIT_FOR):
+                self.session.indexes.ranked.prepare()

@@ -1,0 +1,111 @@
+"""What an import statement binds, read from its text. Modules are written with slashes in every language."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+EVERYTHING = "*"
+DEFAULT = "default"
+
+
+class Import(NamedTuple):
+    """`local` stands for `name` of `module`, or with no `name` for the module. With no module, for `name` here."""
+
+    local: str
+    module: str
+    name: str
+    line: int = 0
+
+
+def read_import(family: str, text: str) -> Iterator[Import]:
+    return _READERS[family](re.sub(r"(?m)\s(?:#|//)(?!\s*include).*$|/\*.*?\*/", " ", text))
+
+
+def _renamed(items: str) -> list[tuple[str, str]]:
+    """From `a, b as c`: each name, and what it is called here."""
+    return re.findall(r"([\w$.*]+)(?:\s*(?:\sas\s|:)\s*([\w$]+))?\s*(?:,|$)", items.strip("(){}\\ \t\r\n"))
+
+
+def _python(text: str) -> Iterator[Import]:
+    if found := re.match(r"from\s*(\.*)\s*([\w.]*)[\s\\]+import\b(.*)", text, re.DOTALL):
+        dots, module, items = found.groups()
+        module = ("./" + "../" * (len(dots) - 1) if dots else "") + module.replace(".", "/")
+        yield from (Import(alias or name, module, name) for name, alias in _renamed(items))
+        return
+    for module, alias in _renamed(text.removeprefix("import")):
+        yield Import(alias or module, module.replace(".", "/"), "")
+        if not alias and "." in module:
+            yield Import(module.partition(".")[0], module.partition(".")[0], "")
+
+
+def _script(text: str) -> Iterator[Import]:
+    if exported := re.match(
+        r"(?:export\s+default\s+(?:async\s+|abstract\s+|class\s+|function\W*)*|module\.exports\s*=\s*)([\w$]+)", text
+    ):
+        yield Import(DEFAULT, "", exported[1])
+        return
+    source = re.search(r"""(?:\bfrom|^import|\brequire\s*\()\s*["']([^"']+)["']""", text)
+    if text.startswith("export default") or not (source or text.startswith("export")):
+        return
+    module, clause = (source[1], text[: source.start()]) if source else ("", text)
+    clause = re.sub(r"\b(?:import|export|type)\s|[=;]", " ", clause)
+    if braces := re.search(r"\{(.*?)\}", clause, re.DOTALL):
+        named = (Import(alias or name, module, name) for name, alias in _renamed(braces[1]))
+        yield from (each for each in named if module or each.local != each.name)
+        clause = clause.replace(braces[0], "")
+    for name, alias in _renamed(clause.strip(" ,\n")):
+        if name == EVERYTHING:
+            yield Import(alias or EVERYTHING, module, "" if alias else EVERYTHING)
+        else:
+            yield Import(name, module, "" if "require" in text else DEFAULT)
+
+
+def _go(text: str) -> Iterator[Import]:
+    if found := re.match(r'([\w.]*)\s*["`](.+)["`]', text):
+        alias, module = found.groups()
+        usual = re.sub(r"[/.]v\d+$", "", module).rpartition("/")[2]
+        yield Import(EVERYTHING, module, EVERYTHING) if alias == "." else Import(alias or usual, module, "")
+
+
+def _rust(text: str) -> Iterator[Import]:
+    prefixes: list[list[str]] = [[]]
+    for item, mark in re.findall(r"([^{},;]*)([{},;])", text.partition("use")[2]):
+        path, _, alias = " ".join(item.split()).partition(" as ")
+        parts = [*prefixes[-1], *(part for part in path.split("::") if part)]
+        if mark == "{":
+            prefixes.append(parts)
+        elif path:
+            *module, name = parts[:-1] if parts[-1] == "self" and len(parts) > 1 else parts
+            yield Import(alias or name, "/".join(module or [name]), name if module else "")
+        if mark == "}" and len(prefixes) > 1:
+            prefixes.pop()
+
+
+def _java(text: str) -> Iterator[Import]:
+    if found := re.match(r"import\s+(static\s+)?([\w.]+)\.(\w+|\*)", text):
+        static, module, name = found.groups()
+        yield Import(name, module.replace(".", "/") + f"/{name}" * (not static and name != EVERYTHING), name)
+
+
+def _php(text: str) -> Iterator[Import]:
+    prefix, _, items = re.sub(r"^use\s+(?:function\s+|const\s+)?", "", text).rpartition("{")
+    for path, alias in re.findall(r"([\w\\]+)(?:\s+as\s+(\w+))?\s*[,;}]", items):
+        module = (prefix.strip() + path).strip("\\").replace("\\", "/")
+        yield Import(alias or module.rpartition("/")[2], module, module.rpartition("/")[2])
+
+
+def _included(text: str) -> Iterator[Import]:
+    if found := re.match(r"""(#\s*include|require_relative|require|load)\W*?["'<]([^"'>]+)""", text):
+        yield Import(EVERYTHING, "./" * (found[1] == "require_relative") + found[2], EVERYTHING)
+
+
+_READERS: dict[str, Callable[[str], Iterator[Import]]] = {
+    "python": _python,
+    "script": _script,
+    "go": _go,
+    "rust": _rust,
+    "java": _java,
+    "php": _php,
+    "c": _included,
+    "ruby": _included,
+}

@@ -1,0 +1,81 @@
+"""The languages that have a grammar. Each file in `queries/` has definitions, and after the line `; uses` the rest."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import tree_sitter
+
+
+@dataclass(frozen=True)
+class Language:
+    name: str
+    family: str
+    """Names resolve only within one."""
+    suffixes: str
+    loader: str
+    queries: str
+    implicit_self: bool = False
+    """A bare name can be a member of the enclosing class."""
+    global_names: bool = False
+    """A top-level name needs no import."""
+
+    @cached_property
+    def grammar(self) -> "tree_sitter.Language":
+        import tree_sitter
+
+        module, _, function = self.loader.partition(".")
+        return tree_sitter.Language(getattr(import_module(f"tree_sitter_{module}"), function or "language")())
+
+    @cached_property
+    def definitions(self) -> "tree_sitter.Query":
+        return self._query(0)
+
+    @cached_property
+    def uses(self) -> "tree_sitter.Query":
+        return self._query(1)
+
+    def _query(self, section: int) -> "tree_sitter.Query":
+        import tree_sitter
+
+        texts = ((files(__package__) / "queries" / f"{name}.scm").read_text() for name in self.queries.split())
+        return tree_sitter.Query(self.grammar, "".join(text.split("; uses\n")[section] for text in texts))
+
+
+LANGUAGES = (
+    Language("Python", "python", "py pyi pyw", "python", "python"),
+    Language("JavaScript", "script", "js jsx mjs cjs", "javascript", "javascript javascript-only jsx"),
+    Language("TypeScript", "script", "ts mts cts", "typescript.language_typescript", "javascript typescript"),
+    Language("TypeScript", "script", "tsx", "typescript.language_tsx", "javascript typescript jsx"),
+    Language("Go", "go", "go", "go", "go"),
+    Language("Rust", "rust", "rs", "rust", "rust"),
+    Language("Java", "java", "java", "java", "java", implicit_self=True, global_names=True),
+    Language("C", "c", "c", "c", "c", global_names=True),
+    Language("C++", "c", "h cc cpp cxx hh hpp hxx", "cpp", "c cpp", implicit_self=True, global_names=True),
+    Language("C#", "csharp", "cs", "c_sharp", "csharp", implicit_self=True, global_names=True),
+    Language("Ruby", "ruby", "rb rake", "ruby", "ruby", implicit_self=True, global_names=True),
+    Language("PHP", "php", "php", "php.language_php", "php", global_names=True),
+    Language("Shell", "shell", "sh bash", "bash", "shell", global_names=True),
+)
+_BY_SUFFIX = {suffix: language for language in LANGUAGES for suffix in language.suffixes.split()}
+_OTHER_CODE = frozenset(
+    "kt kts scala swift m mm dart lua pl pm r jl ex exs erl hs ml clj zig nim groovy vue svelte pyx pxd sql fs vb "
+    "f90 cu s asm tcl ps1 zsh fish el lisp sol proto".split()
+)
+
+
+def suffix_of(path: str) -> str:
+    stem, _, suffix = path.rpartition("/")[2].rpartition(".")
+    return suffix.lower() if stem else ""
+
+
+def language_of(path: str) -> Language | None:
+    return _BY_SUFFIX.get(suffix_of(path))
+
+
+def is_code(path: str) -> bool:
+    """With a grammar here or not."""
+    return (suffix := suffix_of(path)) in _BY_SUFFIX or suffix in _OTHER_CODE

@@ -1,0 +1,8 @@
+(class_specifier name: (_) @name (base_class_clause)? @bases body: (_)) @class
+(namespace_definition name: (_) @name) @module
+(alias_declaration name: (_) @name) @type
+; uses
+(call_expression function: [
+  (qualified_identifier name: [(identifier) @call (qualified_identifier name: (identifier) @call)])
+  (template_function name: (_) @call)])
+(new_expression type: (type_identifier) @call)

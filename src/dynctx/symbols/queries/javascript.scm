@@ -1,0 +1,28 @@
+(class_declaration name: (_) @name (class_heritage)? @bases) @class
+(class name: (_) @name (class_heritage)? @bases) @class
+(function_declaration name: (_) @name) @function
+(generator_function_declaration name: (_) @name) @function
+(method_definition name: (_) @name) @function
+(variable_declarator name: (identifier) @name value: [(arrow_function) (function_expression)]) @function
+(pair key: (property_identifier) @name value: [(arrow_function) (function_expression)]) @function
+(assignment_expression
+  left: (member_expression object: (_) @owner property: (_) @name) right: [(arrow_function) (function_expression)]) @function
+(function_expression name: (_) @name) @function
+(program [(lexical_declaration (variable_declarator name: (identifier) @name) @variable)
+          (variable_declaration (variable_declarator name: (identifier) @name) @variable)])
+(export_statement (lexical_declaration (variable_declarator name: (identifier) @name) @variable))
+(import_statement) @import
+(export_statement source: (_)) @import
+(export_statement (export_clause) !source) @import
+(export_statement "default") @import
+(variable_declarator value: (call_expression function: (identifier) arguments: (arguments . (string) .))) @import
+(program (expression_statement (assignment_expression left: (member_expression) right: (identifier)) @import))
+; uses
+(call_expression function: [(identifier) @call (member_expression property: (_) @call)])
+(new_expression constructor: [(identifier) @call (member_expression property: (_) @call)])
+(variable_declarator name: (identifier) @bound value: (_)? @value)
+(assignment_expression left: (member_expression) @bound right: (_) @value)
+(arrow_function parameter: (identifier) @bound)
+(shorthand_property_identifier_pattern) @bound
+(array_pattern (identifier) @bound)
+(pair key: (property_identifier) @label)

@@ -1,0 +1,16 @@
+(class name: (_) @name superclass: (_)? @bases) @class
+(module name: (_) @name) @class
+(method name: (_) @name) @function
+(singleton_method name: (_) @name) @function
+(assignment left: (constant) @name) @variable
+(program (call !receiver arguments: (argument_list . (string) .)) @import)
+; uses
+(call method: (_) @call)
+(call receiver: [(constant) (identifier)] @call)
+(body_statement (identifier) @call)
+(argument_list (identifier) @call)
+(assignment right: (identifier) @call)
+(binary (identifier) @call)
+(assignment left: [(identifier) (instance_variable)] @bound right: (_) @value)
+(method_parameters [(identifier) @bound (_ name: (identifier) @bound)])
+(block_parameters (identifier) @bound)

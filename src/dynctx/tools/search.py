@@ -1,0 +1,50 @@
+"""The `search` tool."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from pydantic_ai import Tool
+
+from dynctx.errors import DynctxError
+from dynctx.findings import hit_rows
+from dynctx.policy.actions import Action
+from dynctx.session import Session
+from dynctx.tools.base import tool
+from dynctx.tools.read import not_found
+
+DESCRIPTION = (
+    "Find code by meaning, when you don't know the exact name or text. query is a question, or an issue or "
+    "traceback pasted whole. path limits it to a folder or file; $CTX searches history, skills and MCP tools."
+)
+
+WAIT_SECONDS = 20.0
+_HITS, _SUGGESTIONS = 8, 4
+
+
+def search_tool(session: Session, description: str = DESCRIPTION) -> Tool[Any]:
+    @tool(description, read_only=True, paged=True)
+    async def search(query: str, path: str | None = None) -> str:
+        target = session.resolve(path or ".")
+        await session.permit(Action("read", str(target)))
+        if not target.exists():
+            raise DynctxError(not_found(session, target))
+        in_context = target.resolve().is_relative_to(session.context.path)
+        indexes = session.context_indexes if in_context else session.indexes
+        count = max(2, min(_HITS, session.reader.page_bytes // 1000))
+        hits, notes = await asyncio.to_thread(indexes.search, query, count, target, WAIT_SECONDS)
+        rows = list(hit_rows(hits, "$CTX/" * in_context)) or ["No hits."]
+        return "\n".join([*rows, *(f"[{note}]" for note in notes)])
+
+    return search
+
+
+def suggestions(session: Session, query: str, target: Path) -> list[str]:
+    """For a grep that found nothing or too much. It does not wait for a build."""
+    if not target.is_relative_to(session.root) or not target.is_dir():
+        return []
+    try:
+        hits = session.indexes.search(query, _SUGGESTIONS, target, 0).items
+    except DynctxError:
+        return []
+    return ["Best hits of search:", *hit_rows(hits, lines=False)] if hits else []
