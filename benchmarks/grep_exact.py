@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shlex
+import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -80,6 +81,7 @@ def main():
         ):
             differences += own
             counts += counted
+            print(f"{len(differences)} differences so far: {dict(counts)}", file=sys.stderr)
     print(f"Generated: {len(differences)} differences in {options.cases:,} cases: {dict(counts)}")
     if options.runs:
         searches, before = sorted(set(recorded(options.runs))), len(differences)

@@ -4,24 +4,18 @@ uv run python benchmarks/grep_speed.py LINUX QUERIES.jsonl --rgx PATH
 """
 
 import argparse
-import compileall
 import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from contextlib import suppress
 from pathlib import Path
 from statistics import geometric_mean, median
 
-import click
-import numpy
-import psutil
+from rig import PeakMemory, compile_imports
 
-import dynctx
 from dynctx import Codebase
 from dynctx.grep.keeper import index_file
 from dynctx.workspace.ripgrep import Ripgrep, executable
@@ -66,27 +60,16 @@ def scan(tree):
 
 
 def build(code, tree):
-    done, peak = threading.Event(), 0
-
-    def sample():
-        nonlocal peak
-        while not done.wait(0.25):
-            with suppress(psutil.Error):
-                processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-                peak = max(peak, sum(each.memory_info().rss for each in processes))
-
     before = scan(tree)
-    threading.Thread(target=sample).start()
-    seconds, _ = timed(code.index, "grep")
-    done.set()
-    peak = max(peak, psutil.Process().memory_info().rss)
+    with PeakMemory() as memory:
+        seconds, _ = timed(code.index, "grep")
     source, size = (
         sum((tree / name).stat().st_size for name in Ripgrep(tree, ["."]).files()),
         index_file(tree).stat().st_size,
     )
     print(
         f"Build: {seconds:.1f} s, {seconds / ((before + scan(tree)) / 2):.1f} scans; "
-        f"{peak / 1e6:.0f} MB over all processes; "
+        f"{memory.megabytes:.0f} MB over all processes; "
         f"index {size / 1e6:.0f} MB, {size / source:.1%} of {source / 1e6:.0f} MB"
     )
 
@@ -163,8 +146,7 @@ def main():
     parser.add_argument("queries", type=Path)
     parser.add_argument("--rgx", help="the ripgrepx executable")
     options = parser.parse_args()
-    for package in (dynctx, numpy, click):  # As an installer or the first run does.
-        compileall.compile_dir(Path(package.__file__).parent, quiet=1)
+    compile_imports()
     queries = [json.loads(line) for line in options.queries.read_text().splitlines()]
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(DYNCTX_HOME=f"{scratch}/home", RGX_CACHE_DIR=f"{scratch}/rgx")

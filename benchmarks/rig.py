@@ -1,6 +1,7 @@
 """What the benchmarks share: a harness run as a real process against the tests' loopback provider."""
 
 import argparse
+import compileall
 import importlib.util
 import json
 import os
@@ -8,10 +9,13 @@ import re
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+import threading
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
+
+import psutil
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
@@ -46,6 +50,34 @@ def memory_mb(pid, field):
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1000
 
 
+class PeakMemory:
+    """The resident memory of this process and its children together, so shared pages count more than once."""
+
+    def __enter__(self):
+        self.megabytes, self._done = 0, threading.Event()
+        threading.Thread(target=self._watch).start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        self._sample()
+
+    def _watch(self):
+        while not self._done.wait(0.25):
+            self._sample()
+
+    def _sample(self):
+        with suppress(psutil.Error):
+            processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+            self.megabytes = max(self.megabytes, sum(each.memory_info().rss for each in processes) / 1e6)
+
+
+def compile_imports():
+    """As an installer or a first run does, unless PYTHONDONTWRITEBYTECODE is set."""
+    for package in ("dynctx", "numpy", "click"):
+        compileall.compile_dir(Path(importlib.util.find_spec(package).origin).parent, quiet=1)
+
+
 @contextmanager
 def scratch():
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
@@ -74,6 +106,7 @@ class Harness:
                 "PATH": os.environ["PATH"],
                 **dict.fromkeys(("HOME", "DYNCTX_HOME", "PI_CODING_AGENT_DIR"), home),
                 "TMPDIR": str(project.parent),
+                "DYNCTX_EMBEDDER": "none",
                 "PI_OFFLINE": "1",
                 "PI_TELEMETRY": "0",
             }

@@ -90,9 +90,23 @@ class World:
                 pattern, options = self.search()
                 expected = ripgrep(self.root, pattern, **options)
                 self.counts["refused" if expected == "refused" else "found" if expected else "empty"] += 1
-                if (got := ours(code, pattern, **options)) != expected:
+                got = ours(code, pattern, **options)
+                if got != expected and self.depends_on_order(set(got) ^ set(expected)):
+                    self.counts["ripgrep's answer depends on its order of files"] += 1
+                elif got != expected:
                     differences.append((number, pattern, options, str(sorted(set(got) ^ set(expected), key=str))[:300]))
         return differences
+
+    def depends_on_order(self, differing):
+        """ripgrep stops at the buffer that holds a NUL, and a line of over 64 KB in an earlier file grows its buffer."""
+
+        def seen(file):
+            data = file.read_bytes()
+            return data.decode("utf-16", "replace").encode() if data[:2] in (b"\xff\xfe", b"\xfe\xff") else data
+
+        files = {str(file.relative_to(self.root)): seen(file) for file in self.root.rglob("*") if file.is_file()}
+        all_binary = differing and all(b"\0" in files.get(match[0], b"") for match in differing)
+        return all_binary and any(len(line) >= 65536 for data in files.values() for line in data.split(b"\n"))
 
     def text(self):
         pick = self.chance

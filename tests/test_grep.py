@@ -117,3 +117,9 @@ def test_files_are_told_apart_however_ripgrep_separates_them(project, flags):
         found.setdefault(path, []).extend(numbers)
         assert set(texts) == {"hit"}
     assert found == expected
+
+
+def test_a_binary_file_with_a_newline_in_its_name_takes_no_other_files_matches(project):
+    write(project / "new\nline", b"needle\0")
+    search = Ripgrep(project, ["./new\nline", "./src/a.py"], ["-j1", "-e", "needle"])
+    assert ([found.path for found in search.found()], search.binary) == (["./src/a.py"], ["./new\nline"])

@@ -17,7 +17,7 @@ from dynctx.errors import DynctxError
 
 _NUMBERED = re.compile(r"^(\d+):(.*)", re.MULTILINE)
 _GAP = re.compile(rb"\n\r?\n")
-_BINARY_NOTE = re.compile(rb'(\.?/.*?): binary file matches \(found "\\0" byte around offset \d+\)[\r\n]+')
+_BINARY_NOTE = re.compile(rb'(\.?/.*?): binary file matches \(found "\\0" byte around offset \d+\)[\r\n]+', re.DOTALL)
 _CHUNK = 1 << 16
 
 
