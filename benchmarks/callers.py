@@ -75,14 +75,15 @@ def main():
                 )
             if options.show and sure != truth:
                 print(
-                    f"{home}:{line} {name}: extra {sorted(sure - truth - undecided)[:2]}, guessed {sorted(truth & every - sure)[:2]}, lost {sorted(truth - every)[:2]}"
+                    f"{home}:{line} {name}: extra {sorted(sure - truth - undecided)[:2]}, "
+                    f"guessed {sorted(truth & every - sure)[:2]}, lost {sorted(truth - every)[:2]}"
                 )
     print(f"{options.sample} definitions, {counts['true']} calls by jedi")
     for kind in ("resolved", "with guesses"):
         given, right, undecided = (counts[kind, what] for what in ("given", "right", "undecided"))
         print(
-            f"{kind}: precision {right / given:.3f}, or {right / (given - undecided):.3f} without the {undecided} calls "
-            f"that jedi can't follow; recall {right / counts['true']:.3f}"
+            f"{kind}: precision {right / given:.3f}, or {right / (given - undecided):.3f} without the {undecided} "
+            f"calls that jedi can't follow; recall {right / counts['true']:.3f}"
         )
 
 

@@ -62,7 +62,8 @@ def edits(code, file):
     finally:
         file.write_bytes(original)
     print(
-        f"  An edit to a file of {len(original):,} bytes is found after {median(times) * 1e3:.0f} ms, at worst {max(times) * 1e3:.0f}"
+        f"  An edit to a file of {len(original):,} bytes is found after {median(times) * 1e3:.0f} ms, "
+        f"at worst {max(times) * 1e3:.0f}"
     )
 
 
@@ -74,7 +75,8 @@ def ours(tree, queries, edited):
         show("dynctx", seconds, status["chunks"], times)
         edits(code, tree / edited)
     print(
-        f"  {status['files']:,} files, {status['index_bytes'] / 1e6:,.0f} MB on disk, {memory.megabytes:,.0f} MB of memory"
+        f"  {status['files']:,} files, {status['index_bytes'] / 1e6:,.0f} MB on disk, "
+        f"{memory.megabytes:,.0f} MB of memory"
     )
 
 

@@ -98,7 +98,7 @@ class World:
         return differences
 
     def depends_on_order(self, differing):
-        """ripgrep stops at the buffer that holds a NUL, and a line of over 64 KB in an earlier file grows its buffer."""
+        """ripgrep stops at the buffer that holds a NUL, and a line of over 64 KB in an earlier file grows it."""
 
         def seen(file):
             data = file.read_bytes()

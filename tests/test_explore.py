@@ -11,28 +11,31 @@ from dynctx.ledger.totals import Totals
 from dynctx.store.journal import read_journal
 
 
-async def test_only_the_checked_answer_comes_back_and_all_is_on_the_ledger(any_agent, project, provider, snapshot):
+async def test_only_the_checked_answer_comes_back_and_all_is_on_the_ledger(agent, project, provider, snapshot):
     write(project / "src/a.py", "one\nbulky_text\n")
-    answer = "See `src/a.py:2`, src/a.py:1-9 and gone.py:1, on localhost:80."
+    for path in ("src/(b)/c.py", "my dir/d.py"):
+        write(project / path, "x")
+    answer = "See `src/a.py:2`, src/a.py:1-9 and gone.py:1, on example.com:443 and xs[a.b:10]."
+    answer += " Also (a.py:2), src/(b)/c.py:1, `my dir/d.py:1`, src/a.py#L7 and src/a.py:1,900."
     script = (
         call("explore", task="Where?"),
         call("read", path="src/a.py"),
         call("write", path="x", content=""),
         say(answer),
     )
-    result = await any_agent.result(*script)
+    result = await agent.result(*script)
     main, sub = provider.requests[0], provider.requests[1]
-    assert (sub.system, sub.tool_names, result) == snapshot(name="seen")
+    assert (sub.system, sub.tool_names, result) == snapshot
     assert "Do the task" not in sub.user_text
     assert "bulky_text" not in str(provider.last.body)
     assert provider.last.continues(main)
     assert not (project / "x").exists()
-    assert "bulky_text" in any_agent.context("outputs/1.txt").read_text()
-    assert "read" in [each.event.name for each in any_agent.of_type("nested") if each.event.type == "tool_call"]
-    usage = any_agent.events[-1].usage
+    assert "bulky_text" in agent.context("outputs/1.txt").read_text()
+    assert "read" in [each.event.name for each in agent.of_type("nested") if each.event.type == "tool_call"]
+    usage = agent.events[-1].usage
     assert usage.input_tokens == provider.billed()["input_tokens"]
     assert usage.by_source["explore"].input_tokens > 3 * 500
-    assert Totals(read_journal(any_agent.folder.journal)).usage() == usage
+    assert Totals(read_journal(agent.folder.journal)).usage() == usage
 
 
 async def test_several_run_at_once_on_a_cheaper_model(agent, provider):

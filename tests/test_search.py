@@ -119,6 +119,16 @@ def test_results_follow_the_files_in_every_process(app):
     assert json.loads(cli("search", "zebra", "--json").stdout)[0]["path"] == "app/garage.py"
 
 
+@pytest.mark.parametrize("part", ["chunks/meta.json", "*/*.term", "*.vectors"])
+def test_a_damaged_part_is_rebuilt(app, table, part):
+    with Codebase(app, embedder=[table]) as code:
+        expected = code.search("a car for the user")
+    for file in (index_folder(app) / "search-1").glob(part):
+        file.unlink() if file.suffix == ".json" else file.write_bytes(b"damaged")
+    with Codebase(app, embedder=[table]) as code:
+        assert code.search("a car for the user") == expected
+
+
 def test_an_interrupted_build_carries_on(project, monkeypatch):
     for number in range(20):
         write(project / f"f{number:02}.py", f"def name{number}(): pass\n")

@@ -104,6 +104,58 @@ def test_callers_are_resolved_and_not_guessed(project, language):
     ]
 
 
+AB = "class A:\n    def go(self): pass\nclass B:\n    def go(self): pass\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "question", "expected"),
+    [
+        (
+            {
+                "m.py": "def f(): pass",
+                "n.py": "def f(): pass",
+                "a.py": "def g():\n from m import f\ndef h():\n from n import f\n f()",
+            },
+            "callers n.py:f",
+            "h",
+        ),
+        ({"a.py": AB + "def f(c):\n if c:\n  x = A()\n else:\n  x = B()\n x.go()"}, "callers A.go", "f?"),
+        (
+            {"a.py": AB + "def f():\n x = A()\n x = B()\n x.go()\ndef g(x: B | A):\n x.go()\ndef h(x):\n x[0].go()"},
+            "callers A.go",
+            "g? h?",
+        ),
+        (
+            {
+                "a.py": "class A:\n def run(self): self.step()\n def step(self): pass\nclass B(A):\n def step(self): pass\ndef t(): B().run()"
+            },
+            "blast B.step",
+            "run? t?",
+        ),
+        (
+            {
+                "a.go": "package a\ntype S interface{ Get() }\ntype M struct{}\nfunc (m M) Get() {}\nfunc U(s S) { s.Get() }"
+            },
+            "callers M.Get",
+            "U?",
+        ),
+        ({"a.go": "package a\nfunc Map[T any](x T) {}\nfunc U() { y := Map[int](1) }"}, "callers Map", "U"),
+        (
+            {"a.rb": "class A\n def initialize; end\nend\ndef f\n A.count\nend\ndef g\n A.new\nend"},
+            "callers initialize",
+            "g",
+        ),
+        ({"a.cpp": "class W {\n void draw();\n};\nvoid W::draw() {}\nvoid f() { W w(1); }"}, "blast draw", ""),
+        ({"A.java": "class A {\n void f() {}\n void f(int x) {}\n void g() { f(); } }"}, "callers f", "g? g?"),
+    ],
+)
+def test_what_is_certain_and_what_is_a_guess(project, files, question, expected):
+    for path, text in files.items():
+        write(project / path, text + "\n")
+    with Codebase(project) as code:
+        assert " ".join(each.name + "?" * each.guess for each in code.symbols(*question.split())) == expected
+
+
 @pytest.fixture
 def shop(project):
     write(project / "shop/tax.py", "RATE = 2\ndef tax(x):\n    return x * RATE\n")
@@ -140,8 +192,10 @@ def test_what_could_not_be_parsed_is_said(shop, monkeypatch):
     write(shop / "a.kt", "fun render() = tax(1)\n")
     write(shop / "broken.py", "def f(:\n  tax(\n")
     write(shop / "bundle.js", "tax();" * 5000)
+    write(shop / ".github/s.py", "tax(1)\n")
     notes = cli("symbols", "callers", "tax").stderr
     assert re.findall(r"(\S+) holds the name but (\w+ \w+)", notes) == [
+        (".github/s.py", "is not"),
         ("a.kt", "is in"),
         ("broken.py", "has syntax"),
         ("bundle.js", "is minified"),

@@ -12,6 +12,7 @@ from dynctx.grep.plan import Pattern
 from dynctx.grep.scope import Scope
 from dynctx.places import index_folder
 from dynctx.policy.concealment import file_concealer
+from dynctx.search.damage import again_if_cleared
 from dynctx.search.hits import Hit
 from dynctx.search.keeper import SearchIndex
 from dynctx.workspace.jobs import Progress
@@ -64,6 +65,7 @@ class Indexes:
             raise DynctxError(f"There is no index {name!r}. The indexes are {', '.join(self._all)} and symbols.")
         return {key: index for key, index in self._all.items() if name in (None, key)}
 
+    @again_if_cleared
     def search(
         self, query: str, count: int, path: Path | None, wait: float | None = None, progress: Progress | None = None
     ) -> Answer[Hit]:
@@ -80,10 +82,11 @@ class Indexes:
                 and within
                 and not any(each.chunks and name.startswith(within) for name, each in view.by_path.items())
             ):
-                reason = view.problem(within) or "is empty, ignored, hidden or not text"
+                reason = (within in view.by_path and view.problem(within)) or "is empty, ignored, hidden or not text"
                 current.notes.append(f"Nothing there is indexed: it {reason}. grep can search it.")
             return Answer(hits, current.notes)
 
+    @again_if_cleared
     def symbols(
         self, kind: str, name: str, wait: float | None = None, progress: Progress | None = None
     ) -> Answer["Place"]:
@@ -95,7 +98,7 @@ class Indexes:
             raise DynctxError(f"There is no kind {kind!r}. The kinds are {', '.join(get_args(SymbolQuestion))}.")
         if kind != "conventions" and not name.strip():
             raise DynctxError(f"{kind} needs a {'path' if kind == 'outline' else 'name'}.")
-        name = name.encode(errors="replace").decode() if kind != "outline" else name
+        name = name.removeprefix(f"{self.root}/").encode(errors="replace").decode() if kind != "outline" else name
         if kind in ("outline", "conventions") or (kind == "blast" and os.path.isfile(self.root / name)):  # noqa: PTH113
             name = self._within(self.root / name)
         with self.ranked.current(wait, vectors=False, progress=progress) as current:
@@ -113,6 +116,11 @@ class Indexes:
                 }[kind](name)
             return Answer(places, graph.notes + current.notes)
 
+    def paths(self) -> list[str]:
+        with self.tree.lock:
+            self.tree.refresh()
+            return list(self.tree.state.files)
+
     def close(self) -> None:
         for index in self._all.values():
             index.close()
@@ -127,7 +135,7 @@ class Indexes:
         return "" if place == self.root else f"{place.relative_to(self.root)}{'/' * place.is_dir()}"
 
     def _mentions(self, word: str) -> list[str]:
-        search = self.grep.search(Pattern((word,), fixed=True, word=True), Scope(self.root))
+        search = self.grep.search(Pattern((word,), fixed=True, word=True), Scope(self.root, hidden=True))
         return sorted({found.path.removeprefix("./") for found in search})
 
     def _concealer(self) -> Callable[[str], bool]:

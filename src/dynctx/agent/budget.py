@@ -23,8 +23,10 @@ class Budget(Strategy):
             self._tokens_left -= event.usage.input_tokens + event.usage.output_tokens
 
     async def before_step(self) -> None:
-        if self._warned or (self._max_cost and (self._spent.cost or 0) >= self._max_cost):
-            raise LimitReached("max_steps", "Out of budget.")
+        if self._max_cost and (self._spent.cost or 0) >= self._max_cost:
+            raise LimitReached("max_cost", "The run reached its limit on cost.")
+        if self._warned:
+            raise LimitReached("max_steps", "It ran out of its budget.")
         self._steps_left -= 1
         size = self.session.meter.window.size()
         # Another step after this one would cost at least as much again.

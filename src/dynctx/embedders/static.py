@@ -1,4 +1,4 @@
-"""A table with a vector for each token, in model2vec's format. A text's vector is the sum of its distinct words'."""
+"""A table with a vector for each token, in model2vec's format. A text's vector is its distinct tokens' sum."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from dynctx.embedders.base import Vectors, normalised
 from dynctx.embedders.files import fingerprint, model_file
 from dynctx.errors import DynctxError
+from dynctx.workspace.text import runs
 
 _WORD = re.compile(r"[^\W\d_]{2,40}")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
@@ -34,18 +35,20 @@ class Static:
         ) is not None:
             self._table[unknown] = 0
         self._tokenizer.no_padding()
-        self._tokens: dict[str, list[int]] = {}
+        self._tokens: dict[bytes, list[int]] = {}
         self.identity = f"static-{fingerprint(*files)}"
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
         """Each word is tokenised once: that is most of the time that the tokeniser would take."""
-        words = [set(_WORD.findall(text)) for text in texts]
+        words = [set(runs(text)) for text in texts]
         known = self._tokens = self._tokens if len(self._tokens) < _MOST_REMEMBERED else {}
         new = list(set().union(*words).difference(known))
-        encoded = self._tokenizer.encode_batch_fast([_HUMP.sub(" ", word) for word in new], add_special_tokens=False)
+        spelt = [_HUMP.sub(" ", " ".join(_WORD.findall(word.decode()))) for word in new]
+        encoded = self._tokenizer.encode_batch_fast(spelt, add_special_tokens=False)
         known.update((word, each.ids) for word, each in zip(new, encoded, strict=True))
         vectors = np.zeros((len(texts), self._table.shape[1]), np.float32)
         for vector, own in zip(vectors, words, strict=True):
-            tokens = sorted(chain.from_iterable(map(known.__getitem__, own)))  # In order, so that sums repeat exactly.
-            np.add.reduce(self._table.take(np.array(tokens, np.intp), axis=0), out=vector)
+            tokens = np.fromiter(set(chain.from_iterable(map(known.__getitem__, own))), np.intp)
+            tokens.sort()  # So that a sum repeats exactly.
+            np.add.reduce(self._table.take(tokens, axis=0), out=vector)
         return normalised(vectors)

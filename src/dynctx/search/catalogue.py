@@ -120,14 +120,16 @@ class Catalogue:
         with self._db:
             self._db.executemany("UPDATE files SET stamp = ? WHERE id = ?", stamps)
 
-    def mark_embedded(self, numbers: Iterable[int]) -> None:
+    def mark_embedded(self, numbers: Iterable[int], matrix_bytes: int) -> None:
         with self._db:
+            self._db.execute("REPLACE INTO facts VALUES ('matrix bytes', ?)", [str(matrix_bytes)])
             self._db.executemany("UPDATE files SET embedded = 1 WHERE id = ?", ([number] for number in numbers))
 
     def record(self, facts: dict[str, str], *, embed_again: bool) -> None:
         with self._db:
             if embed_again:
                 self._db.execute("UPDATE files SET embedded = NOT chunks")
+                self._db.execute("DELETE FROM facts WHERE key = 'matrix bytes'")
             self._db.executemany("REPLACE INTO facts VALUES (?, ?)", facts.items())
 
 

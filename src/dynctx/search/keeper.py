@@ -1,6 +1,7 @@
 """The life of a project's search index, which the symbol graph shares: it is updated before each question."""
 
 import marshal
+import math
 import os
 import shutil
 import sqlite3
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dynctx.errors import DynctxError
+from dynctx.search.damage import DAMAGE, Cleared
 from dynctx.workspace.jobs import Job, Progress
 from dynctx.workspace.tree import Tree
 
@@ -25,9 +27,10 @@ FOLDER = "search-1"
 MOST_FILES = 200_000
 _AT_ONCE_FILES, _AT_ONCE_BYTES = 100, 3_000_000
 _AT_ONCE_CHUNKS = 3000
+_WAIT_FOR_VECTORS = 3.0
+_MOST_BUILDS = 4
+"""For one question. Files may go on changing."""
 _RETRY_SECONDS = 300
-_DAMAGE_ON_OPENING = (sqlite3.DatabaseError, ValueError)
-"""tantivy raises the latter."""
 
 
 @dataclass
@@ -51,6 +54,7 @@ class SearchIndex:
         largest: int,
     ) -> None:
         self._tree, self._folder, self._embedders = tree, folder / FOLDER, list(embedders)
+        self._wants_vectors = bool(embedders) and embedders[0].lower() != "none"
         self._conceals, self._largest = conceals, largest
         self._job = Job("dynctx.search.store", str(tree.root), str(self._folder), str(largest))
         self._lock = threading.RLock()
@@ -59,7 +63,7 @@ class SearchIndex:
         self._thread: threading.Thread | None = None
         self._failure: DynctxError | None = None
         self._retry_at = 0.0
-        self._closed = False
+        self._closed = self._insist = False
 
     @property
     def progress(self) -> tuple[int, int] | None:
@@ -71,7 +75,7 @@ class SearchIndex:
             pass
 
     def build(self, progress: Progress | None = None) -> None:
-        self._retry_at = 0
+        self._retry_at, self._insist = 0, True
         with self.current(None, progress=progress):
             if self._failure:
                 raise self._failure
@@ -81,32 +85,38 @@ class SearchIndex:
         self, wait: float | None, *, vectors: bool = True, progress: Progress | None = None
     ) -> Iterator[Current]:
         """Small changes are made at once. For large ones it waits `wait` seconds, or with None until they are done."""
-        deadline = None if wait is None else time.monotonic() + wait
+        started, builds = time.monotonic(), set()
         self._job.listener = progress or self._job.listener
         try:
-            for _ in range(4):  # Files may go on changing.
-                with self._lock:
+            while True:
+                with self._lock, self._minding_damage():
                     behind, unembedded = self._catch_up(vectors=vectors)
-                    thread = self._thread if behind or unembedded else None
-                while thread and thread.is_alive() and (deadline is None or time.monotonic() < deadline):
-                    thread.join(0.1)
-                if not thread or thread.is_alive() or self._failure:
-                    break
+                    allowed = math.inf if wait is None else wait if behind else min(wait, _WAIT_FOR_VECTORS)
+                    left = started + allowed - time.monotonic()
+                    builds.add(thread := self._thread)
+                    if not (thread and (behind or unembedded) and left > 0 and len(builds) <= _MOST_BUILDS):
+                        yield self._answerable(behind, unembedded, vectors=vectors)
+                        return
+                thread.join(None if wait is None and vectors else min(left, 1))
         finally:
             self._job.listener = None if progress else self._job.listener
-        with self._lock:
-            behind, unembedded = self._catch_up(vectors=vectors) if thread else (behind, unembedded)
-            assert self._sync
-            if behind and self._failure:
-                raise self._failure
-            notes = [f"Still indexing: {behind:,} files are missing or out of date."] * bool(behind)
-            try:
-                yield Current(
-                    self._sync.view, self._embedder, notes + (self._about_vectors(unembedded) if vectors else [])
-                )
-            except sqlite3.DatabaseError as error:
-                self.clear()
-                raise DynctxError(f"The search index was damaged ({error}) and will be rebuilt. Ask again.") from error
+
+    @contextmanager
+    def _minding_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:  # Such as a full disk.
+            raise DynctxError(f"The search index in {self._folder} can't be used: {error}.") from error
+        except DAMAGE as error:
+            self.clear()
+            raise Cleared(f"The search index is damaged: {error}") from error
+
+    def _answerable(self, behind: int, unembedded: int, *, vectors: bool) -> Current:
+        assert self._sync
+        if behind and self._failure:
+            raise self._failure
+        notes = [f"Still indexing: {behind:,} files are missing or out of date."] * bool(behind)
+        return Current(self._sync.view, self._embedder, notes + (self._about_vectors(unembedded) if vectors else []))
 
     def status(self) -> dict[str, Any] | None:
         with self._lock:
@@ -155,7 +165,7 @@ class SearchIndex:
                 self._sync.view.reload()
                 if not self._sync.is_mostly_dead() or self._busy:
                     break
-            except _DAMAGE_ON_OPENING as error:
+            except DAMAGE as error:
                 if last_try:
                     raise DynctxError(f"The search index in {self._folder} can't be used: {error}") from error
             if not last_try:
@@ -175,9 +185,12 @@ class SearchIndex:
         if len(changes := sync.changes(MOST_FILES)) > _AT_ONCE_FILES or not sync.apply_if_small(
             changes, _AT_ONCE_BYTES
         ):
-            self._in_background([tuple(change) for change in changes], None)
+            embedders = (
+                self._embedders if vectors and self._wants_vectors and time.monotonic() >= self._retry_at else None
+            )
+            self._in_background([tuple(change) for change in changes], embedders)
             return len(changes), 0
-        return 0, self._embed(sync) if vectors else 0
+        return 0, self._embed(sync) if vectors and self._wants_vectors else 0
 
     def _embed(self, sync: "Sync") -> int:
         from dynctx.embedders import open_embedder
@@ -185,8 +198,6 @@ class SearchIndex:
         store = sync.view.store
         name, waiting = store.catalogue.fact("embedder"), store.catalogue.unembedded()
         chosen = store.catalogue.fact("embedders") == repr(self._embedders)
-        if [each.lower() for each in self._embedders[:1]] in ([], ["none"]):
-            return 0
         if not chosen or (self._embedder and self._embedder.identity != store.catalogue.fact("identity")):
             self._embedder = None
         with suppress(DynctxError):
@@ -203,7 +214,9 @@ class SearchIndex:
         ):
             store.embed(self._embedder, map, lambda *_: None)
             return 0
-        if time.monotonic() >= self._retry_at:
+        tried = float(store.catalogue.fact("tried") or 0) if chosen and not name else 0
+        if time.monotonic() >= self._retry_at and (self._insist or time.time() > tried + _RETRY_SECONDS):
+            self._insist = False
             self._in_background([], self._embedders)
         return max(1, len(waiting)) if self._busy else 0
 
@@ -213,7 +226,7 @@ class SearchIndex:
                 self._job.run(marshal.dumps((changes, embedders)))
             except DynctxError as error:
                 self._failure = error
-            if embedders is not None and (self._failure or not self._embedder):
+            if embedders is not None and self._failure:
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
 
         if not self._busy:

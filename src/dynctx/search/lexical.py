@@ -1,20 +1,33 @@
 """BM25, by tantivy. Chunks and whole files have an index each, since each has its own lengths and frequencies."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import tantivy
 import xxhash
 from tantivy import Occur, Query
 
+from dynctx.search.damage import Damaged
 from dynctx.search.documents import Document
 from dynctx.search.words import terms
 
 _HEAP = 60_000_000
 
 
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if isinstance(error, ValueError) or type(error).__name__ == "PanicException":  # tantivy exports neither kind.
+            raise Damaged(error) from error
+        raise
+
+
 class _Table:
+    @_reading()
     def __init__(self, folder: Path, fields: Mapping[str, str]) -> None:
         builder = tantivy.SchemaBuilder()
         builder.add_integer_field("id", fast=True)
@@ -33,10 +46,12 @@ class _Table:
     def size(self) -> int:
         return self._searcher.num_docs
 
+    @_reading()
     def reload(self) -> None:
         self._index.reload()
         self._searcher = self._index.searcher()
 
+    @_reading()
     def frequency(self, field: str, term: str) -> int:
         return self._searcher.doc_freq(field, term)
 
@@ -75,6 +90,7 @@ class _Table:
         self._writer = self._writer or self._index.writer(_HEAP, 1)
         return self._writer
 
+    @_reading()
     def _top(self, queries: list[Query], limit: int, within: str) -> dict[int, float]:
         query = Query.boolean_query([(Occur.Should, each) for each in queries])
         if within:

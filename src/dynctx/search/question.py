@@ -39,6 +39,14 @@ class Question:
     """The innermost last."""
     phrases: list[tuple[str, ...]]
 
+    @property
+    def wants_tests(self) -> bool:
+        return self.kind != "issue" and "test" in self.terms
+
+    @property
+    def wants_prose(self) -> bool:
+        return self.kind != "issue" and not self.terms.keys().isdisjoint(("doc", "document", "readm", "guid"))
+
 
 def analyse(query: str) -> Question:
     text = query.strip()[:LONGEST].encode(errors="replace").decode()

@@ -13,10 +13,11 @@ from dynctx.search.fit import Case, Weights
 from dynctx.search.hits import Hit
 from dynctx.search.keeper import Current
 from dynctx.search.question import Question, analyse
-from dynctx.search.signals import Evidence
-from dynctx.search.words import terms
+from dynctx.search.signals import Evidence, lies_within
+from dynctx.search.view import View
 
 _LINES, _WIDTH = 3, 160
+_CHUNKS_SCANNED_IN_NO_TIME = 15_000
 _WORTH_A_SECOND_HIT = 0.4
 
 
@@ -27,10 +28,19 @@ def gather(current: Current, question: Question, within: str = "") -> Evidence:
             vectors = current.embedder.embed(
                 [question.text, question.title][: 1 + (question.kind == "issue")], query=True
             )
-            similarities = view.store.matrix(current.embedder).similarities(vectors, int(view.ends[-1]))
+            matrix = view.store.matrix(current.embedder)
+            similarities = matrix.similarities(vectors, _scanned(view, question, within), int(view.ends[-1]) + 1)
         except DynctxError as error:
             current.notes.append(f"Searched without vectors: {error}")
     return Evidence(view, question, similarities, within)
+
+
+def _scanned(view: View, question: Question, within: str) -> list[tuple[int, int]]:
+    """In a large tree, tests and prose are found by their words alone, unless they are asked for."""
+    if within:
+        return view.runs(lambda entry: lies_within(entry.path, within))
+    everything = view.ends[-1] < _CHUNKS_SCANNED_IN_NO_TIME or question.wants_tests or question.wants_prose
+    return [(0, int(view.ends[-1]))] if everything or not view.main_runs else view.main_runs
 
 
 def case(current: Current, query: str, right: Collection[str]) -> Case:
@@ -56,9 +66,8 @@ def search(
         )
     ]
     chosen = sorted(choices, key=lambda each: (each[4] > 0, -each[2] * each[3]))[:count]
-    texts = {entry.path: current.view.text(entry.path).split("\n") for entry, _ in files}
     hits = [
-        _hit(evidence, entry, chunk, round(float(score * share), 3), texts[entry.path])
+        _hit(evidence, entry, chunk, round(float(score * share), 3), current.view.lines(entry.path))
         for entry, chunk, share, score, _ in chosen
     ]
     return sorted(hits, key=lambda hit: -hit.score)
@@ -68,8 +77,8 @@ def _best_chunks(
     current: Current, evidence: Evidence, question: Question, entry: Entry
 ) -> Iterator[tuple[Chunk, float]]:
     """Each with its score as a share of the best one's."""
-    chunks = current.view.store.catalogue.chunks(entry.id)
-    scores = np.array([evidence.chunk_scores.get(number, 0.0) for number in range(entry.id, entry.id + len(chunks))])
+    chunks = current.view.chunks(entry.id)
+    scores = evidence.chunk_scores[entry.id : entry.id + len(chunks)].copy()
     if evidence.similarities is not None:
         scores += evidence.similarities[0, entry.id : entry.id + len(chunks)].clip(0)
     pointed = [evidence.lines[entry.id]] if entry.id in evidence.lines else []
@@ -89,10 +98,9 @@ def _best_chunks(
 
 def _hit(evidence: Evidence, entry: Entry, chunk: Chunk, score: float, lines: list[str]) -> Hit:
     numbers = [number for number in range(chunk.start, min(chunk.end, len(lines)) + 1) if lines[number - 1].strip()]
-    worth = {
-        number: sum(evidence.rarity.get(term, 0) for term in set(terms(lines[number - 1][:1000]).split()))
-        for number in numbers
-    }
+    stems = [(term.removesuffix("i"), rarity) for term, rarity in evidence.rarest]
+    lowered = {number: lines[number - 1][:1000].lower() for number in numbers}
+    worth = {number: sum([rarity for stem, rarity in stems if stem in line]) for number, line in lowered.items()}
     if evidence.lines.get(entry.id) in worth:
         worth[evidence.lines[entry.id]] = np.inf
     name = chunk.symbol.rpartition(".")[2]

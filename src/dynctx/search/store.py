@@ -92,7 +92,9 @@ class Store:
         chosen, reasons = first_available([used, *names] if used and same_list else names)
         name, identity = (chosen[0], chosen[1].identity) if chosen else ("", "")
         facts = {"embedder": name, "identity": identity, "embedders": repr(list(names)), "problem": "; ".join(reasons)}
-        self.catalogue.record(facts, embed_again=identity != self.catalogue.fact("identity"))
+        self.catalogue.record(
+            facts | {"tried": str(time.time())}, embed_again=identity != self.catalogue.fact("identity")
+        )
         for file in self.folder.glob("*.vectors"):
             if file.stem != identity:
                 file.unlink()
@@ -103,10 +105,8 @@ class Store:
         _embedder, waiting, done = embedder, self.catalogue.unembedded(), 0
         work = partial(_embed, str(self.root), self.largest, None if spread is in_parallel else embedder)
         for batch in spread(work, self._batches(waiting, _CHUNKS_A_BATCH[embedder.is_quick])):
-            for number, vectors in batch:
-                if vectors is not None:
-                    self.matrix(embedder).write(number, vectors)
-            self.catalogue.mark_embedded(number for number, vectors in batch if vectors is not None)
+            if made := {number: vectors for number, vectors in batch if vectors is not None}:
+                self.catalogue.mark_embedded(made, self.matrix(embedder).write(made))
             progress(done := done + len(batch), len(waiting))
 
     def _batches(self, waiting: list[tuple[int, str, bytes, int]], size: int) -> Iterator[list[_Unembedded]]:

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from filelock import Timeout
 
 from dynctx.errors import DynctxError
+from dynctx.search.damage import Damaged
 from dynctx.search.documents import is_indexed, raw
 from dynctx.search.store import Change, Store
 from dynctx.search.view import View
@@ -24,6 +26,7 @@ _SPARE_CHUNKS = 20_000
 class Sync:
     def __init__(self, tree: Tree, folder: Path, largest: int, conceals: Callable[[], Callable[[str], bool]]) -> None:
         self.view = View(Store(tree.root, folder, largest))
+        self._check()
         self._tree, self._conceals = tree, conceals
         self._file = folder / "catalogue.db"
         self._inode = self._file.stat().st_ino
@@ -92,6 +95,18 @@ class Sync:
             return False
         self.view.reload()
         return True
+
+    def _check(self) -> None:
+        """The other stores are written first, so they have at least what the catalogue says."""
+        view, catalogue = self.view, self.view.store.catalogue
+        version = catalogue.version()
+        view.reload()
+        matrix = view.store.folder / f"{catalogue.fact('identity')}.vectors"
+        torn = int(catalogue.fact("matrix bytes") or 0) > (matrix.stat().st_size if matrix.exists() else 0)
+        torn |= view.store.lexical.chunks.size < (view.ends - view.firsts).sum()
+        torn |= view.store.lexical.files.size < np.count_nonzero(view.ends - view.firsts)
+        if torn and version == catalogue.version():
+            raise Damaged("a part is missing")
 
     def _take(self, news: dict[str, int | None]) -> None:
         """A file is read only if its stamp differs from the one that it had when it was last read."""

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -43,19 +43,23 @@ class Matrix:
         self._rows: Vectors | None = None
         self._mapped = (0, 0)
 
-    def write(self, first: int, vectors: Vectors) -> None:
+    def write(self, runs: dict[int, Vectors]) -> int:
+        """Each run of rows by its first number. Returns the file's size."""
         with open(self.file, "r+b", opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o600)) as stream:
-            stream.seek(first * vectors[0].nbytes)
-            stream.write(vectors.tobytes())
+            for first, vectors in runs.items():
+                stream.seek(first * vectors[0].nbytes)
+                stream.write(vectors.tobytes())
+            return stream.seek(0, os.SEEK_END)
 
-    def similarities(self, queries: Vectors, count: int) -> Vectors:
-        """A row for each query, with a column for each of the first `count` chunk numbers."""
+    def similarities(self, queries: Vectors, runs: Iterable[tuple[int, int]], count: int) -> Vectors:
+        """A row for each query, and a column for each of `count` chunk numbers. Outside `runs` it is zero."""
         found = np.zeros((len(queries), count), np.float32)
         status = self.file.stat() if self.file.exists() else None
         if status and (height := status.st_size // queries[0].nbytes):
             if self._rows is None or self._mapped != (status.st_ino, status.st_size):
                 self._rows = np.asarray(np.memmap(self.file, np.float32, "r", shape=(height, queries.shape[1])))
                 self._mapped = status.st_ino, status.st_size
-            for row, query in zip(found, queries, strict=True):
-                row[:height] = self._rows[:count] @ query
+            for start, end in runs:
+                for row, query in zip(found, queries, strict=True):
+                    np.matmul(self._rows[start:end], query, out=row[start : min(end, height)])
         return found

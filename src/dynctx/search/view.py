@@ -1,6 +1,7 @@
 """What the index holds, in memory, as of the last `reload`."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from dynctx.search.catalogue import Entry
 from dynctx.search.documents import content
 from dynctx.search.store import Store
+from dynctx.search.traits import Traits, traits_of
 from dynctx.symbols.languages import language_of
 from dynctx.symbols.modules import Modules
 from dynctx.symbols.outline import Outline
@@ -24,13 +26,16 @@ class View:
         self.store = store
         self.by_id: dict[int, Entry] = {}
         self.by_path: dict[str, Entry] = {}
+        self.traits: dict[int, Traits] = {}
         self.merkle = Merkle()
         self.importers: Counter[str] = Counter()
         """How many files import a module of each name."""
         self.firsts: NDArray[np.int64] = np.zeros(0, np.int64)
         self.ends = self.firsts
         self._version: object = None
+        self.chunks = lru_cache(500)(store.catalogue.chunks)
         self._outline = lru_cache(2000)(store.catalogue.outline)
+        self._lines = lru_cache(_PARSED_FILES)(self._read)
         self._parsed = lru_cache(_PARSED_FILES)(self._parse)
         self._named = lru_cache(20_000)(self._find)
 
@@ -43,11 +48,12 @@ class View:
         new = catalogue.entries(min(fresh)) if (fresh := live - self.by_id.keys()) else []
         new = [entry for entry in new if entry.id in fresh]
         for entry in gone:
-            del self.by_path[entry.path]
+            del self.by_path[entry.path], self.traits[entry.id]
             self.merkle.put(entry.path, None)
             self.importers.subtract(entry.imported.split())
         for entry in new:
             self.by_id[entry.id] = self.by_path[entry.path] = entry
+            self.traits[entry.id] = traits_of(entry.path, entry.size)
             self.merkle.put(entry.path, entry.digest)
             self.importers.update(entry.imported.split())
         if {entry.path for entry in gone} != {entry.path for entry in new}:
@@ -55,10 +61,23 @@ class View:
                 vars(self).pop(name, None)
         if gone or new:
             self._named.cache_clear()
+            vars(self).pop("main_runs", None)
             self.firsts = np.array(sorted(self.by_id), np.int64)
             self.ends = self.firsts + np.array([self.by_id[each].chunks for each in self.firsts.tolist()], np.int64)
             for table in self.store.lexical.tables:
                 table.reload()
+
+    def runs(self, wanted: Callable[[Entry], bool]) -> list[tuple[int, int]]:
+        """The chunk numbers of some files, as few ranges."""
+        found: list[tuple[int, int]] = []
+        for entry in filter(wanted, map(self.by_id.__getitem__, self.firsts.tolist())):
+            start = found.pop()[0] if found and found[-1][1] == entry.id else entry.id
+            found.append((start, entry.id + max(1, entry.chunks)))
+        return found
+
+    @cached_property
+    def main_runs(self) -> list[tuple[int, int]]:
+        return self.runs(lambda entry: self.traits[entry.id].main)
 
     def owners(self, chunks: NDArray[np.int64]) -> NDArray[np.int64]:
         """Each chunk's file, or -1 if it is no longer in use."""
@@ -83,10 +102,10 @@ class View:
         return sorted(self.by_path)
 
     def problem(self, path: str) -> str:
-        return entry.problem if (entry := self.by_path.get(path)) else ""
+        return entry.problem if (entry := self.by_path.get(path)) else "is not indexed"
 
-    def text(self, path: str) -> str:
-        return content(f"{self.store.root}/{path}", self.store.largest).text
+    def lines(self, path: str) -> list[str]:
+        return self._lines(path, entry.id) if (entry := self.by_path.get(path)) else []
 
     def outline(self, path: str) -> Outline:
         return self._outline(entry.id) if (entry := self.by_path.get(path)) else Outline([], [])
@@ -111,6 +130,9 @@ class View:
             if name in (each.name, each.qualified)
         ]
 
+    def _read(self, path: str, _version: int) -> list[str]:
+        return content(f"{self.store.root}/{path}", self.store.largest).text.split("\n")
+
     def _parse(self, path: str, _version: int) -> Parsed | None:
         language = language_of(path)
-        return Parsed(language, text.encode()) if language and (text := self.text(path)) else None
+        return Parsed(language, text.encode()) if language and (text := "\n".join(self.lines(path))) else None

@@ -4,11 +4,10 @@ import re
 
 from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
-WORD = re.compile(
-    r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\d\u3040-\u30ff\u3400-\u9fff][^\W\u3040-\u30ff\u3400-\u9fff]{0,63}|\b\d{3}\b"
-)
-"""Chinese and Japanese have no spaces, so each character is a word."""
-_ASCII_WORD = re.compile(r"[A-Za-z_]\w{0,63}|\b\d{3}\b", re.ASCII)
+from dynctx.workspace.text import runs
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # In Chinese and Japanese, each character is a word.
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W\d{_UNSPACED}][^\W{_UNSPACED}]{{0,63}}|\b\d{{3}}\b")
 _PART = re.compile(r"[A-Z]+s?(?![a-z])\d*|[A-Z]?[a-z]+\d*|[^\W_]+")
 _STEMMER = TextAnalyzerBuilder(Tokenizer.whitespace()).filter(Filter.stemmer("english")).build()
 _MOST_REMEMBERED = 500_000
@@ -21,20 +20,20 @@ FILLERS = frozenset(
 
 
 def words(text: str) -> list[str]:
-    return (_ASCII_WORD if text.isascii() else WORD).findall(text)
+    return _WORD.findall(text)
 
 
 def parts(word: str) -> list[str]:
     return [part.lower() for part in (_PART.findall(word) if word.isascii() else word.split("_")) if part]
 
 
-class _Terms(dict[str, str]):
-    def __missing__(self, word: str) -> str:
+class _Terms(dict[bytes, str]):
+    def __missing__(self, run: bytes) -> str:
         if len(self) > _MOST_REMEMBERED:
             self.clear()
-        own = parts(word)
-        whole = ["".join(own)] if len(own) > 1 else []
-        self[word] = found = " ".join(_STEMMER.analyze(" ".join(whole + own)))
+        split = map(parts, words(run.decode()))
+        spelt = " ".join(part for own in split for part in (["".join(own), *own] if len(own) > 1 else own))
+        self[run] = found = " ".join(_STEMMER.analyze(spelt))
         return found
 
 
@@ -43,4 +42,4 @@ _TERMS = _Terms()
 
 def terms(text: str) -> str:
     """With spaces between them. `reset_password` and `ResetPassword` give the same."""
-    return " ".join(map(_TERMS.__getitem__, words(text)))
+    return " ".join(map(_TERMS.__getitem__, runs(text)))

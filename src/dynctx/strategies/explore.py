@@ -81,6 +81,5 @@ def _answer(session: Session, result: Result, pointer: str) -> str:
     room = min(_LONGEST_ANSWER, session.reader.inline_chars)
     text, verdict = checked(session, result.text[:room] + "… [cut]" * (len(result.text) > room))
     if result.status != "done":
-        why = result.reason if result.status == "error" else "It ran out of its budget."
-        text = f"The subagent did not finish. {why}" + f" Its last words:\n{text}" * bool(text)
+        text = f"The subagent did not finish. {result.reason}" + f" Its last words:\n{text}" * bool(text)
     return f"{text or 'The subagent gave no answer.'}\n[{verdict} Transcript of its {result.steps} steps: {pointer}]"

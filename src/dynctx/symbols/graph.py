@@ -5,13 +5,14 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Protocol
 
 from dynctx.errors import DynctxError
 from dynctx.symbols.imports import DEFAULT
 from dynctx.symbols.languages import is_code, language_of, suffix_of
 from dynctx.symbols.modules import module_name
-from dynctx.symbols.outline import Definition
+from dynctx.symbols.outline import Definition, Outline
 from dynctx.symbols.resolve import Project, Resolver, Symbol
 from dynctx.symbols.uses import Use
 from dynctx.workspace.roles import is_test
@@ -24,11 +25,17 @@ _CONSTRUCTORS = ("__init__", "__new__", "constructor", "initialize", "__construc
 class Sources(Project, Protocol):
     def paths(self) -> list[str]: ...
 
-    def text(self, path: str) -> str: ...
+    def lines(self, path: str) -> list[str]: ...
 
     def problem(self, path: str) -> str: ...
 
     def names_near(self, name: str) -> list[str]: ...
+
+
+class _Link(Enum):
+    SURE = auto()
+    BY_DISPATCH = auto()
+    BY_NAME = auto()
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,6 @@ class Graph:
         self._mentions: Callable[[str], list[str]] = lambda word: [path for path in mentions(word) if shown(path)]
         self._resolver = Resolver(sources)
         self._deadline = time.monotonic() + SECONDS
-        self._lines: dict[str, list[str]] = {}
         self._uses: dict[tuple[str, str], list[tuple[Use, list[Symbol], bool]]] = {}
         self._gaps: dict[str, set[str]] = {}
         self._notes: list[str] = []
@@ -75,11 +81,8 @@ class Graph:
     def references(self, name: str, *, calls_only: bool) -> list[Place]:
         found = []
         for target in (targets := self._asked(name)):
-            uses = (
-                self._used(path, use, target, guess)
-                for path, use, guess in self._uses_of(target)
-                if use.is_call or not calls_only
-            )
+            links = (each for each in self._uses_of(target) if each[1].is_call or not calls_only)
+            uses = (self._used(path, use, target, link is not _Link.SURE) for path, use, link in links)
             found += sorted(set(uses), key=lambda each: (each.guess, each.test, each.path, each.line))
         if targets and not found:
             self._notes.append(
@@ -102,36 +105,32 @@ class Graph:
                     found[caller, target] = found.get((caller, target), True) and guess
         if callers and not found:
             self._notes.append(f"{_label(callers[0])} calls nothing that the project defines.")
-        return [
+        places = (
             replace(self._defined(target), of=_label(caller), guess=guess) for (caller, target), guess in found.items()
-        ]
+        )
+        return sorted(places, key=lambda each: (each.of, each.guess, each.path, each.line))
 
     def blast(self, name: str) -> list[Place]:
         """Whatever uses it, and so on outwards. A guess is followed only if no other definition has that name."""
-        outline = self._sources.outline(name) if self._shown(name) else None
-        starts = (
-            [Symbol(name, each) for each in outline.definitions]
-            if outline and outline.definitions
-            else self._asked(name)
-        )
+        outline = self._sources.outline(name) if self._shown(name) else Outline([], [])
+        starts = [Symbol(name, each) for each in outline.definitions] or self._asked(name)
         reached: dict[Symbol, Place] = {}
         waiting = [(each, each, 1, False) for each in starts]
         for target, origin, depth, doubtful in waiting:
             is_unique = len(self._sources.named(target.definition.name)) == 1
-            for path, use, guess in self._uses_of(target):
-                if any(each.line == use.line for each in self._sources.outline(path).imports):
+            for path, use, link in self._uses_of(target):
+                user, guess = Symbol(path, self._around(path, use.line)), doubtful or link is not _Link.SURE
+                is_import = any(each.line == use.line for each in self._sources.outline(path).imports)
+                if is_import or user in starts or (user in reached and (guess or not reached[user].guess)):
                     continue
-                user = Symbol(path, self._around(path, use.line))
-                if (
-                    user in starts
-                    or (guess and not is_unique and depth > 1)
-                    or (user in reached and not (reached[user].guess and not (guess or doubtful)))
-                ):
-                    continue
-                place = self._defined(user) if user.definition.line else self._used(path, use, target, guess)
-                reached[user] = replace(place, of=_label(origin), guess=guess or doubtful, depth=depth)
-                if user.definition.line and (is_unique or not guess):
-                    waiting.append((user, origin, depth + 1, guess or doubtful))
+                follow = is_unique or link is not _Link.BY_NAME
+                if not follow:
+                    self._notes.append("Guesses by a name that several definitions have were not followed further.")
+                if follow or depth == 1:
+                    place = self._defined(user) if user.definition.line else self._used(path, use, target, guess)
+                    reached[user] = replace(place, of=_label(origin), guess=guess, depth=depth)
+                if follow and user.definition.line:
+                    waiting.append((user, origin, depth + 1, guess))
             if len(reached) >= _MOST_REACHED:
                 self._notes.append(f"Stopped after {len(reached)} definitions, {depth} steps out. It reaches more.")
                 break
@@ -143,7 +142,7 @@ class Graph:
 
     def outline(self, path: str) -> list[Place]:
         if path not in self._sources.paths() or not self._shown(path):
-            raise DynctxError(f"{path} is no file of the index. Give a path from the project's root.")
+            raise DynctxError(f"{path or '.'} is no file of the index. outline takes one source file.")
         outline = self._sources.outline(path)
         if problem := _problem(self._sources, path) if outline.problem or not outline.definitions else "":
             self._notes.append(f"{path} {problem}.")
@@ -182,7 +181,7 @@ class Graph:
                 self._mind(path)
         return sorted(found, key=lambda each: (is_test(each.path), each.path, each.definition.line))
 
-    def _uses_of(self, target: Symbol) -> Iterator[tuple[str, Use, bool]]:
+    def _uses_of(self, target: Symbol) -> Iterator[tuple[str, Use, _Link]]:
         """A call of the method that it overrides may reach it too, and a call of its class does if it constructs."""
         home, own = target
         outline = self._sources.outline(home)
@@ -197,11 +196,13 @@ class Graph:
         for path, name in self._spellings(target):
             for use, symbols, guess in self._resolved(path, name):
                 if target in symbols:
-                    yield path, use, guess
+                    yield path, use, _Link.BY_NAME if guess else _Link.SURE
                 elif any((each.path, each.definition.owner) in above for each in symbols):
-                    yield path, use, True
+                    yield path, use, _Link.BY_DISPATCH
+                elif own.owner and _family(home) == "go" and any(each.definition.parent >= 0 for each in symbols):
+                    yield path, use, _Link.BY_DISPATCH  # Of an interface, which a Go type need not name.
         for cls in classes if constructs else ():
-            yield from ((path, use, guess) for path, use, guess in self._uses_of(cls) if use.is_call)
+            yield from (each for each in self._uses_of(cls) if each[1].is_call)
 
     def _spellings(self, target: Symbol) -> Iterator[tuple[str, str]]:
         """Each file that may use it, and under which name."""
@@ -253,7 +254,14 @@ class Graph:
     def _defined(self, symbol: Symbol) -> Place:
         path, own = symbol
         return Place(
-            path, own.line, own.name, own.qualified, own.kind, own.end, self._line(path, own.line), test=is_test(path)
+            path,
+            own.line,
+            own.name,
+            own.qualified,
+            own.kind,
+            own.end,
+            self._line(path, own.line),
+            test=self._in_a_test(path, own.line),
         )
 
     def _used(self, path: str, use: Use, target: Symbol, guess: bool) -> Place:
@@ -272,10 +280,12 @@ class Graph:
             test=is_test(path),
         )
 
+    def _in_a_test(self, path: str, line: int) -> bool:
+        around = self._sources.outline(path).enclosing(line) if _family(path) == "rust" else []
+        return is_test(path) or any(each.kind == "module" and each.name in ("test", "tests") for each in around)
+
     def _line(self, path: str, number: int) -> str:
-        if path not in self._lines:
-            self._lines[path] = self._sources.text(path).split("\n")
-        return "".join(self._lines[path][number - 1 : number]).strip()[:200]
+        return "".join(self._sources.lines(path)[number - 1 : number]).strip()[:200]
 
 
 def _problem(sources: Sources, path: str) -> str:

@@ -8,12 +8,13 @@ from dynctx.symbols.imports import DEFAULT, EVERYTHING, Import
 from dynctx.symbols.languages import language_of
 from dynctx.symbols.modules import Modules
 from dynctx.symbols.outline import Definition, Outline, type_names
-from dynctx.symbols.uses import CALLED, Binding, Expression, Parsed, Use
+from dynctx.symbols.uses import CALLED, UNKNOWN, Binding, Expression, Parsed, Use
 
 _SELF = {"self", "this", "cls", "$this", "Self", "static"}
 _SUPER = {"super", "base", "parent"}
 _WRAPPERS = re.compile(
-    r"\b(?:Optional|Option|Box|Arc|Rc|Result|Promise|Task|type|Type|\w+_ptr)[\[<]|\b(?:mut|dyn|impl|const|struct|std|typing)\b"
+    r"\b(?:Optional|Union|Awaitable|(?:Async)?(?:Iterator|Generator)|Option|Box|Arc|Rc|Result|Promise|Task|[tT]ype|\w+_ptr)"
+    r"[\[<]|\b(?:mut|dyn|impl|const|struct|std|typing)\b"
 )
 _DEEPEST = 24
 
@@ -71,13 +72,17 @@ class Resolver:
             value = self._name(use.name, place, final=True, called=use.is_call)
         else:
             value = self._member(self._evaluate(use.receiver, place), use.name)
+            if use.receiver[0] in _SUPER and isinstance(value, list):  # The first base that has it.
+                value = [each for each in value if each.definition.owner == value[0].definition.owner]
         if value is None:
             same = self._named(use.name, path)
             language = language_of(path)
             members = use.receiver is not None or (language and language.implicit_self)
             return [each for each in same if members or not each.definition.owner], True
         symbols = [] if isinstance(value, _Module | _Foreign) else list(value)
-        return symbols, len({each.path for each in symbols if not each.path.endswith((".pyi", ".d.ts"))}) > 1
+        real = [each for each in symbols if not each.path.endswith((".pyi", ".d.ts"))]
+        overloaded = _family(path) in ("java", "csharp", "c") and sum(each.definition.is_callable for each in real) > 1
+        return symbols, overloaded or len({(each.path, each.definition.owner) for each in real}) > 1
 
     def ancestors(self, symbol: Symbol) -> list[Symbol]:
         """A class's bases in the project, nearest first."""
@@ -88,7 +93,7 @@ class Resolver:
         return found[1:]
 
     def _evaluate(self, expression: Expression, place: _Place) -> _Value:
-        if not expression or self._depth > _DEEPEST:
+        if not expression or expression[0] == UNKNOWN or self._depth > _DEEPEST:
             return None
         self._depth += 1
         try:
@@ -112,9 +117,9 @@ class Resolver:
     def _is_call(self, part: str, place: _Place) -> bool:
         return part == CALLED or _family(place.path) == "ruby"
 
-    def _local(self, name: str, place: _Place) -> Binding | None:
+    def _local(self, name: str, place: _Place) -> list[Binding]:
         parsed = self._project.parsed(place.path) if place.offset >= 0 else None
-        return parsed.local(name, place.offset) if parsed else None
+        return parsed.local(name, place.offset) if parsed else []
 
     def _name(self, name: str, place: _Place, *, final: bool = False, called: bool = False) -> _Value:
         """Unless it is `final`, a variable stands for its value."""
@@ -131,11 +136,13 @@ class Resolver:
         if nested:
             return nested[-1:]
         methods_are_apart = called and language and language.family in ("java", "csharp")
-        imported_here = any(
-            each.local == name and around and around[0].start <= each.line <= around[0].end for each in outline.imports
-        )
-        if not methods_are_apart and not imported_here and (binding := self._local(name, place)):
-            return _FOREIGN if final else self._bound(binding, path)
+        for function in (each for each in around if each.is_callable):
+            if own_imports := [
+                each for each in outline.imports if each.local == name and function.start <= each.line <= function.end
+            ]:
+                return _merged(self._imported(path, each) for each in own_imports)
+        if not methods_are_apart and (bindings := self._local(name, place)):
+            return _FOREIGN if final else _merged(self._bound(each, path) for each in bindings)
         value: _Value = None
         in_class_body = bool(around) and around[0].kind == "class"
         if language and (language.implicit_self or in_class_body) and (own := self._own_class(place)):
@@ -159,9 +166,11 @@ class Resolver:
         outline = self._project.outline(path)
         if own := _free(path, outline, name):
             return own
-        values = [self._imported(path, each) for each in outline.imports if each.local == name]
-        if values:
-            return next((value for value in values if value and value is not _FOREIGN), values[0])
+        named = (each for each in outline.imports if each.local == name)
+        if at_the_top := [
+            each for each in named if not each.module or not any(d.is_callable for d in outline.enclosing(each.line))
+        ]:
+            return _merged(self._imported(path, each) for each in at_the_top)
         for each in outline.imports:
             if each.name == EVERYTHING and _family(path) != "c":
                 for file in self._files(path, each.module):
@@ -212,10 +221,8 @@ class Resolver:
         if value is None or isinstance(value, _Foreign):
             return value
         classes = [each for each in value if each.definition.kind in ("class", "module", "variable", "function")]
-        for owner in (each for start in classes for each in (start, *self.ancestors(start))):
-            if members := self._members(owner, name):
-                return members
-        return None
+        inherited = ((self._members(owner, name) for owner in (start, *self.ancestors(start))) for start in classes)
+        return _merged(next(filter(None, each), None) for each in inherited)
 
     def _members(self, owner: Symbol, name: str) -> list[Symbol]:
         path, cls = owner
@@ -276,8 +283,10 @@ class Resolver:
 
     def _stated(self, text: str, place: _Place) -> _Value:
         names = [name for name in type_names(_WRAPPERS.sub(" ", text)) if name not in ("None", "Any", "any", "object")]
-        value = self._evaluate(tuple(names[0].split(".")), place._replace(offset=-1)) if names else None
-        return value if isinstance(value, list | _Foreign) else None
+        values = [self._evaluate(tuple(name.split(".")), place._replace(offset=-1)) for name in names[:4]]
+        is_union = "Union[" in text or "|" in text
+        ours = [each for value in values[: 4 if is_union else 1] if isinstance(value, list) for each in value]
+        return ours or (_FOREIGN if values and values[0] is _FOREIGN else None)
 
     def _called(self, value: _Value) -> _Value:
         if not isinstance(value, list):
@@ -324,6 +333,17 @@ class Resolver:
 
     def _files(self, importer: str, module: str) -> Iterable[str]:
         return self._project.modules.find(_family(importer), module, importer)
+
+
+def _merged(values: Iterable[_Value]) -> _Value:
+    """For a name that may be any of these. What the project defines comes first, and what is unknown next."""
+    every = list(values)
+    if symbols := [each for value in every if isinstance(value, list) for each in value]:
+        return list(dict.fromkeys(symbols))
+    modules = [value for value in every if isinstance(value, _Module)]
+    return (
+        max(modules, key=lambda each: len(each.files)) if modules else _FOREIGN if every and None not in every else None
+    )
 
 
 def _free(path: str, outline: Outline, name: str) -> list[Symbol]:

@@ -20,6 +20,7 @@ _SCOPES = {
     *"generator_function_declaration method_declaration func_literal function_item closure_expression method".split(),
     *"constructor_declaration lambda_expression singleton_method anonymous_function local_function_statement".split(),
 }
+_BLOCKS = {"block", "statement_block", "compound_statement", "then", "else"}
 _NAMES = {"name", "constant", "word", "variable_name"}
 _BRACKETS = re.compile(r"\([^()]*\)|\{[^{}]*\}")
 _LONGEST_EXPRESSION = 2000
@@ -39,6 +40,7 @@ class Binding(NamedTuple):
     line: int
     offset: int
     scope: tuple[int, int] | None
+    block: tuple[int, int]
     type: str
     value: Expression
 
@@ -54,6 +56,9 @@ class Parsed:
         for _, captures in QueryCursor(language.uses, match_limit=4096).matches(self._tree.root_node):
             if "call" in captures:
                 self._calls[captures["call"][0].start_byte] = captures["call"][0]
+            elif "constructed" in captures:
+                if self._text(captures["method"][0]) == "new":
+                    self._calls[captures["constructed"][0].start_byte] = captures["constructed"][0]
             elif "label" in captures:
                 self._labels.add(captures["label"][0].start_byte)
             elif name := captures["bound"][0] if "bound" in captures else declared(captures["declarator"][0]):
@@ -78,19 +83,25 @@ class Parsed:
     def calls_in(self, first: int, last: int) -> list[Use]:
         return [self._use(node) for _, node in sorted(self._calls.items()) if first <= node.start_point[0] + 1 <= last]
 
-    def local(self, name: str, offset: int) -> Binding | None:
-        """In the innermost function that binds it, the last binding before `offset` that tells anything."""
+    def local(self, name: str, offset: int) -> list[Binding]:
+        """In the innermost function that binds it: the last binding before `offset`, and any that may outlive it."""
         visible = [
             each for each in self.bindings.get(name, ()) if each.scope and each.scope[0] <= offset < each.scope[1]
         ]
-        return max(
-            visible,
-            key=lambda each: (each.scope, each.offset < offset, bool(each.type or each.value), each.offset),
-            default=None,
-        )
+        own = [each for each in visible if each.scope == max(other.scope or (0, 0) for other in visible)]
+        found = []
+        for each in sorted(own, key=lambda each: (-each.offset, not each.type, not each.value)):
+            if each.offset < offset and (each.type or each.value):
+                found.append(each)
+                if each.block[0] <= offset < each.block[1]:
+                    break
+        return found or own[:1]
 
     def _bind(self, name: Node, captures: dict[str, list[Node]]) -> None:
-        scope = name.parent
+        block = name.parent
+        while block and block.parent and block.type not in _BLOCKS and block.type not in _SCOPES:
+            block = block.parent
+        scope = block
         while scope and scope.type not in _SCOPES and scope.type != "class_definition":
             scope = scope.parent
         kind = self._text(captures["type"][0]) if "type" in captures else ""
@@ -99,6 +110,7 @@ class Parsed:
             name.start_point[0] + 1,
             value.end_byte if value else name.start_byte,
             scope.byte_range if scope and scope.type in _SCOPES else None,
+            (block or name).byte_range,
             "" if kind in ("var", "auto") else kind,
             expression(self._text(value)) if value else (),
         )

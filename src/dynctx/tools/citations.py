@@ -7,8 +7,13 @@ from functools import cache, partial
 from dynctx.errors import DynctxError
 from dynctx.policy.actions import Action
 from dynctx.session import Session
+from dynctx.symbols.languages import is_code
+from dynctx.workspace.roles import is_prose
 
-_CITATION = re.compile(r"(?<![\w./:@$~-])([\w./@$~+\[\]-]{0,300}[^\W\d]\w*):L?(\d{1,9})(?:[-\u2013]L?(\d{1,9}))?\b")
+_CITATION = re.compile(
+    r"(?<![^\s`\"'])([^\s`\"']{0,300}?[^\W\d]\w*)(?::L?|#L)(\d{1,9}(?:[-\u2013,]L?\d{1,9})*)\b"
+    r"|`([^`\n]{1,300} [^`\n]{1,300}?):(\d{1,9}(?:-\d{1,9})?)(?=`)"
+)
 
 
 def checked(session: Session, text: str) -> tuple[str, str]:
@@ -17,11 +22,14 @@ def checked(session: Session, text: str) -> tuple[str, str]:
     length = cache(partial(_length, session))
 
     def mark(found: re.Match[str]) -> str:
-        name = found[1] if length(found[1]) is not None else found[1].lstrip("[")
-        lines, first, last = length(name), int(found[2]), int(found[3] or found[2])
-        if lines is None and not re.search(r"/|\.[a-zA-Z]\w{0,4}$", name):
-            return found[0]  # Such as `localhost:8000`.
-        tally[real := lines is not None and 1 <= first <= last <= lines] += 1
+        written, numbers = found[1] or found[3], [int(each) for each in re.findall(r"\d+", found[2] or found[4])]
+        forms = (written, written.lstrip("([*<"), re.split(r"[(\[]", written)[-1])
+        lines = next((each for each in map(length, forms) if each is not None), None)
+        if lines is None and (
+            found[3] or "://" in written or not ("/" in written or is_code(written) or is_prose(written))
+        ):
+            return found[0]  # Such as `example.com:443`.
+        tally[real := lines is not None and 1 <= min(numbers) <= max(numbers) <= lines] += 1
         return (
             found[0] if real else f"{found[0]} [wrong: {'no such file' if lines is None else f'it has {lines} lines'}]"
         )
@@ -33,6 +41,9 @@ def checked(session: Session, text: str) -> tuple[str, str]:
 def _length(session: Session, name: str) -> int | None:
     try:
         file = session.resolve(name)
+        if not file.exists() and (is_code(name) or is_prose(name)):
+            ending = [each for each in session.indexes.paths() if each.endswith(f"/{name}")]
+            file = session.root / ending[0] if len(ending) == 1 else file
         if not file.is_file() or session.refuse_if_denied(Action("read", str(file))).decision != "allow":
             return None
         with file.open("rb") as lines:

@@ -9,6 +9,7 @@ from dynctx.errors import DynctxError
 
 LARGEST_EDIT = 20_000_000
 
+_ONLY_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte == 95 else 32 for byte in range(256))
 _WIDE_MARKS = {
     codecs.BOM_UTF32_LE: "UTF-32",
     codecs.BOM_UTF32_BE: "UTF-32",
@@ -19,6 +20,11 @@ _WIDE_MARKS = {
 
 def decode(data: bytes) -> str:
     return data.decode(errors="backslashreplace")
+
+
+def runs(text: str) -> list[bytes]:
+    """What lies between ASCII spaces and punctuation, in UTF-8. It is several times quicker than a regex."""
+    return text.encode(errors="replace").translate(_ONLY_WORDS).split()
 
 
 def require_text(path: Path, name: str) -> None:

@@ -6,3 +6,5 @@
   (qualified_identifier name: [(identifier) @call (qualified_identifier name: (identifier) @call)])
   (template_function name: (_) @call)])
 (new_expression type: (type_identifier) @call)
+(declaration type: (type_identifier) @call declarator: (init_declarator value: [(argument_list) (initializer_list)]))
+(field_declaration declarator: (function_declarator declarator: (field_identifier) @label))

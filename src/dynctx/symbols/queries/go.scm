@@ -13,3 +13,5 @@
 (var_spec name: (identifier) @bound type: (_)? @type value: (_)? @value)
 (short_var_declaration left: (expression_list . (identifier) @bound) right: (_) @value)
 (short_var_declaration left: (expression_list (identifier) @bound))
+(call_expression function: (index_expression operand: [(identifier) @call (selector_expression field: (_) @call)]))
+(type_conversion_expression type: (generic_type type: [(type_identifier) @call (qualified_type name: (_) @call)]))

@@ -6,7 +6,8 @@
 (program (call !receiver arguments: (argument_list . (string) .)) @import)
 ; uses
 (call method: (_) @call)
-(call receiver: [(constant) (identifier)] @call)
+(call receiver: (identifier) @call)
+(call receiver: [(constant) @constructed (scope_resolution name: (_) @constructed)] method: (_) @method)
 (body_statement (identifier) @call)
 (argument_list (identifier) @call)
 (assignment right: (identifier) @call)

@@ -1,6 +1,7 @@
 (abstract_class_declaration name: (_) @name (class_heritage)? @bases) @class
 (interface_declaration name: (_) @name (extends_type_clause)? @bases) @class
 (enum_declaration name: (_) @name) @class
+(enum_body [(property_identifier) @name @variable (enum_assignment name: (_) @name) @variable])
 (type_alias_declaration name: (_) @name) @type
 (internal_module name: (_) @name) @module
 (method_signature name: (_) @name) @function
