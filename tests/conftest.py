@@ -7,6 +7,8 @@ from support import ANTHROPIC, ROUTES, Agent
 
 from dynctx.agent import streaming
 
+# Many tests start Python, which would otherwise compile every import each time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 

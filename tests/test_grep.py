@@ -56,7 +56,7 @@ def tree(project):
     ],
 )
 async def test_answers(agent, arguments, expected):
-    assert await agent.result(call("grep", **arguments)) == expected
+    assert await agent.result(call("grep", **arguments), without=["search"]) == expected
 
 
 async def test_a_bad_regex_gets_the_reason_and_a_way_out(agent):
@@ -92,7 +92,7 @@ async def test_definitions_come_first_and_tests_last(agent, project):
 async def test_totals_are_exact_and_every_match_is_in_the_file(agent, project):
     for name in "abc":
         write(project / name, "hit\n" * 15_000)
-    result = await agent.result(call("grep", pattern="hit"))
+    result = await agent.result(call("grep", pattern="hit"), without=["search"])
     assert result.endswith("[Matches 1-100 of 45000 in 3 files. More: offset=101. All: $CTX/outputs/1.txt]")
     assert sum(row in "abc" for row in result.splitlines()) > 1
     saved = agent.context("outputs/1.txt").read_text().splitlines()

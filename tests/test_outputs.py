@@ -174,7 +174,7 @@ async def test_read_and_grep_are_paged_and_never_saved_again(agent):
         call("grep", pattern="line", path="${CTX}/outputs/1.txt", context=3),
     )
     assert 10_000 < len(page) <= 40_100
-    assert matches.endswith("[Matches 1-100 of 9000. More: offset=101.]")
+    assert matches.endswith("[Matches 1-100 of 9000 in 1 file. More: offset=101.]")
     assert [path.name for path in agent.context("$CTX/outputs").iterdir()] == ["1.txt"]
 
 

@@ -14,14 +14,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from loopback import call
 from mcp import Client, StdioServerParameters
+from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import save_file
 from support import cli, write
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from dynctx import Codebase, DynctxError
+from dynctx.embedders import open_embedder
 from dynctx.ledger.estimate import most_tokens
 from dynctx.places import index_folder
-from dynctx.search import store, weights
+from dynctx.search import keeper, store, weights
 from dynctx.search.chunks import chunks
 from dynctx.search.documents import outlined
 from dynctx.workspace.merkle import Merkle
@@ -68,6 +70,7 @@ def hosted(monkeypatch):
             server.requests.append(body := json.loads(self.rfile.read(int(self.headers["content-length"]))))
             rows = [np.array(["car" in text or "automobile" in text, 0.1], np.float32) for text in body["input"]]
             data = [{"index": at, "embedding": base64.b64encode(row).decode()} for at, row in enumerate(rows)]
+            server.ready.wait(30)
             self.send_response(server.status)
             self.send_header("content-type", "application/json")
             self.end_headers()
@@ -77,10 +80,12 @@ def hosted(monkeypatch):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.status = [], 200
+        server.requests, server.status, server.ready = [], 200, threading.Event()
+        server.ready.set()
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         monkeypatch.setenv("VOYAGE_BASE_URL", f"http://127.0.0.1:{server.server_port}")
         yield server
+        server.ready.set()
         server.shutdown()
 
 
@@ -179,6 +184,45 @@ def test_a_hosted_embedder_is_paid_once_for_a_chunk_and_never_sees_hidden_files(
         hosted.status = 401
         assert first(code, "invoice")[0] == "moved/app/billing.py"
     assert "Searched without vectors: voyage-code-3 did not answer" in caplog.text
+
+
+async def test_slow_vectors_hold_up_neither_answers_nor_a_branch_switch(agent, app, hosted, monkeypatch):
+    def switch(request):
+        for number in range(150):
+            write(app / f"new/f{number}.py", f"def fresh{number}(): pass\n")
+        return call("symbols", kind="def", name="fresh7")
+
+    monkeypatch.setattr(keeper, "_WAIT_FOR_VECTORS", 0)
+    hosted.ready.clear()
+    found, defined = await agent.results(call("search", query="invoice"), switch, embedder=["voyage:m"])
+    assert found.startswith("app/billing.py")
+    assert found.endswith("[Vectors are still being made for 5 files; words and symbols cover those.]")
+    assert defined.startswith("new/f7.py:1 function")
+
+
+def test_a_build_that_fails_says_why(app, monkeypatch):
+    monkeypatch.setattr(keeper, "_AT_ONCE_FILES", 0)
+    monkeypatch.setattr(sys, "executable", "false")
+    assert "Indexing failed: its process ended with status 1" in cli("search", "invoice").output
+
+
+def test_a_transformer_and_the_table_distilled_from_it(tmp_path, table):
+    """The model gives each token the vector that the static one has."""
+    rows = numpy_helper.from_array(np.array([[0, 0], [1, 0], [1, 0], [0, 1]], np.float32), "rows")
+    ends = [
+        helper.make_tensor_value_info(*each, None)
+        for each in (("input_ids", TensorProto.INT64), ("out", TensorProto.FLOAT))
+    ]
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["rows", "input_ids"], ["out"])], "g", ends[:1], ends[1:], [rows]
+    )
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
+    write(tmp_path / "model/model.onnx", model.SerializeToString())
+    for name in (table, f"distilled:{table}"):
+        embedder = open_embedder(name)
+        vectors = embedder.embed(["the user", "an automobile in a long sentence", "user"])
+        assert (vectors @ embedder.embed(["car"], query=True)[0] > 0.99).tolist() == [False, True, False]
+        assert embedder.identity.startswith("static" if ":" in name else "onnx")
 
 
 @given(

@@ -35,9 +35,10 @@ def _distil(model: str, folder: Path) -> None:
     from dynctx.embedders.onnx import Transformer
 
     transformer = Transformer(model, fetch=True)
-    first, *_, last = transformer.tokenizer.encode("a").ids
+    sample = transformer.tokenizer.encode("a")
     count = transformer.tokenizer.get_vocab_size()
-    tokens = np.stack([np.full(count, first), np.arange(count), np.full(count, last)], axis=1)
+    tokens = np.tile(sample.ids, (count, 1))  # With the model's own marks before and after.
+    tokens[:, sample.special_tokens_mask.index(0)] = np.arange(count)
     table = np.concatenate(
         [transformer.pooled(some, np.ones_like(some)) for some in np.array_split(tokens, count // _BATCH + 1)]
     )

@@ -20,6 +20,7 @@ from dynctx.workspace.tree import Tree
 
 if TYPE_CHECKING:
     from dynctx.embedders.base import Embedder
+    from dynctx.search.store import Change
     from dynctx.search.sync import Sync
     from dynctx.search.view import View
 
@@ -62,6 +63,7 @@ class SearchIndex:
         self._embedder: Embedder | None = None
         self._thread: threading.Thread | None = None
         self._failure: DynctxError | None = None
+        self._given: set[Change] = set()
         self._retry_at = 0.0
         self._closed = self._insist = False
 
@@ -85,16 +87,18 @@ class SearchIndex:
         self, wait: float | None, *, vectors: bool = True, progress: Progress | None = None
     ) -> Iterator[Current]:
         """Small changes are made at once. For large ones it waits `wait` seconds, or with None until they are done."""
-        started, builds = time.monotonic(), set()
+        started = time.monotonic()
+        builds: set[threading.Thread | None] = set()
         self._job.listener = progress or self._job.listener
         try:
             while True:
                 with self._lock, self._minding_damage():
-                    behind, unembedded = self._catch_up(vectors=vectors)
+                    failed = bool(builds and self._failure)
+                    behind, unembedded = self._catch_up(vectors=vectors, may_build=not failed)
                     allowed = math.inf if wait is None else wait if behind else min(wait, _WAIT_FOR_VECTORS)
                     left = started + allowed - time.monotonic()
                     builds.add(thread := self._thread)
-                    if not (thread and (behind or unembedded) and left > 0 and len(builds) <= _MOST_BUILDS):
+                    if failed or not (thread and (behind or unembedded) and left > 0 and len(builds) <= _MOST_BUILDS):
                         yield self._answerable(behind, unembedded, vectors=vectors)
                         return
                 thread.join(None if wait is None and vectors else min(left, 1))
@@ -166,7 +170,7 @@ class SearchIndex:
                 if not self._sync.is_mostly_dead() or self._busy:
                     break
             except DAMAGE as error:
-                if last_try:
+                if last_try or isinstance(error, sqlite3.OperationalError):
                     raise DynctxError(f"The search index in {self._folder} can't be used: {error}") from error
             if not last_try:
                 self.clear()
@@ -179,18 +183,18 @@ class SearchIndex:
     def _busy(self) -> bool:
         return bool(self._thread and self._thread.is_alive())
 
-    def _catch_up(self, *, vectors: bool) -> tuple[int, int]:
+    def _catch_up(self, *, vectors: bool, may_build: bool) -> tuple[int, int]:
         """Returns how many files are still behind, and how many lack vectors that are on their way."""
-        sync = self._synced()
-        if len(changes := sync.changes(MOST_FILES)) > _AT_ONCE_FILES or not sync.apply_if_small(
-            changes, _AT_ONCE_BYTES
-        ):
-            embedders = (
-                self._embedders if vectors and self._wants_vectors and time.monotonic() >= self._retry_at else None
-            )
-            self._in_background([tuple(change) for change in changes], embedders)
-            return len(changes), 0
-        return 0, self._embed(sync) if vectors and self._wants_vectors else 0
+        sync, vectors = self._synced(), vectors and self._wants_vectors
+        changes = sync.changes(MOST_FILES)
+        if len(changes) <= _AT_ONCE_FILES and sync.apply_if_small(changes, _AT_ONCE_BYTES):
+            return 0, self._embed(sync) if vectors else 0
+        if self._thread and self._busy and self._given.isdisjoint(changes):
+            self._job.interrupt()  # It has gone on to the vectors, which may take hours and can wait.
+            self._thread.join()
+        if may_build:
+            self._in_background(changes, self._embedders if vectors and time.monotonic() >= self._retry_at else None)
+        return len(changes), 0
 
     def _embed(self, sync: "Sync") -> int:
         from dynctx.embedders import open_embedder
@@ -205,6 +209,7 @@ class SearchIndex:
                 opened = open_embedder(name, fetch=False)
                 self._embedder = opened if opened.identity == store.catalogue.fact("identity") else None
         if self._embedder and not waiting:
+            self._failure = None
             return 0
         if (
             self._embedder
@@ -220,17 +225,17 @@ class SearchIndex:
             self._in_background([], self._embedders)
         return max(1, len(waiting)) if self._busy else 0
 
-    def _in_background(self, changes: list[Any], embedders: list[str] | None) -> None:
+    def _in_background(self, changes: list["Change"], embedders: list[str] | None) -> None:
         def work() -> None:
             try:
-                self._job.run(marshal.dumps((changes, embedders)))
+                self._job.run(marshal.dumps((list(map(tuple, changes)), embedders)))
             except DynctxError as error:
                 self._failure = error
             if embedders is not None and self._failure:
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
 
         if not self._busy:
-            self._failure = None
+            self._failure, self._given = None, set(changes)
             self._thread = threading.Thread(target=work, name="search index", daemon=True)
             self._thread.start()
 

@@ -154,7 +154,7 @@ class _Search:
         files = f"{len(matches.files)} file{'s' * (len(matches.files) > 1)}"
         parts = [f"Matches {first}-{last} of {total} in {files}." if count else f"{total} matches in {files}."]
         parts += [f"More: offset={last + 1}."] * (last < len(hits))
-        if first == 1 or matches.saved:
+        if (first == 1 and not self._scope.no_ignore) or matches.saved:  # What lies in $CTX is saved already.
             saved = matches.save()
             saved.flush()
             parts.append(f"All: {self._session.name(saved.path)}" + (f" ({saved.loss})" if saved.loss else ""))

@@ -52,7 +52,8 @@ def read_tool(session: Session, guidance: Guidance) -> Tool[Any]:
         if file.suffix.lower() in IMAGE_SUFFIXES and file.is_file():
             return await _picture(session, file, path)
         page = partial(_text, session, file, first, most, column or 0)
-        if not (offset or limit or column) and file.stat().st_size > min(_LARGE, session.reader.page_bytes):
+        is_large = file.stat().st_size > min(_LARGE, session.reader.page_bytes)
+        if is_large and not (offset or limit or column or file.is_relative_to(session.context.path)):
             page = partial(_outlined, session, file)
         text, seen = page() if file.stat().st_size < _QUICKER_THAN_A_THREAD else await asyncio.to_thread(page)
         if seen:

@@ -29,6 +29,7 @@ class Job:
         # -P: the project may have a numpy.py of its own.
         self._command = [sys.executable, "-P", "-m", module, *arguments]
         self._process: subprocess.Popen[bytes] | None = None
+        self._interrupted: object = None
         self._lock = threading.Lock()
         self._cancelled = False
 
@@ -52,7 +53,7 @@ class Job:
                     raise
                 finally:
                     self.progress = None
-            if process.returncode:
+            if process.returncode and process is not self._interrupted:
                 errors.seek(0)
                 said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
                 raise DynctxError(f"Indexing failed: {said or f'its process ended with status {process.returncode}'}")
@@ -60,6 +61,12 @@ class Job:
     def detach(self) -> None:
         """Run it on after this process has ended."""
         self._start(subprocess.DEVNULL, subprocess.DEVNULL, subprocess.DEVNULL)
+
+    def interrupt(self) -> None:
+        """End this run, which is then no failure."""
+        with self._lock:
+            self._interrupted = self._process
+            self._kill()
 
     def cancel(self) -> None:
         """For good."""
