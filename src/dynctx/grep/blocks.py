@@ -8,11 +8,10 @@ from typing import NamedTuple
 import stringzilla
 
 from dynctx.grep import grams
+from dynctx.workspace.text import SAFELY, is_utf16
 
 BLOCK = 16_384
 LARGEST_FILE = 100_000_000
-SAFELY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-"""What was a file a moment ago may be a link or a pipe by now."""
 _SURELY_IN_THE_FIRST_READ = 32_768
 
 PLAIN, UNUSUAL, BINARY, UNREAD = range(4)
@@ -40,7 +39,7 @@ def cut(path: str) -> Cut:
     if data is None:
         return Cut(UNREAD, size, [])
     kind, start = PLAIN, len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
-    if _is_utf16(data):
+    if is_utf16(data):
         kind, data = UNUSUAL, data.decode("utf-16", errors="replace").encode()
     if (nul := data.find(b"\0")) >= 0:
         # ripgrep stops at the read that brings a NUL. Its first read is of three bytes.
@@ -70,10 +69,6 @@ def _read(path: str) -> tuple[int, bytes | None]:
         if not stat.S_ISREG(status.st_mode):
             return 0, None
         data = file.read(_SURELY_IN_THE_FIRST_READ)
-        if b"\0" in data and not _is_utf16(data) and not data.startswith(codecs.BOM_UTF8):
+        if b"\0" in data and not is_utf16(data) and not data.startswith(codecs.BOM_UTF8):
             return status.st_size, data
         return status.st_size, data + file.readall() if status.st_size <= LARGEST_FILE else None
-
-
-def _is_utf16(data: bytes) -> bool:
-    return data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

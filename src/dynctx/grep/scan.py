@@ -11,11 +11,11 @@ from typing import Any
 import re2
 import stringzilla
 
-from dynctx.grep.blocks import SAFELY
 from dynctx.grep.grams import lowered
 from dynctx.grep.overlay import Span
 from dynctx.grep.plan import BOUNDARY, AllOf, Need, Pattern, Plan, plan
 from dynctx.grep.syntax import Chars, Edge, Node, Repeat, Series, Text
+from dynctx.workspace.text import SAFELY
 
 _find, _rfind, _count = stringzilla.find, stringzilla.rfind, stringzilla.count
 _MOST_ANCHORS = 12

@@ -7,9 +7,6 @@ from typing import NamedTuple
 
 from dynctx.symbols.outline import Definition, Outline
 
-VERSION = 1
-"""Rises when chunks, their terms or the text that is embedded change."""
-
 _LARGEST, _WINDOW, _SMALL = 2000, 1200, 160
 _LEAD_IN = ("#", "//", "/*", "*", "@", "[", "template")
 _HEADING = re.compile(r"(#{1,6})[ \t]+(.*?)[ \t#]*$")

@@ -1,6 +1,5 @@
 """A file, read and analysed for the index."""
 
-import codecs
 import os
 import re
 from typing import NamedTuple
@@ -10,8 +9,8 @@ from dynctx.search.words import terms
 from dynctx.symbols.languages import language_of, suffix_of
 from dynctx.symbols.outline import Outline, outline_of, parse
 from dynctx.workspace.merkle import digest
+from dynctx.workspace.text import SAFELY, is_utf16
 
-LARGEST_FILE = 1_000_000
 _LONGEST_USUAL_LINE = 500
 _DATA = frozenset(
     "po pot mo lock svg map snap png jpg jpeg gif ico webp pdf zip gz xz woff woff2 ttf so o a pyc class jar".split()
@@ -45,7 +44,7 @@ def is_indexed(path: str) -> bool:
 def raw(file: str, largest: int) -> tuple[bytes, bytes, str]:
     """Its digest and its bytes, or why they were not read."""
     try:
-        with os.fdopen(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
+        with os.fdopen(os.open(file, SAFELY), "rb") as stream:
             if os.fstat(stream.fileno()).st_size <= largest:
                 return digest(data := stream.read() or b""), data, ""
         problem = f"is over {largest:,} bytes"
@@ -57,8 +56,7 @@ def raw(file: str, largest: int) -> tuple[bytes, bytes, str]:
 def content(file: str, largest: int) -> Content:
     """Lines are numbered as ripgrep numbers them."""
     own, data, problem = raw(file, largest)
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").replace("\r\n", "\n")
+    text = data.decode("utf-16" if is_utf16(data) else "utf-8-sig", errors="replace").replace("\r\n", "\n")
     if "\0" in text:
         problem = "is binary"
     elif (

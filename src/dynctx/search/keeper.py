@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from dynctx.search.view import View
 
 FOLDER = "search-1"
+"""Its number rises when chunks, their terms or the text that is embedded change."""
 MOST_FILES = 200_000
 _AT_ONCE_FILES, _AT_ONCE_BYTES = 100, 3_000_000
 _AT_ONCE_CHUNKS = 3000

@@ -40,6 +40,11 @@ class Question:
     phrases: list[tuple[str, ...]]
 
     @property
+    def as_name(self) -> str:
+        """The whole text, as the index would write it if it were `Class.name`."""
+        return re.sub(r"::|#|->", ".", self.text).removesuffix("()")
+
+    @property
     def wants_tests(self) -> bool:
         return self.kind != "issue" and "test" in self.terms
 

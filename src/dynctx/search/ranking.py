@@ -1,6 +1,5 @@
 """From a query to hits: files are ranked by their weighted signals, and each is shown by its best chunk."""
 
-import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
@@ -83,7 +82,7 @@ def _best_chunks(
         scores += evidence.similarities[0, entry.id : entry.id + len(chunks)].clip(0)
     pointed = [evidence.lines[entry.id]] if entry.id in evidence.lines else []
     if question.kind == "symbol" or question.text.isalpha():
-        name = re.sub(r"::|#|->", ".", question.text).removesuffix("()")
+        name = question.as_name
         pointed += [
             each.line for each in current.view.outline(entry.path).definitions if name in (each.name, each.qualified)
         ][:1]

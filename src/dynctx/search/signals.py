@@ -156,7 +156,7 @@ class Evidence:
 
     def _definitions(self) -> None:
         question = self._question
-        whole = re.sub(r"::|#|->", ".", question.text).removesuffix("()")
+        whole = question.as_name
         for name, count in question.names.items():
             for file, kind in (definers := self._definers(name)).items():
                 share = 1 / len(definers)

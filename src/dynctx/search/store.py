@@ -149,7 +149,7 @@ def _embed(
         if (now := content(f"{root}/{path}", largest)).digest == digest:
             lines, places[number] = now.text.split("\n"), slice(len(texts), len(texts) + len(chunks))
             texts += [embedded_text(lines, chunk) for chunk in chunks]
-    vectors = cached_vectors(embedder, texts)[0] if texts else None
+    vectors = cached_vectors(embedder, texts) if texts else None
     return [
         (each.id, vectors[places[each.id]] if vectors is not None and each.id in places else None) for each in files
     ]

@@ -110,11 +110,12 @@ class Sync:
 
     def _take(self, news: dict[str, int | None]) -> None:
         """A file is read only if its stamp differs from the one that it had when it was last read."""
-        store, restamped = self.view.store, []
-        conceals = self._conceals() if news else None
+        if not news:
+            return
+        store, restamped, conceals = self.view.store, [], self._conceals()
         for path, stamp in news.items():
             file, entry = f"{store.root}/{path}", self.view.by_path.get(path)
-            if stamp is None or not is_indexed(path) or (conceals and conceals(file)):
+            if stamp is None or not is_indexed(path) or conceals(file):
                 self._now.pop(path, None)
                 self._merkle.put(path, None)
                 continue

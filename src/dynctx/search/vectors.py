@@ -13,8 +13,8 @@ from dynctx.embedders.base import Embedder, Vectors
 from dynctx.places import home, private_folder
 
 
-def cached_vectors(embedder: Embedder, texts: Sequence[str]) -> tuple[Vectors, int]:
-    """And how many had to be embedded. They are rounded as the cache holds them, so that its state changes no rank."""
+def cached_vectors(embedder: Embedder, texts: Sequence[str]) -> Vectors:
+    """They are rounded as the cache holds them, so that its state changes no rank."""
     keys = [xxhash.xxh3_64_intdigest(text.encode()) >> 1 for text in texts]
     file = private_folder(home() / "cache" / "vectors") / f"{embedder.identity}.db"
     with closing(sqlite3.connect(file, timeout=120)) as cache:
@@ -32,7 +32,7 @@ def cached_vectors(embedder: Embedder, texts: Sequence[str]) -> tuple[Vectors, i
                 cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", sorted(new.items()))
             known |= new
     vectors = np.frombuffer(b"".join(known[key] for key in keys), np.float16).reshape(len(keys), -1)
-    return vectors.astype(np.float32), len(missing)
+    return vectors.astype(np.float32)
 
 
 class Matrix:

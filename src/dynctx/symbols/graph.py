@@ -10,7 +10,7 @@ from typing import Protocol
 
 from dynctx.errors import DynctxError
 from dynctx.symbols.imports import DEFAULT
-from dynctx.symbols.languages import is_code, language_of, suffix_of
+from dynctx.symbols.languages import family_of, is_code, language_of, suffix_of
 from dynctx.symbols.modules import module_name
 from dynctx.symbols.outline import Definition, Outline
 from dynctx.symbols.resolve import Project, Resolver, Symbol
@@ -199,7 +199,7 @@ class Graph:
                     yield path, use, _Link.BY_NAME if guess else _Link.SURE
                 elif any((each.path, each.definition.owner) in above for each in symbols):
                     yield path, use, _Link.BY_DISPATCH
-                elif own.owner and _family(home) == "go" and any(each.definition.parent >= 0 for each in symbols):
+                elif own.owner and family_of(home) == "go" and any(each.definition.parent >= 0 for each in symbols):
                     yield path, use, _Link.BY_DISPATCH  # Of an interface, which a Go type need not name.
         for cls in classes if constructs else ():
             yield from (each for each in self._uses_of(cls) if each[1].is_call)
@@ -207,11 +207,11 @@ class Graph:
     def _spellings(self, target: Symbol) -> Iterator[tuple[str, str]]:
         """Each file that may use it, and under which name."""
         home, own = target
-        names, family = [own.name], _family(home)
+        names, family = [own.name], family_of(home)
         for name in names:
             for path in self._mentions(name):
                 self._mind(path)
-                if _family(path) == family:
+                if family_of(path) == family:
                     yield path, name
                     for each in self._sources.outline(path).imports if not own.owner else ():
                         if each.name == name and each.local == DEFAULT:
@@ -281,7 +281,7 @@ class Graph:
         )
 
     def _in_a_test(self, path: str, line: int) -> bool:
-        around = self._sources.outline(path).enclosing(line) if _family(path) == "rust" else []
+        around = self._sources.outline(path).enclosing(line) if family_of(path) == "rust" else []
         return is_test(path) or any(each.kind == "module" and each.name in ("test", "tests") for each in around)
 
     def _line(self, path: str, number: int) -> str:
@@ -292,10 +292,6 @@ def _problem(sources: Sources, path: str) -> str:
     return sources.problem(path) or (
         "" if language_of(path) else f"is in a language with no grammar (.{suffix_of(path)})"
     )
-
-
-def _family(path: str) -> str:
-    return language.family if (language := language_of(path)) else ""
 
 
 def _label(symbol: Symbol) -> str:

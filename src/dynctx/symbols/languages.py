@@ -76,6 +76,10 @@ def language_of(path: str) -> Language | None:
     return _BY_SUFFIX.get(suffix_of(path))
 
 
+def family_of(path: str) -> str:
+    return language.family if (language := language_of(path)) else ""
+
+
 def is_code(path: str) -> bool:
     """With a grammar here or not."""
     return (suffix := suffix_of(path)) in _BY_SUFFIX or suffix in _OTHER_CODE

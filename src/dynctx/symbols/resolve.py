@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from dynctx.symbols.imports import DEFAULT, EVERYTHING, Import
-from dynctx.symbols.languages import language_of
+from dynctx.symbols.languages import family_of, language_of
 from dynctx.symbols.modules import Modules
 from dynctx.symbols.outline import Definition, Outline, type_names
 from dynctx.symbols.uses import CALLED, UNKNOWN, Binding, Expression, Parsed, Use
@@ -81,7 +81,9 @@ class Resolver:
             return [each for each in same if members or not each.definition.owner], True
         symbols = [] if isinstance(value, _Module | _Foreign) else list(value)
         real = [each for each in symbols if not each.path.endswith((".pyi", ".d.ts"))]
-        overloaded = _family(path) in ("java", "csharp", "c") and sum(each.definition.is_callable for each in real) > 1
+        overloaded = (
+            family_of(path) in ("java", "csharp", "c") and sum(each.definition.is_callable for each in real) > 1
+        )
         return symbols, overloaded or len({(each.path, each.definition.owner) for each in real}) > 1
 
     def ancestors(self, symbol: Symbol) -> list[Symbol]:
@@ -115,7 +117,7 @@ class Resolver:
             self._depth -= 1
 
     def _is_call(self, part: str, place: _Place) -> bool:
-        return part == CALLED or _family(place.path) == "ruby"
+        return part == CALLED or family_of(place.path) == "ruby"
 
     def _local(self, name: str, place: _Place) -> list[Binding]:
         parsed = self._project.parsed(place.path) if place.offset >= 0 else None
@@ -172,7 +174,7 @@ class Resolver:
         ]:
             return _merged(self._imported(path, each) for each in at_the_top)
         for each in outline.imports:
-            if each.name == EVERYTHING and _family(path) != "c":
+            if each.name == EVERYTHING and family_of(path) != "c":
                 for file in self._files(path, each.module):
                     if (value := self._exported(file, name)) and value is not _FOREIGN:
                         return value
@@ -185,7 +187,7 @@ class Resolver:
         value = self._member(module, statement.name) if statement.name else module
         if (
             not statement.name
-            and _family(path) == "script"
+            and family_of(path) == "script"
             and len(module.files) == 1
             and statement.local != EVERYTHING
         ):
@@ -194,7 +196,7 @@ class Resolver:
         return value
 
     def _global(self, name: str, path: str) -> _Value:
-        family, language = _family(path), language_of(path)
+        family, language = family_of(path), language_of(path)
         same = [each for each in self._named(name, path) if not each.definition.owner and self._is_free(each)]
         beside = set(self._project.modules.beside(family, path))
         if near := [each for each in same if each.path in beside]:
@@ -214,10 +216,10 @@ class Resolver:
                     found is not _FOREIGN or not self._files(value.importer, inner)
                 ):
                     return found
-            files = self._files(value.importer, inner) if _family(value.importer) in ("python", "rust") else []
-            if files or (not value.files and _family(value.importer) == "python"):
+            files = self._files(value.importer, inner) if family_of(value.importer) in ("python", "rust") else []
+            if files or (not value.files and family_of(value.importer) == "python"):
                 return _Module(tuple(files), inner, value.importer)
-            return None if value.files or _family(value.importer) in ("rust", "php") else _FOREIGN
+            return None if value.files or family_of(value.importer) in ("rust", "php") else _FOREIGN
         if value is None or isinstance(value, _Foreign):
             return value
         classes = [each for each in value if each.definition.kind in ("class", "module", "variable", "function")]
@@ -235,7 +237,7 @@ class Resolver:
             and outline.definitions[each.parent] == cls
             and not cls.is_callable
         ]
-        if inside or _family(path) in ("python", "java", "php"):
+        if inside or family_of(path) in ("python", "java", "php"):
             return inside
         elsewhere = [
             each
@@ -246,7 +248,7 @@ class Resolver:
         near = [each for each in elsewhere if each.path == path] or [
             each for each in elsewhere if each.path.rpartition("/")[0] == folder
         ]
-        return near or (elsewhere if _family(path) not in ("go", "script") else [])
+        return near or (elsewhere if family_of(path) not in ("go", "script") else [])
 
     def _typed_member(self, value: _Value, name: str) -> _Value:
         """A member's value: for a field, what it is declared or assigned to be."""
@@ -323,8 +325,8 @@ class Resolver:
         return self._bases[symbol]
 
     def _named(self, name: str, path: str) -> list[Symbol]:
-        family = _family(path)
-        same = (each for each in self._project.named(name) if _family(each.path) == family)
+        family = family_of(path)
+        same = (each for each in self._project.named(name) if family_of(each.path) == family)
         return [each for each in same if each.definition.kind not in ("extension", "constructor")]
 
     def _is_free(self, symbol: Symbol) -> bool:
@@ -332,7 +334,7 @@ class Resolver:
         return parent < 0 or not self._project.outline(symbol.path).definitions[parent].is_callable
 
     def _files(self, importer: str, module: str) -> Iterable[str]:
-        return self._project.modules.find(_family(importer), module, importer)
+        return self._project.modules.find(family_of(importer), module, importer)
 
 
 def _merged(values: Iterable[_Value]) -> _Value:
@@ -348,14 +350,10 @@ def _merged(values: Iterable[_Value]) -> _Value:
 
 def _free(path: str, outline: Outline, name: str) -> list[Symbol]:
     own = (each for each in outline.definitions if each.name == name and each.kind != "extension")
-    is_c = _family(path) == "c"
+    is_c = family_of(path) == "c"
     return [
         Symbol(path, each)
         for each in own
         if (not each.owner and (each.parent < 0 or outline.definitions[each.parent].kind == "module"))
         or (is_c and each.kind == "variable")
     ]
-
-
-def _family(path: str) -> str:
-    return language.family if (language := language_of(path)) else ""

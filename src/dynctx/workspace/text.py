@@ -2,12 +2,16 @@
 
 import codecs
 import hashlib
+import os
 import stat
 from pathlib import Path
 
 from dynctx.errors import DynctxError
 
 LARGEST_EDIT = 20_000_000
+
+SAFELY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+"""What was a file a moment ago may be a link or a pipe by now."""
 
 _ONLY_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte == 95 else 32 for byte in range(256))
 _WIDE_MARKS = {
@@ -20,6 +24,10 @@ _WIDE_MARKS = {
 
 def decode(data: bytes) -> str:
     return data.decode(errors="backslashreplace")
+
+
+def is_utf16(data: bytes) -> bool:
+    return data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
 def runs(text: str) -> list[bytes]:
