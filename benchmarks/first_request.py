@@ -8,8 +8,10 @@ from mcp import Client, StdioServerParameters
 from rig import dynctx, harnesses, request_tokens, scratch, tokens
 
 five = dynctx("--without", "search,symbols,explore", name="dynctx without search, symbols and explore")
-for harness in harnesses(__doc__, dynctx(), five):
+for harness in harnesses(__doc__, dynctx("--mcp-config", "time.json"), five):
     with scratch() as project:
+        time = {"command": sys.executable, "args": ["-m", "mcp_server_time"]}
+        (project / "time.json").write_text(json.dumps({"mcpServers": {"time": time}}))
         first = harness.run(project, prompt="Hi").requests[0]
     print(
         f"{harness.name}: {request_tokens(first):,} tokens with {len(first.tool_names)} tools, "

@@ -85,6 +85,20 @@ def scratch():
         yield project
 
 
+def isolated(provider, home, project):
+    """The environment of a harness that knows only `provider`."""
+    (Path(home) / "models.json").write_text(json.dumps({"providers": {"anthropic": {"baseUrl": provider.url}}}))
+    return {
+        **provider.environment,
+        "PATH": os.environ["PATH"],
+        **dict.fromkeys(("HOME", "DYNCTX_HOME", "PI_CODING_AGENT_DIR"), str(home)),
+        "TMPDIR": str(project.parent),
+        "DYNCTX_EMBEDDER": "none",
+        "PI_OFFLINE": "1",
+        "PI_TELEMETRY": "0",
+    }
+
+
 @dataclass
 class Harness:
     name: str
@@ -95,21 +109,11 @@ class Harness:
     def shell(self, command):
         return call(self.shell_tool, command=command)
 
-    def run(self, project, *replies, prompt="Do the task.", keep_requests=True, window=10**7):
+    def run(self, project, *replies, prompt="Do the task.", keep_requests=True, window=10**7, home=None):
         """Returns the provider, with `peak_mb` set to the process's peak memory at its last request."""
-        with Provider() as provider, tempfile.TemporaryDirectory() as home:
+        with Provider() as provider, tempfile.TemporaryDirectory() as own_home:
             provider.keep_requests, provider.window = keep_requests, window
-            models = {"providers": {"anthropic": {"baseUrl": provider.url}}}
-            (Path(home) / "models.json").write_text(json.dumps(models))
-            environment = {
-                **provider.environment,
-                "PATH": os.environ["PATH"],
-                **dict.fromkeys(("HOME", "DYNCTX_HOME", "PI_CODING_AGENT_DIR"), home),
-                "TMPDIR": str(project.parent),
-                "DYNCTX_EMBEDDER": "none",
-                "PI_OFFLINE": "1",
-                "PI_TELEMETRY": "0",
-            }
+            environment = isolated(provider, home or own_home, project)
 
             def finish(_):
                 provider.peak_mb = memory_mb(self.pid, "VmHWM")

@@ -23,6 +23,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     monkeypatch.setenv("DYNCTX_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("DYNCTX_EMBEDDER", "none")
+    monkeypatch.setenv("DYNCTX_SANDBOX", "false")
     monkeypatch.setattr(streaming, "FIRST_WAIT", 0.01)
     return tmp_path / "home"
 

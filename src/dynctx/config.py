@@ -16,6 +16,12 @@ from dynctx.places import user_folder
 PROJECT_FILE = Path(".dynctx/settings.toml")
 
 Mode = Literal["read-only", "ask", "auto", "full"]
+MODES = {
+    "read-only": "Looks, and changes nothing",
+    "ask": "Asks before edits and commands",
+    "auto": "Edits the project and runs sandboxed commands unasked",
+    "full": "Asks nothing, and has no sandbox",
+}
 Effort = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
@@ -65,6 +71,11 @@ class Settings(BaseSettings):
     allow: _Names = []
     deny: _Names = []
     pass_env: _Names = []
+    sandbox: bool = True
+    sandbox_network: bool = False
+    sandbox_write: _Names = []
+    checkpoints: bool = True
+    notify: bool = True
 
     max_steps: int | None = Field(None, ge=1)
     max_cost: float | None = Field(None, gt=0)
@@ -97,7 +108,7 @@ class Settings(BaseSettings):
         return (sources["init_settings"],)
 
 
-_ADDED_UP = ("mcp_config", "allow", "deny", "pass_env")
+_ADDED_UP = ("mcp_config", "allow", "deny", "pass_env", "sandbox_write")
 _HARMLESS = ("deny", "effort", "context_window", "images", "without", "static", "inline_chars", "mcp_control")
 
 
@@ -158,6 +169,8 @@ def _tightens(key: str, value: Any, own: Settings) -> bool:
     """Whether a repository that the user has not trusted may set this."""
     if key == "mode":
         return get_args(Mode).index(value) <= get_args(Mode).index(own.mode)
+    if key == "sandbox_network":
+        return not value
     if key in ("max_steps", "max_cost"):
         return getattr(own, key) is None or bool(value <= getattr(own, key))
     return key in _HARMLESS

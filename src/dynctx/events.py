@@ -147,6 +147,7 @@ class PromptSet(_Event):
 class UserMessage(_Event):
     type: Literal["user"] = "user"
     text: str
+    images: list[Image] = []
 
 
 class Note(_Event):
@@ -199,6 +200,22 @@ class Summarised(_Event):
     sections: list[Section]
 
 
+class Checkpoint(_Event):
+    """A point that an undo can go back to. One comes before each turn of an interactive session, and each undo."""
+
+    type: Literal["checkpoint"] = "checkpoint"
+    number: int
+
+
+class Rewound(_Event):
+    """The conversation is again as it was at a checkpoint, after `step` steps. What was paid for since stays paid."""
+
+    type: Literal["rewind"] = "rewind"
+    checkpoint: int
+    step: int
+    redo: bool = False
+
+
 class ToolStarted(_Event):
     type: Literal["tool_call"] = "tool_call"
     id: str
@@ -232,6 +249,14 @@ class FileSeen(_Event):
     whole: bool = False
     """Whether it has seen all of it."""
     changed: bool = False
+
+
+class Edited(_Event):
+    """For the user: what the running `write` or `edit` changed, as a unified diff. A very long one is cut."""
+
+    type: Literal["edit"] = "edit"
+    path: str
+    diff: str
 
 
 class ToolResult(_Event):
@@ -298,10 +323,13 @@ Event = Annotated[
     | Charge
     | Folded
     | Summarised
+    | Checkpoint
+    | Rewound
     | ToolStarted
     | OutputOpened
     | KeptOut
     | FileSeen
+    | Edited
     | ToolResult
     | Retry
     | Notice

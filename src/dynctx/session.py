@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, NoReturn, Protocol
 
+from dynctx.checkpoints.turns import Checkpoints
 from dynctx.config import Settings
 from dynctx.conversation.state import Conversation
 from dynctx.errors import DynctxError
@@ -18,6 +19,7 @@ from dynctx.ledger.meter import Meter
 from dynctx.ledger.prices import PriceList
 from dynctx.policy.actions import Action, Verdict
 from dynctx.policy.judge import Policy
+from dynctx.rewinding import Marks
 from dynctx.shell.bash import Shell
 from dynctx.shell.jobs import Jobs
 from dynctx.store.context import ContextFolder
@@ -86,6 +88,7 @@ class Session:
         approve: Approver | None,
     ) -> None:
         self.id = folder.id
+        self.folder = folder
         self.root = root
         self.settings = settings
         self.reader = reader
@@ -108,6 +111,8 @@ class Session:
         self.policy = Policy(root, self.context, settings)
         environment = secrets.withheld_from(os.environ, settings.pass_env) | {"CTX": str(self.context.path)}
         self.shell = Shell(root, folder.path / "shell", self.id, environment, secrets.redact)
+        self.shell.readable.append(self.context.path)
+        self.checkpoints: Checkpoints | None = None
         self.jobs = Jobs(self.shell, self.context, settings.output_quota)
         self.indexes = Indexes(root, settings)
         self.context_indexes = Indexes(self.context.path, settings, stored_in=folder.path / "index")
@@ -120,6 +125,7 @@ class Session:
         self._outputs = 0
         self._trunk: Session | None = None
         self._topics: dict[str, str] = {}
+        self._marks: Marks[tuple[dict[str, FileSeen], dict[str, str]]] = Marks()
 
     def branch(self, reader: Reader, prices: PriceList, settings: Settings) -> "Session":
         """For a subagent: the same project, `$CTX`, indexes and policy, with a conversation and events of its own."""
@@ -149,6 +155,8 @@ class Session:
     def observe(self, event: Event) -> None:
         self.conversation.observe(event)
         self.meter.observe(event)
+        if state := self._marks.follow(event, lambda: ({**self.seen}, {**self._topics})):
+            self.seen, self._topics = state
         match event:
             case OutputOpened():
                 self._outputs = event.number
@@ -163,6 +171,9 @@ class Session:
         """Tell the model something with the next request, at the expense of `source`."""
         if topic is None or self._topics.get(topic) != text:
             self.emit(Note(source=source, text=text, topic=topic))
+
+    def has_told(self, topic: str) -> bool:
+        return topic in self._topics
 
     def resolve(self, name: str) -> Path:
         """The path that the model means. A relative one starts at the project, wherever the shell is."""
@@ -206,7 +217,7 @@ class Session:
             raise Denied(f"Denied: {verdict.reason}.")
         return verdict
 
-    async def permit(self, action: Action, detail: Callable[[], str] = str) -> None:
+    async def permit(self, action: Action) -> None:
         """Return if `action` may go ahead, asking the user where policy says so. Otherwise raise `Denied`."""
         verdict = self.refuse_if_denied(action)
         if verdict.decision == "allow":
@@ -216,7 +227,7 @@ class Session:
             remedy = f" {verdict.flags} would allow it."
             self.emit(Notice(text=problem + remedy))
             raise Denied(f"{problem}{remedy} Do what you can without it, and tell the user what is left.")
-        answer = self._approve(replace(action, detail=action.detail or detail()))
+        answer = self._approve(replace(action, reason=verdict.reason))
         answer = await answer if inspect.isawaitable(answer) else answer
         if answer is not True:
             raise Denied(f"The user denied this: {answer}" if answer else "The user denied this.")

@@ -15,6 +15,8 @@ class Reply:
     cut_by: str = "end"
     """`end` closes the stream cleanly, `drop` breaks the connection and `hang` leaves it open."""
     usage: bool = True
+    pace: float = 0
+    """If set, it comes in small pieces with so many seconds between them."""
 
 
 @dataclass

@@ -43,6 +43,10 @@ class Request:
         return [block.text for block in self.blocks if block.kind == kind and role in (None, block.role)]
 
     @property
+    def text(self):
+        return "\n".join(block.text for block in self.blocks)
+
+    @property
     def system(self):
         return "\n".join(self.texts("text", "system"))
 

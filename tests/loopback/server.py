@@ -140,7 +140,10 @@ class _Handler(BaseHTTPRequestHandler):
         body = "".join(map(_encoded, events)).encode()
         broken = reply.cut_after is not None and reply.cut_by != "end"
         provider._replied = time.perf_counter()
-        self._send(200, {"content-type": "text/event-stream"}, body, len(body) + broken)
+        self._send(200, {"content-type": "text/event-stream"}, b"" if reply.pace else body, len(body) + broken)
+        for event in events if reply.pace else ():
+            time.sleep(reply.pace)
+            self.wfile.write(_encoded(event).encode())
         self.close_connection = broken
         if broken and reply.cut_by == "hang":
             provider.hanging.set()

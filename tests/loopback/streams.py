@@ -8,6 +8,8 @@ def _pieces(reply, text, last):
     cut = last and reply.cut_after is not None
     if cut:
         text = text[: text.index(reply.cut_after) + len(reply.cut_after)]
+    if reply.pace:
+        return [text[start : start + 12] for start in range(0, len(text), 12)], cut
     half = len(text) // 2
     return [piece for piece in (text[:half], text[half:]) if piece], cut
 

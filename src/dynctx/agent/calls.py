@@ -2,6 +2,7 @@
 
 import base64
 import json
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,9 @@ from dynctx.policy.actions import Action
 from dynctx.session import Denied, Session
 from dynctx.tools.base import is_ours
 from dynctx.tools.results import failure_text, text_and_images
+
+CURRENT_CALL: ContextVar[str] = ContextVar("call", default="")
+"""The call that an approval is for, where several run at once. In a subagent it is the call that started it."""
 
 _CUT_OFF = "Not run: your message reached the output limit inside this call. Do it in smaller steps."
 
@@ -71,11 +75,16 @@ class Calls(AbstractCapability[Any]):
         arguments = call.args_as_dict()
         self._session.emit(ToolStarted(id=call.tool_call_id, name=call.tool_name, arguments=arguments))
         outcome: Outcome = "success"
+        token = CURRENT_CALL.set(CURRENT_CALL.get() or call.tool_call_id)
         try:
+            if self._session.checkpoints and not _read_only(tool_def):
+                await self._session.checkpoints.saved()
             await self._permit(tool_def, arguments)
             text, pictures = text_and_images(result := await handler(args))
         except Exception as error:
             text, pictures, outcome = failure_text(error), [], "denied" if _was_denied(error) else "failed"
+        finally:
+            CURRENT_CALL.reset(token)
         text = text if text.strip() else "(no output)"
         images = [Image(media_type=p.media_type, base64=base64.b64encode(p.data).decode()) for p in pictures]
         self._session.emit(

@@ -10,7 +10,7 @@ from typing import IO, Any, Self
 
 from pydantic_ai.models import Model
 
-from dynctx.agent.inputs import save_input
+from dynctx.agent.inputs import Said, save_input
 from dynctx.agent.opening import Opened, open_session
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Result
@@ -44,7 +44,7 @@ class Harness:
         self._stack = AsyncExitStack()
         self._opened: Opened | None = None
         self._task: asyncio.Task[Result] | None = None
-        self._notes: list[str] = []
+        self._attached = Said("")
 
     async def __aenter__(self) -> Self:
         if self._opened:
@@ -71,22 +71,22 @@ class Harness:
         """As `run`, yielding each event. The last is always a `Result`, also when the provider fails."""
         if not prompt.strip():
             raise DynctxError("The prompt is empty.")
-        return self._events(prompt)
+        return self._events(Said(prompt))
 
     async def compact(self) -> Result:
         """Summarise the conversation now."""
         return await _outcome(self._events(None))
 
-    async def _events(self, prompt: str | None) -> AsyncGenerator[Event]:
+    async def _events(self, said: Said | None) -> AsyncGenerator[Event]:
         opened = self._open
-        if self._task and not self._task.done():
-            raise DynctxError("A run is already going on in this session. Wait for it, or cancel it.")
+        self._require_idle()
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
         unsubscribe = opened.session.subscribe(queue.put_nowait)
         while opened.notices:
             queue.put_nowait(opened.notices.pop(0))
-        notes, self._notes = self._notes, []
-        task = self._task = asyncio.create_task(opened.runner.run(prompt, notes))
+        if said:
+            said.notes[:0], self._attached = self._attached.notes, Said("")
+        task = self._task = asyncio.create_task(opened.runner.run(said))
         task.add_done_callback(lambda _: queue.put_nowait(None))
         try:
             while event := await queue.get():
@@ -110,8 +110,15 @@ class Harness:
     def attach(self, content: str | IO[bytes]) -> None:
         """Save text as a file in `$CTX`. The next run's model gets its path and a preview."""
         stream = io.BytesIO(content.encode(errors="replace")) if isinstance(content, str) else content
-        if note := save_input(self._open.session, stream):
-            self._notes.append(note)
+        self._attached.add_note(save_input(self._open.session, stream))
+
+    @property
+    def _running(self) -> bool:
+        return bool(self._task and not self._task.done())
+
+    def _require_idle(self) -> None:
+        if self._running:
+            raise DynctxError("A run is already going on in this session. Wait for it, or cancel it.")
 
     @property
     def _open(self) -> Opened:

@@ -1,17 +1,44 @@
-"""Text that comes with a prompt, such as piped input: it becomes a file, and the model gets a pointer."""
+"""What the user says, and what comes with it. Piped input or a paste becomes a file, and the model gets a pointer."""
 
+import base64
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO
 
+from dynctx.errors import DynctxError
+from dynctx.events import Image, Note, UserMessage
 from dynctx.previews.lines import preview_lines
 from dynctx.session import Session
 from dynctx.shell.plaintext import PlainText
 from dynctx.store.capped import CappedFile
+from dynctx.workspace.images import load_picture
 
 _PREVIEW_TOKENS = 400
 _SHOWN_WHOLE = 2000
 
 
-def save_input(session: Session, stream: IO[bytes]) -> str | None:
+@dataclass(eq=False)
+class Said:
+    text: str
+    notes: list[Note] = field(default_factory=list)
+    images: list[Image] = field(default_factory=list)
+
+    def add_note(self, text: str | None) -> None:
+        self.notes += [Note(source="user", text=text)] if text else []
+
+    def add_image(self, session: Session, source: Path | bytes, name: str) -> None:
+        if not session.reader.takes_images:
+            raise DynctxError(f"This model takes no images, so {name} can't be sent. If it does, set `images`.")
+        picture = load_picture(source, name)
+        self.images.append(Image(media_type=picture.media_type, base64=base64.b64encode(picture.data).decode()))
+
+    def tell(self, session: Session) -> None:
+        for note in self.notes:
+            session.emit(note)
+        session.emit(UserMessage(text=self.text, images=self.images))
+
+
+def save_input(session: Session, stream: IO[bytes], name: str = "The user's input") -> str | None:
     """Returns the note for the model, or None if the stream was empty."""
     folder = session.context.folder("inputs")
     file = CappedFile(folder / f"{len(list(folder.iterdir())) + 1}.txt", session.settings.output_quota)
@@ -23,7 +50,7 @@ def save_input(session: Session, stream: IO[bytes]) -> str | None:
     if not file.received:
         file.path.unlink()
         return None
-    heading = f"The user's input ({file.lines:,} lines, {file.received:,} bytes) is in {session.name(file.path)}"
+    heading = f"{name} ({file.lines:,} lines, {file.received:,} bytes) is in {session.name(file.path)}"
     if file.received <= _SHOWN_WHOLE:
         return f"{heading} and reads:\n{file.path.read_text('utf-8')}"
     return (

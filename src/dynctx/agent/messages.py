@@ -20,7 +20,7 @@ from pydantic_ai.messages import (
 )
 
 from dynctx.conversation.state import Exchange, parsed_arguments
-from dynctx.events import Call, Part, Share, Text, Thinking, keyed_parts
+from dynctx.events import Call, Image, Part, Share, Text, Thinking, keyed_parts
 
 _LOST = "The result of this call was lost from the journal. Check what it did before you repeat it."
 
@@ -33,7 +33,7 @@ def messages_of(exchanges: Iterable[Exchange], *, images: bool = True) -> list[M
             parts = [_sendable(part, exchange.folded.get(key)) for key, part in keyed_parts(response.parts)]
             messages.append(ModelResponse(parts, model_name=response.model, provider_name=response.provider))
         answer: list[ModelRequestPart] = [_returned(call, exchange, images) for call in exchange.calls]
-        answer += [UserPromptPart("\n\n".join(group)) for group in exchange.texts if group]
+        answer += [_said(group, images) for group in exchange.texts if group]
         messages.append(ModelRequest(answer))
     return messages
 
@@ -87,6 +87,15 @@ def _returned(call: Call, exchange: Exchange, images: bool) -> ToolReturnPart:
         return ToolReturnPart.narrow_type(ToolReturnPart(call.name, data, call.id, tool_kind=call.tool_kind))
     content: Any = pointer or result.text
     if result.images and images and not pointer:
-        pictures = (BinaryContent(base64.b64decode(i.base64), media_type=i.media_type) for i in result.images)
-        content = [result.text, *pictures]
+        content = [result.text, *map(_picture, result.images)]
     return ToolReturnPart(call.name, content, call.id, outcome="success" if result.outcome == "success" else "failed")
+
+
+def _said(group: list[str | Image], images: bool) -> UserPromptPart:
+    text = "\n\n".join(item for item in group if isinstance(item, str))
+    pictures = [_picture(item) for item in group if images and isinstance(item, Image)]
+    return UserPromptPart([text, *pictures] if pictures else text)
+
+
+def _picture(image: Image) -> BinaryContent:
+    return BinaryContent(base64.b64decode(image.base64), media_type=image.media_type)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from pydantic import AnyHttpUrl
-from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models import Model, ModelRequestParameters, known_model_names
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
@@ -51,14 +51,32 @@ class Route:
     """The setting, if there was one."""
 
 
+class NoModel(DynctxError):
+    """No model is named, and no key is set."""
+
+
+def suggested_models() -> list[str]:
+    """Of the providers whose keys are set."""
+    defaults = [name for variable, name in _DEFAULTS.items() if os.environ.get(variable)]
+    providers = tuple(f"{name.partition(':')[0]}:" for name in defaults)
+    return list(dict.fromkeys([*defaults, *(name for name in known_model_names() if name.startswith(providers))]))
+
+
 def default_model() -> str:
     for variable, name in _DEFAULTS.items():
         if os.environ.get(variable):
             return name
-    raise DynctxError(
+    raise NoModel(
         "No model is configured. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a local one, such as "
         "--model ollama:qwen3-coder. `dynctx demo` needs no key."
     )
+
+
+def settings_for(name: str, settings: Settings, first: Route) -> Settings:
+    """For the model `name`, where `settings` were given for the `first` one: without what describes only that."""
+    same_provider = name.partition(":")[0] == first.name.partition(":")[0]
+    reset = {} if name == first.name else dict.fromkeys(("context_window", "prices", "images", "effort"))
+    return settings.model_copy(update={**reset, "base_url": first.base_url if same_provider else None})
 
 
 def connect(choice: str | Model, settings: Settings) -> Route:

@@ -63,6 +63,7 @@ async def open_session(
         stack.callback(journal.close)
         reader = Reader.sized(route.window, settings.inline_chars, takes_images=route.takes_images)
         session = Session(root, folder, settings, reader, route.prices, Secrets(os.environ, route.name), approve)
+        stack.callback(session.policy.sandbox.close)
         stack.push_async_callback(session.jobs.close)
         stack.push_async_callback(asyncio.to_thread, session.close_indexes)
         session.indexes.grep.start()
@@ -101,7 +102,11 @@ def _route(model: str | Model | None, settings: Settings, events: list[Event]) -
     earlier = next((event for event in reversed(events) if isinstance(event, RunStarted)), None)
     if earlier and model in (None, earlier.model):
         model, settings = earlier.model, settings.model_copy(update={"base_url": settings.base_url or earlier.base_url})
-    route = connect(model or settings.model or default_model(), settings)
+    return checked_route(model or settings.model or default_model(), settings)
+
+
+def checked_route(model: str | Model, settings: Settings) -> Route:
+    route = connect(model, settings)
     if settings.max_cost and not route.prices.rates:
         raise DynctxError(
             f"--max-cost needs prices, and none are known for {route.name}. Set `prices`, or use --max-steps."

@@ -9,13 +9,14 @@ from pydantic_ai import Agent, UsageLimits
 from pydantic_ai.exceptions import AgentRunError
 
 from dynctx.agent.calls import Calls
+from dynctx.agent.inputs import Said
 from dynctx.agent.messages import messages_of
 from dynctx.agent.models import Route
-from dynctx.agent.prompt import SYSTEM_PROMPT, surroundings
+from dynctx.agent.prompt import SYSTEM_PROMPT, surroundings, tell_limits
 from dynctx.agent.steps import LimitReached, Steps
 from dynctx.agent.streaming import WholeMessages, explain, is_overflow, stated_window
 from dynctx.agent.subagent import subagent
-from dynctx.events import Event, Notice, Response, Result, RunStarted, Status, Text, ToolStarted, UserMessage
+from dynctx.events import Event, Notice, Response, Result, RunStarted, Status, Text, ToolStarted
 from dynctx.session import Brief, Reader, Session, WindowTooSmall
 from dynctx.strategies.base import Strategy
 from dynctx.tools import core_tools
@@ -38,20 +39,27 @@ class Runner:
         """With a `brief` it is a subagent."""
         self._brief = brief
         self._session = session
-        self._route = route
-        self._strategies = strategies
+        self.steering: list[Said] = []
+        """What the user has said during the run. It goes with the next request."""
+        self.strategies = strategies
         self._arms = arms
         self._guidance = Guidance(session)
         self._calls = Calls(session)
-        self._steps = Steps(session, route, strategies, arms, self._calls)
         self._text = ""
         self._shell_was_lost = False
         for strategy in strategies:
             strategy.id, strategy.session = strategy.name, session
-        if retention := route.model.resolve_cache_retention(route.settings):
-            session.cache_seconds = retention.total_seconds()
+        self.use(route)
         session.delegate = self._delegate
         session.subscribe(self._observe)
+
+    def use(self, route: Route) -> None:
+        """Between runs."""
+        session, self.route = self._session, route
+        steering = None if self._brief else self.steering
+        self._steps = Steps(session, route, self.strategies, self._arms, self._calls, steering)
+        if retention := route.model.resolve_cache_retention(route.settings):
+            session.cache_seconds = retention.total_seconds()
 
     def replay(self, events: Iterable[Event]) -> None:
         """Take up a stored session where it stopped."""
@@ -59,12 +67,12 @@ class Runner:
             self._observe(event)
             self._shell_was_lost |= isinstance(event, ToolStarted) and event.name == "shell"
 
-    async def run(self, prompt: str | None, notes: Sequence[str] = ()) -> Result:
+    async def run(self, said: Said | None) -> Result:
         """A provider's failure ends in a `Result`. A cancel and a fault of ours do too, and are then raised.
 
-        With no `prompt`, the conversation is only summarised.
+        With nothing `said`, the conversation is only summarised.
         """
-        self._begin(prompt, notes)
+        self._begin(said)
         try:
             await self._work()
         except LimitReached as limit:
@@ -87,7 +95,7 @@ class Runner:
         session, refused_at = self._session, None
         while True:
             # Some capabilities read the history before `Steps` puts ours in its place.
-            looked_at = any(strategy.companions() for strategy in self._strategies)
+            looked_at = any(strategy.companions() for strategy in self.strategies)
             history = messages_of(session.conversation.exchanges) if looked_at else None
             try:
                 await self._agent().run("-", message_history=history, usage_limits=UsageLimits(request_limit=None))
@@ -104,54 +112,54 @@ class Runner:
                 session.emit(Notice(text=f"The prompt was too long. Taking the window to be {window:,} tokens."))
 
     def _agent(self) -> Agent[Any, Any]:
-        hooked = [strategy for strategy in self._strategies if strategy.needs_hooks()]
-        companions = [companion for strategy in self._strategies for companion in strategy.companions()]
-        own = [(tool, strategy.name) for strategy in self._strategies for tool in strategy.tools()]
+        hooked = [strategy for strategy in self.strategies if strategy.needs_hooks()]
+        companions = [companion for strategy in self.strategies for companion in strategy.companions()]
+        own = [(tool, strategy.name) for strategy in self.strategies for tool in strategy.tools()]
         self._steps.brought_by = {tool.name: name for tool, name in own}
         return Agent(
-            WholeMessages(self._route.model, self._session, self._steps.bill, self._steps.keep_text),
+            WholeMessages(self.route.model, self._session, self._steps.bill, self._steps.keep_text),
             name="dynctx",
             output_type=[str, None],
             instructions=self._brief.system_prompt if self._brief else SYSTEM_PROMPT,
             tools=[*core_tools(self._session, self._guidance, read_only=bool(self._brief)), *(tool for tool, _ in own)],
             capabilities=[self._steps, self._calls, *hooked, *companions],
-            model_settings=self._route.settings,
+            model_settings=self.route.settings,
             retries={"tools": _WRONG_CALLS_IN_A_ROW, "output": 2},
         )
 
     async def _delegate(self, brief: Brief) -> Result:
-        async with subagent(self._session, self._route, self._strategies, brief, self._steps.totals) as parts:
-            return await Runner(*parts, {}, brief).run(brief.task)
+        async with subagent(self._session, self.route, self.strategies, brief, self._steps.totals) as parts:
+            return await Runner(*parts, {}, brief).run(Said(brief.task))
 
     def _observe(self, event: Event) -> None:
         self._session.observe(event)
         self._steps.totals.observe(event)
-        for strategy in self._strategies:
+        for strategy in self.strategies:
             strategy.observe(event)
         if isinstance(event, Response):
             self._text = "\n\n".join(part.text for part in event.parts if isinstance(part, Text)) or self._text
 
-    def _begin(self, prompt: str | None, notes: Sequence[str]) -> None:
+    def _begin(self, said: Said | None) -> None:
         session = self._session
         self._steps.begin_run()
         self._text = ""
-        route, mode = self._route, session.policy.mode
+        route, mode = self.route, session.policy.mode
         session.emit(
             RunStarted(session=session.id, model=route.name, base_url=route.base_url, mode=mode, strategies=self._arms)
         )
         self._calls.answer_unanswered("dynctx was killed")
         session.note("prompt", surroundings(session), topic="surroundings")
+        if not self._brief:
+            tell_limits(session)
         if self._shell_was_lost:
             self._shell_was_lost = False
             session.note("shell", "The shell is new: it is in the project folder, with no variables or jobs of yours.")
         self._guidance.begin_run()
-        for note in notes:
-            session.note("user", note)
-        self._steps.only_compact = prompt is None
-        if prompt is None:
+        self._steps.only_compact = said is None
+        if said is None:
             session.compaction_wanted = "asked"
         else:
-            session.emit(UserMessage(text=prompt))
+            said.tell(session)
 
     def _end(self, status: Status, reason: str | None, cause: str = "the run failed") -> Result:
         self._calls.answer_unanswered(cause)

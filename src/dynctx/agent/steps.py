@@ -24,9 +24,11 @@ from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 
 from dynctx.agent.asides import ask_aside
 from dynctx.agent.calls import Calls
+from dynctx.agent.inputs import Said
 from dynctx.agent.messages import messages_of, reported, stored_part
 from dynctx.agent.models import Route
 from dynctx.agent.prefix import PrefixClient
+from dynctx.agent.prompt import tell_limits
 from dynctx.events import Charge, Notice, Part, PromptSet, Response, Section, Status, ToolResult
 from dynctx.ledger.totals import Totals
 from dynctx.session import Session
@@ -50,7 +52,10 @@ class Steps(AbstractCapability[Any]):
         strategies: Sequence[Strategy],
         arms: dict[str, bool],
         calls: Calls,
+        steering: list[Said] | None,
     ) -> None:
+        """`steering` is what the user says during a run, and is None for a subagent."""
+        self._steering = steering
         self.count = 0
         self.totals = Totals()
         self._session = session
@@ -92,6 +97,10 @@ class Steps(AbstractCapability[Any]):
         )
         self._session.ask_aside = partial(ask_aside, self._session, self._route, request_context)
         report_ended_jobs(self._session)
+        if self._steering is not None and self.count:
+            tell_limits(self._session)
+            while self._steering:
+                self._steering.pop(0).tell(self._session)
         try:
             for strategy in self._strategies:
                 await strategy.before_step()

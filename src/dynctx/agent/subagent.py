@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from dynctx.agent.budget import Budget
-from dynctx.agent.models import Route, connect
+from dynctx.agent.models import Route, connect, settings_for
 from dynctx.errors import DynctxError
 from dynctx.ledger.totals import Totals
 from dynctx.session import Brief, Reader, Session
@@ -16,14 +16,8 @@ async def subagent(
     session: Session, route: Route, strategies: Sequence[Strategy], brief: Brief, spent: Totals
 ) -> AsyncIterator[tuple[Session, Route, list[Strategy]]]:
     """`spent` is the whole run's bill, which the limit on cost is for."""
-    settings = session.settings.model_copy(update={"max_steps": None, "max_cost": None})
     name = brief.model or route.name
-    if name != route.name:  # These describe the main model.
-        same_provider = name.partition(":")[0] == route.name.partition(":")[0]
-        reset = {"context_window": None, "prices": None, "images": None, "effort": None}
-        settings = settings.model_copy(update=reset | ({} if same_provider else {"base_url": None}))
-    else:
-        settings = settings.model_copy(update={"base_url": route.base_url})
+    settings = settings_for(name, session.settings, route).model_copy(update={"max_steps": None, "max_cost": None})
     own = connect(name, settings) if route.client or name != route.name else route
     if session.settings.max_cost and not own.prices.rates:
         raise DynctxError(f"--max-cost needs prices, and none are known for {name}.")

@@ -1,9 +1,11 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is instant."""
 
+import difflib
 from typing import Any
 
 import click
 
+from dynctx.cli.chat import chat
 from dynctx.cli.demo import demo
 from dynctx.cli.fit import fit
 from dynctx.cli.grep import grep
@@ -16,13 +18,22 @@ from dynctx.cli.serve import serve
 from dynctx.cli.sessions import sessions
 from dynctx.cli.skills import skills
 from dynctx.cli.term import term
-from dynctx.cli.terminal import printable
 from dynctx.cli.trust import trust
 from dynctx.cli.usage import usage
+from dynctx.display import printable
 from dynctx.errors import DynctxError
 
 
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """What is not a command is for the terminal UI, unless it looks like a slip in one's name."""
+        first = args[0] if args else ""
+        if first not in (*self.commands, "-h", "--help", "--version") and not ctx.resilient_parsing:
+            if near := difflib.get_close_matches(first, self.commands, 1, 0.8):
+                raise click.UsageError(f"Did you mean `dynctx {near[0]}`? A prompt goes in quotes.", ctx)
+            args = ["chat", *args]
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -34,14 +45,34 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, demo, grep, search, symbols, index, fit, serve, usage, sessions, trust, mcp, skills, term, replay],
+    commands=[
+        chat,
+        run,
+        demo,
+        grep,
+        search,
+        symbols,
+        index,
+        fit,
+        serve,
+        usage,
+        sessions,
+        trust,
+        mcp,
+        skills,
+        term,
+        replay,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="dynctx")
 def main() -> None:
     """A coding agent that keeps its context in files and accounts for every token.
 
+    With no command it opens in the terminal, and takes the options of `dynctx chat`.
+
     \b
+    dynctx "Fix the failing test"
     dynctx demo
     dynctx run --mode auto --allow 'pytest *' "Fix the failing test"
     """

@@ -14,16 +14,15 @@ def demo(model: str | None) -> None:
     """
     import asyncio
 
-    from dynctx.cli import tables
-    from dynctx.cli.progress import describe_call
-    from dynctx.cli.terminal import one_line
+    from dynctx import tables
+    from dynctx.display import describe_call, one_line
     from dynctx.errors import DynctxError
     from dynctx.events import Event, ToolStarted
     from dynctx.lab.demo import PRICED_AS, TASK, run_trial
 
     def watch(event: Event) -> None:
         if isinstance(event, ToolStarted):
-            click.secho(f"  > {describe_call(event)}", fg="cyan")
+            click.secho(f"  > {describe_call(event.name, event.arguments)}", fg="cyan")
 
     click.echo(f"Task, on a scratch project: {TASK}")
     trials = {}

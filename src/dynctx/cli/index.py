@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dynctx.cli.terminal import printable
+from dynctx.display import printable
 
 if TYPE_CHECKING:
     from dynctx.indexes import Indexes

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from dynctx.cli.mcp_use import call, configured, list_, login, sync
-from dynctx.cli.terminal import printable
+from dynctx.display import printable
 from dynctx.errors import DynctxError
 
 

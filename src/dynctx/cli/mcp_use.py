@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from dynctx.cli.options import mcp_config_option
-from dynctx.cli.terminal import one_line, printable
+from dynctx.display import one_line, printable
 from dynctx.errors import DynctxError
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def list_(name: str | None, mcp_config: tuple[str, ...], as_json: bool) -> None:
     \b
     dynctx mcp list playwright
     """
-    from dynctx.cli import tables
+    from dynctx import tables
     from dynctx.mcp.signatures import index_line
 
     servers = _servers(mcp_config, [name] if name else [])

@@ -20,10 +20,12 @@ _OPTIONS = [
     click.option(
         "--mode",
         type=click.Choice(["read-only", "ask", "auto", "full"], case_sensitive=False),
-        help="ask (default): edits and commands need approval. auto: edits in the project don't. full: nothing does.",
+        help="ask (default): edits and commands need approval. auto: edits in the project and sandboxed commands "
+        "don't. full: nothing does.",
     ),
     click.option("--allow", multiple=True, metavar="RULE", help="Needs no approval: 'git *', 'edit(docs/**)'."),
     click.option("--deny", multiple=True, metavar="RULE", help="Refused in every mode: 'git push *', 'read(.env)'."),
+    click.option("--sandbox-network", is_flag=True, default=None, help="Let sandboxed commands use the network."),
     click.option("--max-steps", type=int, metavar="N", help="Stop after N requests."),
     click.option("--max-cost", type=float, metavar="USD", help="Stop once the run has cost this much."),
     click.option("--without", multiple=True, metavar="NAME[,NAME]", help="Run these strategies' controls instead."),
@@ -42,3 +44,14 @@ def agent_options(command: _Command) -> _Command:
 def as_settings(options: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in options.items() if value not in (None, ())}
     return given | ({"without": ",".join(given["without"])} if "without" in given else {})
+
+
+def session_options(command: _Command) -> _Command:
+    command = click.option("--resume", "-r", metavar="ID", help="Go on with that session.")(command)
+    return click.option("--continue", "-c", "latest", is_flag=True, help="Go on with the latest session here.")(command)
+
+
+def resumed(latest: bool, resume: str | None) -> str | bool:
+    if latest and resume:
+        raise click.UsageError("Give --continue or --resume, not both.")
+    return latest if resume is None else resume

@@ -2,7 +2,7 @@
 
 import click
 
-from dynctx.cli.terminal import dollars, one_line, printable
+from dynctx.display import describe_call, dollars, one_line, printable
 from dynctx.events import (
     Call,
     Delta,
@@ -38,12 +38,12 @@ class Progress:
                     if isinstance(part, Text):
                         self.say(part.text.strip())
             case ToolStarted():
-                self.say(f"> {describe_call(event)}", colour="cyan")
+                self.say(f"> {describe_call(event.name, event.arguments)}", colour="cyan")
             case ToolResult() if event.outcome != "success" or event.name == "shell":
                 if event.outcome != "denied" or "can't ask" not in event.text:  # That one comes as a notice.
                     self.say(f"  {one_line(event.text.splitlines()[0], _WIDTH)}", dim=True)
             case Nested(event=ToolStarted() as call):
-                self.say(f"    > {describe_call(call)}", dim=True)
+                self.say(f"    > {describe_call(call.name, call.arguments)}", dim=True)
             case Retry():
                 self.say(f"{event.reason} Retry {event.attempt} in {event.seconds:.1f} s.", colour="yellow")
             case Notice():
@@ -75,12 +75,3 @@ class Progress:
             f"Session {result.session}",
             dim=True,
         )
-
-
-def describe_call(call: ToolStarted) -> str:
-    leading = [
-        call.arguments[key]
-        for key in ("command", "pattern", "query", "path", "server", "tool", "job")
-        if call.arguments.get(key)
-    ]
-    return one_line(" ".join(map(str, [call.name, *(leading or call.arguments.values())])), _WIDTH)

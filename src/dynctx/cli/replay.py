@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dynctx.cli.terminal import dollars, printable
+from dynctx.display import dollars, printable
 from dynctx.errors import DynctxError
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def _prices(text: str) -> "Prices":
 
 
 def _show(runs: "list[Replayed]") -> None:
-    from dynctx.cli import tables
+    from dynctx import tables
     from dynctx.lab.replay import report
 
     arms = report.summary(runs)["arms"]

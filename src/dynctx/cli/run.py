@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dynctx.cli.options import agent_options, as_settings
+from dynctx.cli.options import agent_options, as_settings, resumed, session_options
 
 if TYPE_CHECKING:
     from dynctx.agent.harness import Harness
@@ -21,8 +21,7 @@ _PATIENCE_SECONDS = 2.0
 @click.command()
 @click.argument("prompt", nargs=-1)
 @agent_options
-@click.option("--continue", "-c", "latest", is_flag=True, help="Go on with this project's latest session.")
-@click.option("--resume", "-r", metavar="ID", help="Go on with that session.")
+@session_options
 @click.option("--json", "as_json", is_flag=True, help="Print the events as JSON lines. The last is the result.")
 def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool, **options: Any) -> None:
     """Give the agent a task. It asks nothing: what needs approval is denied.
@@ -36,8 +35,7 @@ def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool
     """
     import asyncio
 
-    if latest and resume:
-        raise click.UsageError("Give --continue or --resume, not both.")
+    earlier = resumed(latest, resume)
     text, piped = " ".join(prompt), _has_input()
     if not text and piped:
         text, piped = sys.stdin.buffer.read().decode("utf-8-sig", "backslashreplace"), False
@@ -46,7 +44,7 @@ def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool
 
     from dynctx.agent.harness import Harness
 
-    harness = Harness(resume=latest if resume is None else resume, **as_settings(options))
+    harness = Harness(resume=earlier, **as_settings(options))
     sys.exit(_EXIT_CODES[asyncio.run(_run(harness, text.strip() or "Continue.", piped, as_json))])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from dynctx.cli.index import opened_indexes, progress_bar
-from dynctx.cli.terminal import printable
+from dynctx.display import printable
 
 
 @click.command()

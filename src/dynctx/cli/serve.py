@@ -1,13 +1,16 @@
 """`dynctx serve`: dynctx for other programs."""
 
 from pathlib import Path
+from typing import Any
 
 import click
+
+from dynctx.cli.options import agent_options, as_settings
 
 
 @click.group()
 def serve() -> None:
-    """Serve other agents.
+    """Serve other agents, and editors.
 
     \b
     dynctx serve mcp
@@ -29,3 +32,18 @@ def mcp(project: Path) -> None:
     from dynctx.serve.mcp import serve as run
 
     asyncio.run(run(project.resolve()))
+
+
+@serve.command()
+@agent_options
+def acp(**options: Any) -> None:
+    """Be the agent of an editor that speaks the Agent Client Protocol, such as Zed, over stdio.
+
+    \b
+    dynctx serve acp --mode auto
+    """
+    import asyncio
+
+    from dynctx.serve.acp import serve as run
+
+    asyncio.run(run(as_settings(options)))

@@ -5,7 +5,7 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
-from dynctx.cli.terminal import dollars, one_line, printable
+from dynctx.display import dollars, one_line, printable
 
 if TYPE_CHECKING:
     from dynctx.events import Event
@@ -50,7 +50,7 @@ def list_(as_json: bool) -> None:
     import json
     from datetime import datetime
 
-    from dynctx.cli import tables
+    from dynctx import tables
     from dynctx.errors import DynctxError
     from dynctx.events import Result, RunStarted, UserMessage
     from dynctx.ledger.totals import Totals
@@ -91,11 +91,11 @@ def show(session: str | None) -> None:
     \b
     dynctx sessions show | less
     """
+    from dynctx.store import transcript
     from dynctx.store.sessions import find_session
-    from dynctx.store.transcript import transcript
 
     folder = find_session(Path.cwd(), session)
-    click.echo(printable(transcript(stored_events(folder))))
+    click.echo(transcript.export(stored_events(folder)))
     click.echo(printable(f"$CTX is {folder.context}"))
 
 
@@ -109,14 +109,10 @@ def export(session: str | None, form: str, output: IO[str]) -> None:
     \b
     dynctx sessions export --format jsonl -o session.jsonl
     """
+    from dynctx.store import transcript
     from dynctx.store.sessions import find_session
-    from dynctx.store.transcript import transcript
 
-    events = stored_events(find_session(Path.cwd(), session))
-    if form == "markdown":
-        output.write(printable(transcript(events)))
-    else:
-        output.writelines(f"{event.model_dump_json(ensure_ascii=True)}\n" for event in events)
+    output.write(transcript.export(stored_events(find_session(Path.cwd(), session)), form))
 
 
 @sessions.command()

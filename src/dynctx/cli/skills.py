@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from dynctx.cli.terminal import one_line, printable
+from dynctx.display import one_line, printable
 from dynctx.errors import DynctxError
 
 _TEMPLATE = """\
@@ -43,7 +43,7 @@ def list_(as_json: bool) -> None:
     """
     import json
 
-    from dynctx.cli import tables
+    from dynctx import tables
     from dynctx.skills.library import find_skills
     from dynctx.store.bundled import bundled_folder
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from dynctx.cli.terminal import printable
+from dynctx.display import printable
 
 
 @click.command()
-@click.option("--revoke", is_flag=True, help="Take the trust back.")
+@click.option("--revoke", is_flag=True, help='Take the trust back, and every "always" that you answered here.')
 def trust(revoke: bool) -> None:
     """Trust this project's .dynctx/settings.toml as it is now. A change to it needs trust again.
 
@@ -21,6 +21,9 @@ def trust(revoke: bool) -> None:
     root = Path.cwd()
     if revoke:
         Trust(root).revoke(SETTINGS)
+        for rule in Trust(root).allowed():
+            click.echo(printable(f"No longer allowed: {rule}"))
+        Trust(root).forget_allowed()
         click.echo(f"{PROJECT_FILE} can now only tighten policy.")
     elif values := read_file(root / PROJECT_FILE):
         Trust(root).grant(SETTINGS, values)

@@ -18,7 +18,7 @@ def usage(session: str | None, by_request: bool, as_json: bool) -> None:
     """
     import json
 
-    from dynctx.cli import tables
+    from dynctx import tables
     from dynctx.cli.sessions import stored_events
     from dynctx.events import Charge
     from dynctx.ledger.totals import Totals

@@ -120,7 +120,7 @@ def visible_texts(conversation: Conversation, without: Container[tuple[int, str]
         whole = {key: _unescaped(part.arguments) if isinstance(part, Call) else part.text for key, part in parts}
         whole |= {f"result:{result.id}": result.text for result in exchange.results.values()}
         yield from (text for key, text in (whole | exchange.folded).items() if (exchange.step, key) not in without)
-        yield from (text for group in exchange.texts for text in group)
+        yield from (text for group in exchange.texts for text in group if isinstance(text, str))
 
 
 def _worded(conversation: Conversation, part: Foldable, label: str) -> str:

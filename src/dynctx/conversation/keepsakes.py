@@ -7,8 +7,9 @@ from dynctx.conversation.folding import viewed_path
 from dynctx.conversation.state import Conversation, as_note
 from dynctx.events import Call, Event, FileSeen, Note, Response, Section, Text, UserMessage
 from dynctx.ledger.estimate import estimate_tokens
+from dynctx.rewinding import Marks
 
-_LASTING_SOURCES = ("instructions", "prompt")
+_LASTING_SOURCES = ("instructions", "prompt", "plan")
 _MOST_LISTED = 60
 _MECHANICAL = "No model summarised the steps since. Only the latest are listed:"
 
@@ -27,8 +28,13 @@ class Keepsakes:
         self._conversation = conversation
         self._requests: list[_Said] = []
         self._notes: dict[str, _Said] = {}
+        self._marks: Marks[tuple[dict[str, None], dict[str, None], list[_Said], dict[str, _Said]]] = Marks()
 
     def observe(self, event: Event) -> None:
+        if state := self._marks.follow(
+            event, lambda: ({**self.changed}, {**self.skills}, [*self._requests], {**self._notes})
+        ):
+            self.changed, self.skills, self._requests, self._notes = state
         step = self._conversation.step
         match event:
             case UserMessage():

@@ -5,13 +5,14 @@ request begins with the last one, byte for byte.
 """
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dynctx.events import (
     Call,
     Event,
     Folded,
+    Image,
     Note,
     OutputOpened,
     PromptSet,
@@ -23,6 +24,7 @@ from dynctx.events import (
     ToolStarted,
     UserMessage,
 )
+from dynctx.rewinding import Marks
 
 
 @dataclass
@@ -32,14 +34,18 @@ class Exchange:
     step: int = 0
     response: Response | None = None
     results: dict[str, ToolResult] = field(default_factory=dict)
-    texts: list[list[str]] = field(default_factory=lambda: [[]])
-    """Notes and user messages, in one group for each run."""
+    texts: list[list[str | Image]] = field(default_factory=lambda: [[]])
+    """Notes, user messages and their images, in one group for each run."""
     folded: dict[str, str] = field(default_factory=dict)
     """What is sent in the place of its parts, by their keys."""
 
     @property
     def calls(self) -> list[Call]:
         return [part for part in self.response.parts if isinstance(part, Call)] if self.response else []
+
+    def copy(self) -> "Exchange":
+        texts = [list(group) for group in self.texts]
+        return replace(self, results=dict(self.results), texts=texts, folded=dict(self.folded))
 
 
 class Conversation:
@@ -51,8 +57,12 @@ class Conversation:
         """How often the prefix has been broken."""
         self.started: dict[str, int | None] = {}
         """The last message's calls that began to run, each with the number of its output file if it has one."""
+        self._marks: Marks[tuple[PromptSet | None, list[Exchange], int]] = Marks()
 
     def observe(self, event: Event) -> None:
+        if state := self._marks.follow(event, lambda: (self.prompt, [*map(Exchange.copy, self.exchanges)], self.step)):
+            self.prompt, self.exchanges, self.step = state
+            self._break_prefix()
         last = self.exchanges[-1]
         match event:
             case PromptSet():
@@ -70,7 +80,7 @@ class Conversation:
             case RunStarted():
                 last.texts.append([])
             case UserMessage():
-                last.texts[-1].append(event.text)
+                last.texts[-1] += [event.text, *event.images]
             case Note():
                 last.texts[-1].append(as_note(event.text))
             case Response() if event.is_step:

@@ -1,5 +1,6 @@
 """A model that follows a script. It proves the plumbing and counts tokens; it says nothing of real models."""
 
+import asyncio
 import json
 from collections.abc import Callable, Generator
 from typing import Any
@@ -27,13 +28,14 @@ Script = Callable[[str], Steps]
 """Is given the text of the first request: the tools, the system prompt and the user's message."""
 
 
-def scripted_model(script: Script) -> FunctionModel:
+def scripted_model(script: Script, pace: float = 0) -> FunctionModel:
     """The script sees only what is sent to the model. Tokens are estimated, and billed through a cache model."""
     cache = CacheModel()
     steps: Steps | None = None
 
     async def answer(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
         nonlocal steps
+        await asyncio.sleep(pace)
         tools = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters_json_schema}
             for tool in info.function_tools

@@ -23,6 +23,7 @@ from dynctx.events import (
 from dynctx.ledger.estimate import IMAGE_TOKENS, estimate_tokens
 from dynctx.ledger.prices import PriceList
 from dynctx.ledger.shares import Piece, Window
+from dynctx.rewinding import Marks
 
 _FRAME_TOKENS = 8  # What a provider wraps round a call or a result.
 
@@ -33,11 +34,15 @@ class Meter:
         self._step = 0
         self._sources: dict[str, str] = {}
         self._last_output = 0
+        self._marks: Marks[tuple[list[Piece], int]] = Marks()
 
     def charge(self, totals: Share, parts: Sequence[Part], prices: PriceList) -> Usage:
         return self.window.charge(totals, _written(parts, totals.output_tokens, self._step + 1), prices)
 
     def observe(self, event: Event) -> None:
+        if state := self._marks.follow(event, lambda: (list(self.window.pieces), self._step)):
+            self._replace(state[0])
+            self._step = state[1]
         pieces = self.window.pieces
         match event:
             case PromptSet():
@@ -52,6 +57,7 @@ class Meter:
                 self._replace(prompt + opening + tail)
             case UserMessage():
                 pieces.append(_piece("user", event.text, self._step))
+                pieces[-1].estimate += IMAGE_TOKENS * len(event.images)
             case Note():
                 pieces.append(_piece(event.source, event.text, self._step))
             case Charge(aside=False):

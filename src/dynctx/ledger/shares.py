@@ -60,6 +60,13 @@ class Window:
         new = self.pieces[self._measured :]
         return self._by_source.total() + sum(piece.size for piece in new)
 
+    def sizes(self) -> Counter[str]:
+        """`size`, by source."""
+        sizes = self._by_source.copy()
+        for piece in self.pieces[self._measured :]:
+            sizes[piece.source] += piece.size
+        return sizes
+
     def measure(self, input_tokens: int) -> None:
         if not input_tokens:
             return

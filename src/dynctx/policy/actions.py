@@ -1,6 +1,6 @@
 """What policy judges, and what it answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -16,6 +16,10 @@ class Action:
     """An edit's diff, the input for a running command, or an MCP call's arguments."""
     read_only: bool = False
     """Whether an MCP server says so of its tool."""
+    sandboxed: bool = False
+    """Whether the command runs in the sandbox."""
+    reason: str = field(default="", compare=False)
+    """Why it is asked about."""
 
 
 @dataclass(frozen=True)

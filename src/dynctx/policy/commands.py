@@ -18,7 +18,7 @@ _STRUCTURE = frozenset(
     "variable_assignments file_redirect file_descriptor herestring_redirect heredoc_redirect heredoc_start "
     "heredoc_body heredoc_content heredoc_end".split()
 )
-_WRAPPERS = frozenset(
+WRAPPERS = frozenset(
     "builtin command doas env exec ionice nice nohup npx setsid stdbuf sudo time timeout uvx watch xargs".split()
 )
 _HANDOVERS = frozenset("run exec -exec -execdir -ok -okdir".split())  # As in `uv run` and `find -exec`.
@@ -53,7 +53,7 @@ class Simple:
         texts = [word.text for word in self.words]
         if texts[:2] in (["command", "-v"], ["command", "-V"]):
             return [0]
-        wrapped = (PurePath(text).name in _WRAPPERS for text in texts[:1])
+        wrapped = (PurePath(text).name in WRAPPERS for text in texts[:1])
         first = 0 if any(wrapped) else next((i for i, text in enumerate(texts) if text in _HANDOVERS), len(texts))
         return [*range(len(texts[:1])), *range(first + 1, len(texts))]
 

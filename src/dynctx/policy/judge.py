@@ -1,8 +1,9 @@
 """The mode and the rules, applied to an action. A deny rule wins over everything, in every mode."""
 
+import copy
 import os
 import shlex
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from dynctx.policy.commands import Script, Simple, Word, parse_script
 from dynctx.policy.places import Places
 from dynctx.policy.readonly import files_looked_at, searches_folders
 from dynctx.policy.rules import Rule, Rules
+from dynctx.sandbox.box import Sandbox
 from dynctx.store.context import ContextFolder
 from dynctx.workspace.hidden import IGNORE_FILES, HiddenFiles, repository_top
 
@@ -22,6 +24,9 @@ _PROTECTED = {".git", ".dynctx", ".mcp.json", "mcp.json", *IGNORE_FILES}
 class Policy:
     def __init__(self, root: Path, context: ContextFolder, settings: Settings) -> None:
         self.mode = settings.mode
+        self.edits_allowed = False
+        """Whether the user has let the session edit the project, as `auto` mode does."""
+        self.sandbox = Sandbox(root, settings)
         self.judged_later: list[tuple[str, ...]] = []
         """How commands start that do nothing but bring an action back to this policy."""
         self._root = root
@@ -30,11 +35,23 @@ class Policy:
         self._allow = Rules(settings.allow, root)
         self._deny = Rules(settings.deny, root)
 
+    @property
+    def sandboxing(self) -> bool:
+        return self.mode == "auto" and not self.sandbox.problem
+
+    def allow(self, rules: Iterable[str]) -> None:
+        self._allow.all += map(Rule.parse, rules)
+
+    def would_allow(self, action: Action, shell_folder: Path, rules: Iterable[str]) -> bool:
+        trial = copy.copy(self)
+        trial._allow = Rules([*(rule.text for rule in self._allow.all), *rules], self._root)
+        return trial.judge(action, shell_folder) == ALLOW
+
     def judge(self, action: Action, shell_folder: Path) -> Verdict:
         if action.kind in ("read", "edit"):
             return self._file(action.kind, Path(action.target), HiddenFiles(self._top))
         if action.kind == "shell":
-            return self._script(parse_script(action.target), shell_folder)
+            return self._script(parse_script(action.target), shell_folder, sandboxed=action.sandboxed)
         if rule := self._deny.for_text(action.kind, [action.target]):
             return _denied(rule)
         allowed = self._allow.for_text(action.kind, [action.target])
@@ -87,24 +104,27 @@ class Policy:
             return self._change(f"writing {name}, outside the project,", f"edit({name})", allowed=allowed)
         if not _PROTECTED.isdisjoint(part.lower() for part in real.relative_to(self._root).parts):
             return self._change(f"writing {name}, a protected file,", f"edit({name})", allowed=allowed)
-        verdict = self._change(f"writing {name}", f"edit({name})", allowed=allowed or self.mode == "auto")
+        verdict = self._change(
+            f"writing {name}", f"edit({name})", allowed=allowed or self.mode == "auto" or self.edits_allowed
+        )
         return Verdict("ask", verdict.reason, ("--mode auto",)) if verdict.decision == "ask" else verdict
 
-    def _script(self, script: Script, folder: Path) -> Verdict:
+    def _script(self, script: Script, folder: Path, *, sandboxed: bool) -> Verdict:
         if rule := self._forbidding_any(script):
             return _denied(rule)
-        verdicts = list(self._parts(script, folder))
+        verdicts = list(self._parts(script, folder, sandboxed=sandboxed))
         everything = any(rule.pattern == "*" for rule in self._allow.of_kind("shell"))
         if not script.complete and self._deny.of_kind("shell"):
             reason = "a command that can't be checked against the deny rules"
             if self.mode in ("full", "read-only"):
                 return Verdict("deny", f"this is {reason}. Name each program plainly, and pipe no code into a shell")
             verdicts.append(Verdict("ask", f"{reason} needs approval"))
-        elif not script.understood:
+        elif not (script.understood or sandboxed):
             verdicts.append(self._change("a command that can't be fully parsed", None, allowed=everything))
         return _strictest(verdicts)
 
-    def _parts(self, script: Script, folder: Path) -> Iterator[Verdict]:
+    def _parts(self, script: Script, folder: Path, *, sandboxed: bool) -> Iterator[Verdict]:
+        """The sandbox knows nothing of rules and hidden files, so those are judged here all the same."""
         places = Places(script, folder, self._context)
         hidden = HiddenFiles(self._top)
         for command in script.commands + script.nested:
@@ -114,17 +134,26 @@ class Policy:
                 elif hidden.hider(path, path.is_dir()):
                     yield self._change(f"naming the hidden {self._name(path)}", None, allowed=False)
         for command in script.commands:
-            if self.mode == "full" or not self._only_looks(command, places, hidden):
+            if sandboxed:
+                free = not (command.words and self._may_find_secrets(command, places.folders or [folder], hidden))
+            else:  # A sandboxed command can leave a repository in which even `git status` runs a program.
+                free = self.mode != "full" and not self.sandboxing and self._only_looks(command, places, hidden)
+            if not free:
                 text = str(command)
                 allowed = bool(self._allow.for_text("shell", [text]))
                 wanted = f"{command.words[0].text} *" if command.words and not command.assignments else text
-                yield self._change(f"running `{_short(text)}`", _short(wanted), allowed=allowed)
+                where = " outside the sandbox" * (self.sandboxing and not sandboxed)
+                yield self._change(f"running `{_short(text)}`{where}", _short(wanted), allowed=allowed)
         for kind, words in (("read", script.reads), ("edit", script.writes)):
             for word in words:
                 paths = places.paths(word)
-                if paths is None:
+                if paths is None and not sandboxed:
                     yield self._change(f"redirecting to {_short(word.text)}", None, allowed=False)
-                yield from (self._file(kind, path, hidden) for path in paths or ())
+                verdicts = (self._file(kind, path, hidden) for path in paths or ())
+                yield from (verdict for verdict in verdicts if not sandboxed or verdict.decision == "deny")
+
+    def _may_find_secrets(self, command: Simple, folders: Iterable[Path], hidden: HiddenFiles) -> bool:
+        return searches_folders(command) and bool(self._deny.of_kind("read") or any(map(hidden.reach, folders)))
 
     def _forbidding_any(self, script: Script) -> Rule | None:
         return next(filter(None, map(self._forbidding, script.commands + script.nested)), None)
@@ -147,7 +176,7 @@ class Policy:
             return False
         if command.words[0].text == "git" and any(map(self._in_bare_repository, folders)):
             return False
-        if searches_folders(command) and (self._deny.of_kind("read") or any(map(hidden.reach, folders))):
+        if self._may_find_secrets(command, folders, hidden):
             return False
         paths = list(folders) if command.words[0].text != "cd" else []
         for name in filter(None, names):

@@ -4,7 +4,7 @@ import re
 
 from dynctx.policy.commands import Simple
 
-_NO_FILES = frozenset("basename dirname echo false pwd sleep tr true uname which whoami".split())
+_NO_FILES = frozenset("basename dirname echo exit false pwd sleep tr true uname which whoami".split())
 
 # Each program, with the options by which it would write, run something, or read files that we can't see.
 _LOOKING = {

@@ -2,6 +2,8 @@
 
 Each command is a fresh bash that loads the state which the last one saved. So `exit`, `set -e` and a
 timeout can't take the shell down, and each command has its own pipe and its own processes.
+
+Sandboxed commands save their state apart. Otherwise one could define a function for an approved command to run.
 """
 
 import asyncio
@@ -19,13 +21,14 @@ from pathlib import Path
 
 from dynctx.errors import DynctxError
 from dynctx.places import private_folder
+from dynctx.sandbox.box import Sandbox
 from dynctx.shell import processes
 from dynctx.shell.capture import Capture
 from dynctx.shell.logs import closing_line, next_section, opening_lines
 from dynctx.store.capped import CappedFile
 
 _DRIVER = (
-    '. "$1" "$2" "$3"; set --; eval "$__dynctx_command"; '
+    '. "$@"; set --; eval "$__dynctx_command"; '
     '{ __dynctx_status=$?; __dynctx_save; } 2>/dev/null; builtin exit "$__dynctx_status"'
 )
 _UNATTENDED = {
@@ -50,6 +53,7 @@ class Command:
     process: asyncio.subprocess.Process
     capture: Capture
     began: float
+    sandbox: Sandbox | None
 
     @property
     def exit_code(self) -> int | None:
@@ -71,6 +75,8 @@ class Shell:
         self.redact = redact
         self.log: Path | None = None
         """Where foreground commands are logged, if anywhere."""
+        self.readable: list[Path] = []
+        """Folders of ours that a sandboxed command may read."""
         self._bash = shutil.which("bash")
         self._count = 0
         self._commands: list[Command] = []
@@ -79,6 +85,7 @@ class Shell:
 
     def put_on_path(self, folder: Path) -> None:
         """Before the first command."""
+        self.readable.append(folder)
         self._environment["PATH"] = f"{folder}{os.pathsep}{self._environment.get('PATH', os.defpath)}"
 
     def supervise(self) -> dict[str, str]:
@@ -86,7 +93,7 @@ class Shell:
         self._watchdog = self._watchdog or self._watch()
         return {**self._inherited, self._marker: "helper"}
 
-    async def start(self, text: str, file: CappedFile, *, terminal: bool = False) -> Command:
+    async def start(self, text: str, file: CappedFile, sandbox: Sandbox | None, *, terminal: bool = False) -> Command:
         """Start a command, with its output going to `file`, which is closed when the output ends.
 
         On a `terminal` it can be typed to, and programs print as they go.
@@ -96,7 +103,7 @@ class Shell:
             termios.tcsetwinsize(theirs, _TERMINAL_SIZE)
         capture = Capture(ours, file, self.redact)
         try:
-            return await self._spawn(text, capture, theirs, terminal=terminal)
+            return await self._spawn(text, capture, theirs, sandbox, terminal=terminal)
         finally:
             os.close(theirs)
 
@@ -142,7 +149,9 @@ class Shell:
             command.capture.close()
             await command.process.wait()
 
-    async def _spawn(self, text: str, capture: Capture, output: int, *, terminal: bool) -> Command:
+    async def _spawn(
+        self, text: str, capture: Capture, output: int, sandbox: Sandbox | None, *, terminal: bool
+    ) -> Command:
         if "\0" in text:
             raise DynctxError("A command can't contain a NUL character.")
         if not (bash := self._bash):
@@ -150,15 +159,18 @@ class Shell:
         self._watchdog = self._watchdog or self._watch()
         self._count += 1
         number = str(self._count)
-        (self._scratch / f"{number}.command").write_text(text, "utf-8")
+        (script := self._scratch / f"{number}.command").write_text(text, "utf-8")
         if not self.folder.is_dir():
             self.folder = self._root
+        saved = self._saved_in(sandbox)
+        state = next((file for file in (saved / "state", self._scratch / "state") if file.is_file()), None)
         environment = self._environment
-        if (self._scratch / "state").exists():  # It has every variable that bash can name, less those unset.
+        if state:  # It has every variable that bash can name, less those unset.
             environment = {name: value for name, value in environment.items() if not name.isidentifier()}
-        prelude = Path(__file__).with_name("prelude.bash")
         process = await asyncio.create_subprocess_exec(
-            *(bash, "--norc", "-c", _NO_HANGUP * terminal + _DRIVER, "bash", prelude, self._scratch, number),
+            *(sandbox.wrapper([*self.readable, self._scratch], saved, terminal=terminal) if sandbox else ()),
+            *(bash, "--norc", "-c", _NO_HANGUP * terminal + _DRIVER, "bash", Path(__file__).with_name("prelude.bash")),
+            *(script, state or "", saved / number, self.folder),
             stdin=output if terminal else subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -166,7 +178,7 @@ class Shell:
             env={**environment, "PWD": str(self.folder), self._marker: number},
             start_new_session=True,
         )
-        command = Command(self._count, text, process, capture, time.time())
+        command = Command(self._count, text, process, capture, time.time(), sandbox)
         self._commands = [*filter(_lingers, self._commands), command]
         sessions = {running.process.pid: running.began for running in self._commands}
         (self._scratch / processes.SESSIONS_FILE).write_text(json.dumps(sessions))
@@ -204,15 +216,22 @@ class Shell:
     def _end(self, command: Command) -> None:
         processes.end_processes({command.process.pid: command.began}, self._marker, str(command.number))
 
+    def _saved_in(self, sandbox: Sandbox | None) -> Path:
+        return private_folder(self._scratch / "sandbox") if sandbox else self._scratch
+
     def _take_state(self, command: Command) -> None:
-        base = self._scratch / str(command.number)
-        with suppress(FileNotFoundError):
-            folder = base.with_suffix(".folder").read_bytes()
+        if command.sandbox:
+            command.sandbox.tidy()
+        base = self._saved_in(command.sandbox) / str(command.number)
+        with suppress(OSError):
+            ending = base.with_suffix(".folder")
+            folder = ending.read_bytes() if ending.is_file() and not ending.is_symlink() else b""
             if folder.endswith(b"\0"):  # Written last, so the state is whole.
-                base.with_suffix(".state").replace(self._scratch / "state")
-                self.folder = Path(os.fsdecode(folder[:-1]))
-        for suffix in (".command", ".folder", ".state"):
-            base.with_suffix(suffix).unlink(missing_ok=True)
+                base.with_suffix(".state").replace(base.with_name("state"))
+                self.folder = Path(os.fsdecode(folder.partition(b"\0")[0]))
+        for file in (self._scratch / f"{command.number}.command", *map(base.with_suffix, (".folder", ".state"))):
+            with suppress(OSError):
+                file.unlink()
 
 
 def _lingers(command: Command) -> bool:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dynctx.errors import DynctxError
+from dynctx.sandbox.box import Sandbox
 from dynctx.shell.bash import Command, Shell
 from dynctx.shell.logs import closing_line, opening_lines
 from dynctx.store.capped import CappedFile
@@ -126,10 +127,12 @@ class Jobs:
         running = ", ".join(job.name for job in self.all if job.running) or "none"
         raise DynctxError(f"There is no job {name[:50]!r}. Running: {running}.")
 
-    async def start(self, text: str) -> Job:
+    async def start(self, text: str, sandbox: Sandbox | None) -> Job:
         log = self._new_log(text)
         start = log.received
-        self.all.append(job := Job(await self._shell.start(text, log, terminal=True), log, start, adopted=False))
+        self.all.append(
+            job := Job(await self._shell.start(text, log, sandbox, terminal=True), log, start, adopted=False)
+        )
         return job
 
     def adopt(self, command: Command) -> Job:

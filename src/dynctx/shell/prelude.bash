@@ -1,9 +1,9 @@
-# Sourced before each command, with the shell's scratch folder and the command's number.
+# Sourced before each command, with its file, the state to load, the name to save under, and the folder.
 # It restores what the last command left, and arranges to save what this one leaves.
-__dynctx_scratch=$1
-__dynctx_number=$2
-__dynctx_command=$(<"$__dynctx_scratch/$__dynctx_number.command")
-[[ -e $__dynctx_scratch/state ]] && . "$__dynctx_scratch/state" 2>/dev/null
+__dynctx_command=$(<"$1")
+__dynctx_saved_as=$3
+[[ $PWD == "$4" ]] || builtin cd -- "$4" 2>/dev/null
+[[ -e $2 ]] && . "$2" 2>/dev/null
 
 __dynctx_save() {
     [[ -n ${__dynctx_saved-} ]] && return
@@ -27,8 +27,8 @@ __dynctx_save() {
         done
         builtin declare -p "${__dynctx_names[@]}"
         builtin declare -f
-    } >|"$__dynctx_scratch/$__dynctx_number.state" &&
-        builtin printf '%s\0' "$PWD" >|"$__dynctx_scratch/$__dynctx_number.folder"
+    } >|"$__dynctx_saved_as.state" &&
+        builtin printf '%s\0' "$PWD" >|"$__dynctx_saved_as.folder"
 }
 
 # A command may set a trap of its own. So the state is also saved by `exit`, and after the command.

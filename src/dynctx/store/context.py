@@ -1,8 +1,12 @@
 """`$CTX`: a session's context files, and the short names that the model knows them by."""
 
+import base64
+import hashlib
+import mimetypes
 import re
 from pathlib import Path
 
+from dynctx.events import Image
 from dynctx.places import private_folder
 
 _PREFIX = re.compile(r"\$(?:CTX|\{CTX\})(?:/+|$)")
@@ -24,3 +28,10 @@ class ContextFolder:
         """The file that a pointer names, or None if `text` is not a pointer."""
         match = _PREFIX.match(text)
         return self.path / text[match.end() :] if match else None
+
+    def keep_image(self, folder: str, image: Image) -> str:
+        """Save it under a name made from its content. Returns the pointer."""
+        data = base64.b64decode(image.base64)
+        name = f"{hashlib.sha256(data).hexdigest()[:8]}{mimetypes.guess_extension(image.media_type)}"
+        (file := self.folder(folder) / name).write_bytes(data)
+        return self.pointer(file)

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from dynctx.errors import DynctxError
-from dynctx.events import JOURNAL_FORMAT, Delta, Event, Nested, Notice, Result, SessionStarted
+from dynctx.events import JOURNAL_FORMAT, Delta, Event, Nested, Notice, Result, SessionStarted, UserMessage
 
 
 @cache
@@ -67,3 +68,10 @@ def read_journal(path: Path) -> Iterator[Event]:
                     f"{JOURNAL_FORMAT}. Upgrade dynctx."
                 )
             yield event
+
+
+def first_prompt(path: Path) -> str:
+    """Empty for a session that has none, or that can't be read."""
+    with suppress(DynctxError, OSError):
+        return next((event.text for event in read_journal(path) if isinstance(event, UserMessage)), "")
+    return ""

@@ -29,9 +29,13 @@ _Model = TypeVar("_Model", bound=BaseModel)
 class Secrets:
     def __init__(self, environment: Mapping[str, str], model: str = "") -> None:
         """`model` adds its own provider's key to the well-known ones: `litellm:acme/x` adds ACME_API_KEY."""
-        own = re.split("[:/]", model.removeprefix("litellm:"))[0].upper().replace("-", "_")
-        self._names = (_KEY_NAMES | {f"{own}_API_KEY"}) & environment.keys()
+        self._names: set[str] = set()
         self._values: list[str] = []
+        self.add_keys(environment, model)
+
+    def add_keys(self, environment: Mapping[str, str], model: str) -> None:
+        own = re.split("[:/]", model.removeprefix("litellm:"))[0].upper().replace("-", "_")
+        self._names |= (_KEY_NAMES | {f"{own}_API_KEY"}) & environment.keys()
         self.add(environment[name] for name in self._names)
 
     def withheld_from(self, environment: Mapping[str, str], exceptions: Collection[str]) -> dict[str, str]:

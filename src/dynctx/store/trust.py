@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +21,7 @@ SETTINGS = "settings"
 class _TrustFile(BaseModel):
     version: Literal[1] = 1
     digests: dict[str, str] = {}
+    allowed: list[str] = []
 
 
 class Trust:
@@ -35,10 +37,27 @@ class Trust:
     def revoke(self, name: str) -> None:
         self._set(name, None)
 
+    def allowed(self) -> list[str]:
+        """The rules that the user made by answering "always"."""
+        return self._read().allowed
+
+    def allow(self, rules: Iterable[str]) -> None:
+        with self._changing() as stored:
+            stored.allowed = list(dict.fromkeys([*stored.allowed, *rules]))
+
+    def forget_allowed(self) -> None:
+        with self._changing() as stored:
+            stored.allowed = []
+
     def _set(self, name: str, digest: str | None) -> None:
+        with self._changing() as stored:
+            stored.digests = {key: value for key, value in (stored.digests | {name: digest}).items() if value}
+
+    @contextmanager
+    def _changing(self) -> Iterator[_TrustFile]:
         with FileLock(private_folder(self._path.parent) / "trust.lock"):
-            digests = {key: value for key, value in (self._read().digests | {name: digest}).items() if value}
-            write_atomically(self._path, _TrustFile(digests=digests).model_dump_json(indent=1).encode())
+            yield (stored := self._read())
+            write_atomically(self._path, stored.model_dump_json(indent=1).encode())
 
     def _read(self) -> _TrustFile:
         try:
@@ -53,6 +72,8 @@ def project_settings(root: Path, flags: Mapping[str, Any]) -> tuple[Settings, li
     """The settings in force in a project, and what the user should be told about them."""
     trusted = Trust(root).covers(SETTINGS, read_file(root / PROJECT_FILE))
     settings, left_out = load_settings(root, flags, trusted=trusted)
+    if not settings.isolated and (allowed := Trust(root).allowed()):
+        settings = settings.model_copy(update={"allow": [*settings.allow, *allowed]})
     notice = f"Ignoring {', '.join(left_out)} in {PROJECT_FILE} until you run `dynctx trust`."
     return settings, [notice] if left_out else []
 

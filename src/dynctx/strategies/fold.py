@@ -4,8 +4,6 @@ Folding changes the prefix, so everything after the first change is written to t
 every step saves tokens and raises the bill.
 """
 
-import base64
-import mimetypes
 import os
 from contextlib import suppress
 from datetime import datetime
@@ -13,7 +11,7 @@ from pathlib import Path
 
 from dynctx.conversation.batches import worth_folding
 from dynctx.conversation.folding import Backlog, Foldable, long_parts, pointers_for, viewed_path
-from dynctx.events import Charge, Event, FileSeen, Folded, KeptOut, Response, ToolResult
+from dynctx.events import Charge, Event, FileSeen, Folded, KeptOut, Response, Rewound, ToolResult
 from dynctx.ledger.prices import Rates
 from dynctx.strategies.base import Strategy
 from dynctx.workspace.text import file_digest
@@ -56,6 +54,8 @@ class Fold(Strategy):
             case Folded():
                 for step in {pointer.step for pointer in event.pointers}:
                     self._save(step)
+            case Rewound():
+                self._backlog, self._views, self._stale = None, {}, set()
             case Response():
                 gone = [key for key in self._views if not (at := conversation.at(key[0])) or key[1] in at.folded]
                 for key in gone:
@@ -104,9 +104,7 @@ class Fold(Strategy):
             call = next((call for call in exchange.calls if call.id == call_id), None)
             title = f"{'Result of' if kind == 'result' else 'Arguments to'} {call.name}" if call else "You wrote"
             for image in exchange.results[call_id].images if kind == "result" else ():
-                file = folder / f"{step}-{len(sections)}{mimetypes.guess_extension(image.media_type)}"
-                file.write_bytes(base64.b64decode(image.base64))
-                sections.append(f"## Image\n{self.session.name(file)}")
+                sections.append(f"## Image\n{self.session.context.keep_image(self.name, image)}")
             sections.append(f"## {title}\n{text}")
         (folder / f"{step}.md").write_text("\n\n".join(sections) + "\n", "utf-8")
 

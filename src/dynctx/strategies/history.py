@@ -1,7 +1,5 @@
 """`history`: the conversation is a file, so a summary of it loses nothing."""
 
-import base64
-import mimetypes
 import os
 from contextlib import suppress
 from functools import cached_property
@@ -12,13 +10,13 @@ from dynctx.conversation.folding import KEPT_STEPS
 from dynctx.conversation.keepsakes import Keepsakes, last_results, listed, mechanical_summary
 from dynctx.conversation.state import as_note
 from dynctx.errors import DynctxError
-from dynctx.events import Call, Event, KeptOut, Notice, Response, Section, Summarised, ToolResult
+from dynctx.events import Call, Event, KeptOut, Notice, Response, Section, Summarised, ToolResult, UserMessage
 from dynctx.ledger.estimate import estimate_tokens
+from dynctx.rewinding import Marks
 from dynctx.session import WindowTooSmall
 from dynctx.store.sessions import list_sessions
 from dynctx.store.transcript import Transcript
 from dynctx.strategies.base import Strategy
-from dynctx.workspace.text import digest
 
 INSTRUCTIONS = "$CTX/history/chat.md is this conversation in full; earlier/ beside it has past sessions."
 ASK = """\
@@ -45,6 +43,7 @@ class Summaries(Strategy):
     def __init__(self) -> None:
         self._summary = ""
         self._floor = 0
+        self._marks: Marks[tuple[str, int]] = Marks()
 
     @cached_property
     def _keepsakes(self) -> Keepsakes:
@@ -57,6 +56,8 @@ class Summaries(Strategy):
         self._keepsakes.observe(event)
         if isinstance(event, Summarised):
             self._summary = event.summary
+        elif state := self._marks.follow(event, lambda: (self._summary, self._floor)):
+            self._summary, self._floor = state
 
     async def before_step(self) -> None:
         session = self.session
@@ -172,11 +173,8 @@ class History(Summaries):
         elif isinstance(event, ToolResult) and event.id in self._look_backs:
             return
         if text := self._transcript.render(event, without=self._look_backs):
-            for image in event.images if isinstance(event, ToolResult) else ():
-                data = base64.b64decode(image.base64)
-                copy = self._file.with_name(f"{digest(data)[:8]}{mimetypes.guess_extension(image.media_type)}")
-                copy.write_bytes(data)
-                text += f"Image: {self.session.name(copy)}\n\n"
+            for image in event.images if isinstance(event, ToolResult | UserMessage) else ():
+                text += f"Image: {self.session.context.keep_image(self.name, image)}\n\n"
             with self._file.open("a", encoding="utf-8") as file:
                 file.write(text)
 

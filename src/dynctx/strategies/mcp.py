@@ -33,7 +33,7 @@ _NAMES_BUDGET = 200
 _LISTING_SECONDS = 15.0
 
 
-class _Servers(Strategy):
+class ServerUser(Strategy):
     """The configured servers, and the way to them from the shell."""
 
     name = "mcp"
@@ -70,7 +70,7 @@ class _Servers(Strategy):
         await asyncio.gather(*(server.close() for server in self.servers.values()))
 
 
-class Mcp(_Servers):
+class Mcp(ServerUser):
     def __init__(self) -> None:
         super().__init__()
         self._folders: dict[str, str] = {}
@@ -162,7 +162,7 @@ class Mcp(_Servers):
         return name + (" (unavailable)" if server.problem else count)
 
 
-class EverySchema(_Servers):
+class EverySchema(ServerUser):
     """The controls: each tool with its schema, all up front or, by `mcp_control`, behind pydantic-ai's tool search."""
 
     async def start(self) -> None:

@@ -18,7 +18,7 @@ _BUDGET = 800
 _DESCRIPTION_CHARS = 400
 
 
-class _Skills(Strategy):
+class SkillUser(Strategy):
     name = "skills"
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class _Skills(Strategy):
         return {name: skill for name, skill in self.skills.items() if not skill.by_request_only}
 
 
-class Skills(_Skills):
+class Skills(SkillUser):
     _counted = False
 
     def control(self) -> Strategy:
@@ -88,7 +88,7 @@ class Skills(_Skills):
         return "\n".join([INSTRUCTIONS, *described, *more])
 
 
-class BodiesInPrompt(_Skills):
+class BodiesInPrompt(SkillUser):
     """The control."""
 
     def claims(self, tool: str, arguments: dict[str, Any]) -> bool:

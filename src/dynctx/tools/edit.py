@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic_ai import Tool
 
 from dynctx.errors import DynctxError
-from dynctx.events import FileSeen
+from dynctx.events import Edited, FileSeen
 from dynctx.policy.actions import Action
 from dynctx.session import Session
 from dynctx.store.atomic import write_atomically
@@ -27,6 +27,7 @@ EDIT = (
     "unless replace_all. For several changes give edits instead: they apply in order, all or none."
 )
 
+_LONGEST_DIFF = 50_000
 _FOLD_MARK = re.compile(r"… \[folded[]:]".encode())
 
 
@@ -125,8 +126,13 @@ async def _save(session: Session, path: str, file: Path, before: bytes | None, a
         exchange.folded for exchange in session.conversation.exchanges
     ):
         raise DynctxError("Not written: a [folded…] mark only stands for text. Write the text itself.")
-    await session.permit(Action("edit", str(file)), lambda: unified_diff(path, before or b"", after))
+    diff = await asyncio.to_thread(unified_diff, path, before or b"", after)
+    await session.permit(Action("edit", str(file), diff))
+    if session.checkpoints:
+        await session.checkpoints.cover(file)
     if (file.read_bytes() if file.exists() else None) != before:
         raise DynctxError(f"Not written: {path} changed just now. Read it again first.")
     file.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(file, after)  # Not in a thread: a cancel must not part the write from its record.
+    lines = diff.count("\n", _LONGEST_DIFF)
+    session.emit(Edited(path=str(file), diff=diff[:_LONGEST_DIFF] + f"\n… and {lines:,} more lines" * bool(lines)))

@@ -4,6 +4,7 @@ import re
 
 from dynctx.errors import DynctxError
 from dynctx.policy.actions import Action
+from dynctx.sandbox.box import Sandbox
 from dynctx.session import Denied, Session
 from dynctx.shell.jobs import Job
 
@@ -17,8 +18,10 @@ def awaited(wait: str | None) -> re.Pattern[str] | None:
         raise DynctxError(f"wait is not a valid regex: {error}.") from error
 
 
-async def start_job(session: Session, command: str, pattern: re.Pattern[str] | None, timeout: float) -> str:
-    return await _watch(session, await session.jobs.start(command), pattern, timeout)
+async def start_job(
+    session: Session, command: str, sandbox: Sandbox | None, pattern: re.Pattern[str] | None, timeout: float
+) -> str:
+    return await _watch(session, await session.jobs.start(command, sandbox), pattern, timeout)
 
 
 async def tend_job(
@@ -29,7 +32,8 @@ async def tend_job(
         # Typing to a program is as good as running it, and the program may be a shell.
         if rule := session.policy.forbidding(typed):
             raise Denied(f"Denied: the deny rule `{rule.text}` forbids this.")
-        await session.permit(Action("shell", job.command.text, typed))
+        sandboxed = bool(job.command.sandbox) and session.policy.sandboxing
+        await session.permit(Action("shell", job.command.text, typed, sandboxed=sandboxed))
         job.send(typed)
     if stop:
         await session.jobs.stop(job)

@@ -1,5 +1,6 @@
 """The `shell` tool."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -7,6 +8,7 @@ from pydantic_ai import RunContext, Tool
 
 from dynctx.errors import DynctxError
 from dynctx.policy.actions import Action
+from dynctx.sandbox.box import Sandbox
 from dynctx.session import Session
 from dynctx.store.capped import CappedFile
 from dynctx.tools.base import tool
@@ -21,6 +23,11 @@ DESCRIPTION = (
 )
 
 _DEFAULT_TIMEOUT = 120
+_BLOCKED = re.compile(
+    rb"(?i)read-only file ?system|EROFS|resource busy|network is unreachable|ENETUNREACH|EAI_AGAIN|name resolution"
+    rb"|resolve host|dns error|couldn't connect|failed to connect|connection refused|cannot connect"
+)
+_SEARCHED_BYTES = 20_000
 
 
 def shell_tool(session: Session, guidance: Guidance) -> Tool[Any]:
@@ -34,17 +41,19 @@ def shell_tool(session: Session, guidance: Guidance) -> Tool[Any]:
         input: str | None = None,
         wait: str | None = None,
         stop: bool | None = None,
+        no_sandbox: bool | None = None,
     ) -> Any:
         pattern, timeout = awaited(wait), timeout or _DEFAULT_TIMEOUT
         if job and not command:
             return await tend_job(session, job, input, pattern, timeout, stop=bool(stop))
         if not command or job or input or stop or (wait and not background):
             raise DynctxError("Give either command, or job. input and stop need job; wait needs job or background.")
-        await session.permit(Action("shell", command))
+        sandbox = session.policy.sandbox if session.policy.sandboxing and not no_sandbox else None
+        await session.permit(Action("shell", command, sandboxed=bool(sandbox)))
         if background:
-            return await start_job(session, command, pattern, timeout)
+            return await start_job(session, command, sandbox, pattern, timeout)
         folder = session.shell.folder
-        result = await _run(session, command, timeout, ctx.tool_call_id)
+        result = await _run(session, command, sandbox, timeout, ctx.tool_call_id)
         for path in (session.shell.folder, *session.policy.paths_in(command, folder)):
             guidance.enter(path if path.is_dir() else path.parent)
         return result
@@ -52,14 +61,18 @@ def shell_tool(session: Session, guidance: Guidance) -> Tool[Any]:
     return shell
 
 
-async def _run(session: Session, text: str, timeout: float, call_id: str | None) -> str | LongOutput:
+async def _run(
+    session: Session, text: str, sandbox: Sandbox | None, timeout: float, call_id: str | None
+) -> str | LongOutput:
     folder = session.shell.folder
     file = CappedFile(session.new_output(call_id), session.settings.output_quota)
-    command = await session.shell.start(text, file)
+    command = await session.shell.start(text, file, sandbox)
     if await session.shell.wait(command, timeout):
         status = f"Exit code {command.exit_code}."
     else:
         status = f"Killed after {timeout:g} s. Give a longer timeout, or set background."
+    if sandbox and _looks_blocked(file):
+        status += " If the sandbox blocked it, run it again with no_sandbox."
     if session.shell.folder != folder:
         place = (
             "the project folder" if session.shell.folder == session.root else f"{session.name(session.shell.folder)}/"
@@ -74,3 +87,9 @@ async def _run(session: Session, text: str, timeout: float, call_id: str | None)
             file.path.unlink()
             return f"{status}\n{output.rstrip()}" if output.strip() else f"{status} No output."
     return LongOutput(file.path, file.lines, file.received, status, file.loss)
+
+
+def _looks_blocked(file: CappedFile) -> bool:
+    with file.path.open("rb") as output:
+        output.seek(max(0, file.path.stat().st_size - _SEARCHED_BYTES))
+        return bool(_BLOCKED.search(output.read(_SEARCHED_BYTES)))

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dynctx.cli.terminal import dollars, one_line, printable
+from dynctx.display import dollars, one_line, printable
 from dynctx.events import Share, SourceShare, Usage
 
 _FIGURES = ("Input", "Cache\nread", "Cache\nwrite", "Output", "Cost")

@@ -1,0 +1,52 @@
+"""What "always" means for an action: the narrowest rules that a user would still find useful."""
+
+import re
+from pathlib import Path
+
+from dynctx.policy.actions import Action
+from dynctx.policy.commands import WRAPPERS, Simple, parse_script
+from dynctx.policy.readonly import files_looked_at
+
+# With any arguments, these could do anything.
+_ONLY_AS_WRITTEN = re.compile(
+    r"(ba|da|z|fi)?sh|python[\d.]*|node|deno|ruby|perl|php|awk|sed|find|eval|source|\.|rm|mv|cp|dd|ln|tee|ch(mod|own)"
+    r"|p?kill(all)?|curl|wget|ssh|scp|rsync|git|docker"
+)
+_SUBCOMMAND = re.compile(r"[a-z][a-z\d:-]*")
+_TAKES_SUBCOMMANDS = frozenset(
+    "apt apt-get brew bun bundle cargo conda dotnet gh git go gradle gradlew helm just kubectl make mvn npm pip pip3 "
+    "pnpm poetry systemctl terraform uv yarn".split()
+)
+
+
+def rules_for(action: Action) -> list[str]:
+    """Empty if none can be written."""
+    if action.kind == "shell":
+        commands = (each for each in parse_script(action.target).commands if files_looked_at(each) is None)
+        rules = [_command_rule(command) for command in commands]
+        return list(dict.fromkeys(f"shell({rule})" for rule in rules)) if all(rules) else []
+    if action.kind == "mcp":
+        return [f"mcp({action.target})"] * ("*" not in action.target)
+    if action.kind == "read":
+        return [f"read({action.target})"] * (not re.search(r"[*?\[\\\n]", action.target))
+    return [] if action.kind == "edit" else [f"{action.kind}(*)"]
+
+
+def _command_rule(command: Simple) -> str | None:
+    words = [word.text for word in command.words]
+    start = _lasting_start(words) if words and not command.assignments else None
+    if start and all(word.literal for word in command.words[:start]) and "*" not in "".join(words[:start]):
+        return f"{' '.join(words[:start])} *"
+    text = str(command)
+    return text if "*" not in text and all(word.literal for word in command.words) else None
+
+
+def _lasting_start(words: list[str]) -> int | None:
+    """How many of the first words say what the command is."""
+    program, second = Path(words[0]).name, "".join(words[1:2])
+    if (program.startswith("python") and second == "-m") or (second == "run" and program in _TAKES_SUBCOMMANDS):
+        inner = _lasting_start(words[2:]) if words[2:] and not words[2].startswith("-") else None
+        return inner and 2 + inner
+    if program in _TAKES_SUBCOMMANDS:
+        return 2 if _SUBCOMMAND.fullmatch(second) and second not in ("exec", "config") else None
+    return None if _ONLY_AS_WRITTEN.fullmatch(program) or program in WRAPPERS else 1

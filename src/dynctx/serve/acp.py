@@ -1,0 +1,147 @@
+"""dynctx as an editor's agent: version 1 of the Agent Client Protocol, over stdio."""
+
+import asyncio
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal, cast
+
+from acp import Agent, Client, RequestError, run_agent, schema
+
+from dynctx.config import MODES, Mode
+from dynctx.display import one_line
+from dynctx.errors import DynctxError
+from dynctx.events import SessionStarted
+from dynctx.serve.editor import EditorSession
+from dynctx.store.journal import first_prompt, read_journal
+from dynctx.store.sessions import list_sessions
+
+_PROTOCOL_VERSION = 1
+_INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
+_SETTLE_SECONDS = 0.05
+_STOP_REASONS: dict[str, Literal["end_turn", "max_turn_requests", "cancelled"]] = {
+    "done": "end_turn",
+    "max_steps": "max_turn_requests",
+    "max_cost": "max_turn_requests",
+    "interrupted": "cancelled",
+}
+
+
+class _Agent:
+    """The methods of the protocol's `Agent` that it supports. The SDK answers for the rest."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._options = options
+        self.sessions: dict[str, EditorSession] = {}
+
+    def on_connect(self, conn: Client) -> None:
+        self._client = conn
+
+    async def initialize(self, protocol_version: int, **_: Any) -> schema.InitializeResponse:
+        return schema.InitializeResponse(
+            protocol_version=_PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="dynctx", version=version("dynctx")),
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+                mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
+                session_capabilities=schema.SessionCapabilities(
+                    list=schema.SessionListCapabilities(), close=schema.SessionCloseCapabilities()
+                ),
+            ),
+        )
+
+    async def new_session(
+        self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any
+    ) -> schema.NewSessionResponse:
+        session = await self._open(cwd, mcp_servers, resume=False)
+        asyncio.get_running_loop().call_later(_SETTLE_SECONDS, session.start_sending)
+        return schema.NewSessionResponse(session_id=session.talk.session_id, modes=_modes(session))
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
+    ) -> schema.LoadSessionResponse:
+        await self.close_session(session_id)
+        session = await self._open(cwd, mcp_servers, resume=session_id)
+        await session.flush()
+        return schema.LoadSessionResponse(modes=_modes(session))
+
+    async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
+        def listed() -> Iterator[schema.SessionInfo]:
+            for each in list_sessions(Path(cwd).resolve() if cwd else None):
+                with suppress(DynctxError, OSError):
+                    if (title := first_prompt(each.journal)) and isinstance(
+                        first := next(read_journal(each.journal)), SessionStarted
+                    ):
+                        used = datetime.fromtimestamp(each.last_used(), UTC).isoformat()
+                        yield schema.SessionInfo(
+                            session_id=each.id, cwd=first.cwd, title=one_line(title, 100), updated_at=used
+                        )
+
+        return schema.ListSessionsResponse(sessions=await asyncio.to_thread(lambda: list(listed())))
+
+    async def close_session(self, session_id: str, **_: Any) -> None:
+        if session := self.sessions.pop(session_id, None):
+            await session.stack.aclose()
+
+    async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
+        if mode_id not in MODES:
+            raise RequestError(_INVALID_PARAMS, f"The modes are {', '.join(MODES)}.")
+        self._session(session_id).talk.set_mode(cast(Mode, mode_id))
+
+    async def prompt(self, session_id: str, prompt: Sequence[Any], **_: Any) -> schema.PromptResponse:
+        with _explained():
+            result = await self._session(session_id).prompt(prompt)
+        if result.status == "error":
+            raise RequestError(_INTERNAL_ERROR, result.reason or "The run failed.")
+        return schema.PromptResponse(stop_reason=_STOP_REASONS[result.status])
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if session := self.sessions.get(session_id):
+            session.talk.cancel()
+
+    async def _open(self, cwd: str, servers: Sequence[Any] | None, *, resume: str | bool) -> EditorSession:
+        if not Path(cwd).is_absolute():
+            raise RequestError(_INVALID_PARAMS, "cwd must be an absolute path.")
+        session = EditorSession(self._client)
+        try:
+            with _explained():
+                await session.open(Path(cwd), servers or (), {**self._options, "resume": resume})
+        except BaseException:
+            await session.stack.aclose()
+            raise
+        self.sessions[session.talk.session_id] = session
+        return session
+
+    def _session(self, session_id: str) -> EditorSession:
+        if session_id not in self.sessions:
+            raise RequestError(_INVALID_PARAMS, f"No session {session_id!r} is open. Load it first.")
+        return self.sessions[session_id]
+
+
+async def serve(options: Mapping[str, Any]) -> None:
+    """Until the editor closes our input, or ends us."""
+    agent = _Agent(options)
+    serving = asyncio.create_task(run_agent(cast(Agent, agent)))
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
+    try:
+        with suppress(asyncio.CancelledError):
+            await serving
+    finally:
+        await asyncio.gather(*map(agent.close_session, list(agent.sessions)))
+
+
+def _modes(session: EditorSession) -> schema.SessionModeState:
+    modes = [schema.SessionMode(id=name, name=name, description=meaning) for name, meaning in MODES.items()]
+    return schema.SessionModeState(current_mode_id=session.talk.session.policy.mode, available_modes=modes)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (DynctxError, OSError) as error:
+        raise RequestError(_INVALID_PARAMS, str(error)) from error

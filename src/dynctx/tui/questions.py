@@ -1,0 +1,123 @@
+"""What the user is asked: approvals, trust, undo and plans."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.text import Text
+
+from dynctx.agent.approvals import Answer, Question
+from dynctx.agent.interactive import Undo
+from dynctx.config import PROJECT_FILE, read_file
+from dynctx.display import one_line
+from dynctx.mcp.config import all_entries, trust_name
+from dynctx.store.trust import SETTINGS, Trust, project_settings
+from dynctx.tui.dialog import Choice
+from dynctx.tui.diffs import diff_blocks
+from dynctx.tui.pager import Block, Shown
+from dynctx.tui.rows import plain
+
+if TYPE_CHECKING:
+    from dynctx.tui.app import Dynctx
+
+_DECLINED = "declined"
+_MOST_FILES_LISTED = 500
+
+
+async def approve(app: "Dynctx", question: Question) -> Answer | None:
+    """None if the user wants the turn to end."""
+    action = question.action
+    title = {
+        "shell": "Type this into the running command?" if action.detail else "Run this command?",
+        "edit": f"Change {question.subject}?",
+        "read": f"Read {question.subject}?",
+        "mcp": f"Call {question.subject}?",
+    }.get(action.kind, f"Use the tool {action.kind}?")
+    if "outside the sandbox" in action.reason:
+        title = title.replace("?", " outside the sandbox?")
+    body = diff_blocks(action.detail) if action.kind == "edit" else []
+    if action.kind not in ("read", "edit", "mcp"):
+        body.append(_line(plain(action.target, "cyan"), "$ " * (action.kind == "shell")))
+    if action.detail and action.kind != "edit":
+        body.append(_line(plain(action.detail, "cyan"), "› "))
+    if question.folder:
+        body.append(_line(plain(f"in {question.folder}", "dim")))
+    if any(word in action.reason for word in ("outside the project", "protected", "hidden", "can't be")):
+        body.insert(0, _line(plain(f"{action.reason[0].upper()}{action.reason[1:]}.", "yellow")))
+    always = [Choice("always", f"Yes, and always allow {one_line(question.always, 300)}")] if question.always else []
+    choices = [Choice("once", "Yes, once"), *always, Choice("deny", "No, and say why", "What should it do instead?")]
+    key, reason = await app.ask(title, body, choices, "esc denies it and stops the turn", unbidden=True)
+    return None if key is None else Answer("once" if key == "once" else "always" if key == "always" else "deny", reason)
+
+
+@dataclass(frozen=True)
+class _Offer:
+    name: str
+    title: str
+    content: Any
+    shown: str
+
+
+async def settle_trust(app: "Dynctx", root: Path, flags: Mapping[str, Any], *, again: bool) -> bool:
+    """Ask about what the project brings, unless the user has declined exactly that. Whether it is now trusted."""
+    trust, asked = Trust(root), False
+    while offers := list(_untrusted(root, flags)):  # Trusted settings can bring more servers into view.
+        everything = [[offer.name, offer.content] for offer in offers]
+        if not again and trust.covers(_DECLINED, everything):
+            break
+        body = [_line(Text("They can start programs, loosen your rules and choose the provider's address.", "yellow"))]
+        for offer in offers:
+            body += [Shown(plain(offer.title, "bold")), _line(plain(offer.shown), "  ")]
+        choices = [Choice("no", "No, go on without them"), Choice("yes", "Yes, trust them as they are now")]
+        key, _ = await app.ask("Trust what this project brings?", body, choices, "/trust asks again", unbidden=True)
+        if key != "yes":
+            trust.grant(_DECLINED, everything)
+            break
+        asked = True
+        for offer in offers:
+            trust.grant(offer.name, offer.content)
+    return asked
+
+
+def _untrusted(root: Path, flags: Mapping[str, Any]) -> Iterator[_Offer]:
+    settings, ignored = project_settings(root, flags)
+    if ignored:
+        values = read_file(root / PROJECT_FILE)
+        yield _Offer(SETTINGS, str(PROJECT_FILE), values, "\n".join(f"{k} = {v!r}" for k, v in values.items()))
+    brought = {entry.name: entry for entry in reversed(list(all_entries(root, settings))) if entry.from_project}
+    for name, entry in brought.items():
+        if not entry.trusted:
+            title = f"MCP server {name}, in {entry.file.relative_to(root)}"
+            yield _Offer(trust_name(name), title, entry.written, json.dumps(entry.written, ensure_ascii=False))
+
+
+async def confirm_undo(app: "Dynctx", undo: Undo) -> bool:
+    files, verb = undo.files, "Redo" if undo.redo else "Undo"
+    since = set(files.changed_since)
+    lines = [
+        *((f"{path}: changed since. That change would be discarded", "bold yellow") for path in files.changed_since),
+        *((f"restore {path}", "") for path in files.restored if path not in since),
+        *((f"delete  {path}", "") for path in files.deleted if path not in since),
+        *((f"{path} stays as it is: it was ignored or too large", "yellow") for path in files.unsaved),
+    ]
+    if not files.saved:
+        lines = [("The files were not saved for this turn, so they stay as they are.", "yellow")]
+    if not lines:
+        return True
+    body = [_line(plain(text, style)) for text, style in lines[:_MOST_FILES_LISTED]]
+    body += [_line(Text(f"and {len(lines) - _MOST_FILES_LISTED:,} more"))] * (len(lines) > _MOST_FILES_LISTED)
+    choices = [Choice("yes", f"{verb}{', and discard the later changes' * bool(since)}"), Choice("no", "Cancel")]
+    title = f"{verb} “{one_line(undo.turn.prompt, 60)}”?"
+    hint = f"/{'undo' if undo.redo else 'redo'} takes it back, until your next message"
+    return (await app.ask(title, body, choices[:: -1 if since else 1], hint))[0] == "yes"
+
+
+async def review_plan(app: "Dynctx") -> tuple[str | None, str]:
+    choices = [Choice("yes", "Yes, carry it out"), Choice("change", "No, change it", "What should be different?")]
+    return await app.ask("Approve this plan?", [], choices, "esc goes on planning; /plan off leaves", unbidden=True)
+
+
+def _line(text: Text, mark: str = "") -> Block:
+    return Shown(text, Text(mark, "dim"), spaced=False)
