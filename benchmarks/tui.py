@@ -27,6 +27,7 @@ def terminal(command, project, provider, size=(50, 200)):
     child = pexpect.spawn(
         command[0], command[1:], cwd=project, env=environment, dimensions=size, encoding="utf-8", echo=False, timeout=60
     )
+    child.maxread = 1 << 16
     child.delaybeforesend = child.delayafterread = None
     try:
         yield child

@@ -64,8 +64,9 @@ class Dynctx(App[None]):
         self.theme = "ansi-dark"
         self.root, self.options = root, options
         self.engine = Engine()
-        self.transcript = Pager([heading(root)], follow=True, id="transcript")
-        self.panel = Pager([], follow=False, id="panel")
+        self.transcript = Pager([heading(root)], follow=True)
+        self.panel = Pager([], follow=False)
+        self.side = Horizontal(self.panel, id="side")
         self.activity, self.footer = Static(id="activity"), Static(id="footer")
         self.prompt = Prompt(root)
         self.controller: Controller | None = None
@@ -74,11 +75,16 @@ class Dynctx(App[None]):
         self._early = [Draft(first_prompt)] if first_prompt.strip() else []
         self._panel_wanted: bool | None = None
         self._one_dialog = asyncio.Lock()
-        self._stopped_at = 0.0
+        self.last_key = self._stopped_at = 0.0
 
     def compose(self) -> ComposeResult:
-        yield Horizontal(self.transcript, self.panel, id="main")
+        yield Horizontal(self.transcript, self.side, id="main")
         yield from (self.activity, self._entry, self.prompt.menu, self.footer)
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key):
+            self.last_key = time.monotonic()
+        await super().on_event(event)
 
     def on_ready(self) -> None:
         self.footer.update(Text("Starting…", "dim"))
@@ -106,7 +112,7 @@ class Dynctx(App[None]):
         from dynctx.tui.dialog import Dialog
 
         async with self._one_dialog:
-            while unbidden and self.prompt.text and time.monotonic() < self.prompt.last_typed + _TYPING_PAUSE:
+            while unbidden and self.prompt.text and time.monotonic() < self.last_key + _TYPING_PAUSE:
                 await asyncio.sleep(0.1)
             if unbidden:
                 self.call_user(title)
@@ -122,21 +128,21 @@ class Dynctx(App[None]):
 
     def call_user(self, text: str) -> None:
         """The bell and a desktop notification, unless the user is plainly here."""
-        away = not self.app_focus or time.monotonic() > self.prompt.last_typed + _AWAY_SECONDS
+        away = not self.app_focus or time.monotonic() > self.last_key + _AWAY_SECONDS
         if away and self._driver and self.controller and self.controller.notifies:
             self._driver.write(f"\x1b]9;dynctx: {one_line(text, 100)}\x1b\\")
             self.bell()
 
     def toggle_panel(self) -> None:
-        self._panel_wanted = not self.panel.display
+        self._panel_wanted = not self.side.display
         self._arrange()
 
     def _arrange(self) -> None:
         """The context panel is beside the conversation where there is room, and otherwise in its place on request."""
         wide = self.size.width >= _WIDE
-        self.panel.display = bool(self.controller) and (wide if self._panel_wanted is None else self._panel_wanted)
-        self.panel.set_class(not wide, "alone")
-        self.transcript.display = wide or not self.panel.display
+        self.side.display = bool(self.controller) and (wide if self._panel_wanted is None else self._panel_wanted)
+        self.side.set_class(not wide, "alone")
+        self.transcript.display = wide or not self.side.display
         if self.controller:
             self.call_after_refresh(self.controller.dashboard.draw)
 

@@ -37,9 +37,9 @@ class Answer(Block):
         self._markdown: Streamed | None = None
 
     def draw(self, width: int, unfolded: bool) -> list[Strip]:
-        if not self._markdown or self._markdown.width != width - 2:
-            self._markdown = Streamed(width - 2)
-        return beside(self._markdown.draw(self.text), "  ", "  ")
+        if not self._markdown or self._markdown.width != width:
+            self._markdown = Streamed(width)
+        return self._markdown.draw(self.text)
 
 
 class Aside(Block):

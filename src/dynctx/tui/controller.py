@@ -28,7 +28,8 @@ from dynctx.tui.figures import Figures
 from dynctx.tui.recall import Draft
 from dynctx.tui.story import Story
 
-_FRAME_SECONDS = 1 / 30
+_FRAME_SECONDS = 0.05
+_KEY_SECONDS, _MOST_YIELDS = 0.025, 4
 _TICK_SECONDS = 0.1
 _NEED_NO_SESSION = ("/help", "/context", "/quit", "/exit")
 
@@ -58,7 +59,7 @@ class Controller:
         self._loop = asyncio.get_running_loop()
         self._stack = AsyncExitStack()
         self._inbox: _Inbox = deque()
-        self._woken = False
+        self._woken, self._yielded = False, 0
         self._tasks: set[asyncio.Task[None]] = set()
         self._working: asyncio.Task[None] | None = None
         self._own: tuple[asyncio.Task[Any], Call] | None = None
@@ -175,10 +176,19 @@ class Controller:
                 self.figures.sizes, counted = sizes, True
             if isinstance(event, UserMessage):
                 self.waiting = [item for item in self.waiting if not item.said or self.talk.is_waiting(item.said)]
-        self.app.transcript.refresh()
+        self.app.transcript.catch_up()
         if counted or not self.busy or not self.figures.steps:
             self.figures.window = self.talk.session.reader.window if self.talk else 0
             self.dashboard.draw()
+
+    def _next_frame(self) -> None:
+        """A key that is on its way to the screen goes first."""
+        if time.monotonic() < self.app.last_key + _KEY_SECONDS and self._yielded < _MOST_YIELDS:
+            self._yielded += 1
+            self._loop.call_later(_KEY_SECONDS, self._next_frame)
+        else:
+            self._yielded = 0
+            self.show_news()
 
     async def _first_open(self) -> None:
         try:
@@ -193,6 +203,7 @@ class Controller:
             self.options.pop("resume", None)
             if not gc.isenabled():  # A collection that walks all that the imports made would hold up the keys.
                 gc.freeze()
+                gc.set_threshold(20_000)
                 gc.enable()
 
     def flags(self) -> dict[str, Any]:
@@ -217,7 +228,7 @@ class Controller:
             inbox.append((event, None if isinstance(event, Delta) else session.meter.window.sizes()))
             if not self._woken:
                 self._woken = True
-                self._loop.call_soon_threadsafe(self._loop.call_later, _FRAME_SECONDS, self.show_news)
+                self._loop.call_soon_threadsafe(self._loop.call_later, _FRAME_SECONDS, self._next_frame)
 
         stack.callback(session.subscribe(pass_on))
         return story, figures, inbox
@@ -284,7 +295,7 @@ class Controller:
             code, log = task.result()
             ending = f"Exit code {code}. The model can read it in $CTX/terminals/{log.name}"
             call.finish("failed" if code else "success", f"{call.result.rstrip()}\n{ending}")
-        self.app.transcript.refresh()
+        self.app.transcript.catch_up()
 
     async def _approve(self, question: Question) -> Answer:
         """On the engine's thread."""
@@ -303,5 +314,5 @@ class Controller:
         for call in calls:
             call.follow_output()
         if calls:
-            self.app.transcript.refresh()
+            self.app.transcript.catch_up()
         self.dashboard.tick()

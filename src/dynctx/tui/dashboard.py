@@ -29,7 +29,7 @@ class Dashboard:
         """After the figures have changed."""
         self.tick()
         panel, figures, colour = self._app.panel, self._controller.figures, not self._app.no_color
-        if panel.display and panel.size.width > 25:
+        if self._app.side.display and panel.size.width > 25:
             lines = Text("\n").join(charts.panel(figures, panel.size.width, panel.size.height, colour))
             panel.blocks = [Shown(lambda width: rows(single(lines), width), spaced=False)]
             panel.refresh()

@@ -16,10 +16,11 @@ from rich.text import Text
 from textual.strip import Strip
 
 from dynctx.display import printable
-from dynctx.tui.rows import rows
+from dynctx.tui.rows import BLANK, rows
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["image", "reference"])
-_CODE_LINES = 25
+_MARGIN = "  "
+_CODE_LINES = 16
 _LONGEST_STYLED = 20_000
 _CODE_THEME = ANSISyntaxTheme(
     {
@@ -58,7 +59,7 @@ class Streamed:
                 self._settled, self._spaced = list(drawn), spaced
                 self._used += sum(len(line) + 1 for line in lines[: token.map[0]])
             source = printable("\n".join(lines[slice(*token.map)]))
-            drawn += [Strip([])] * (spaced and bool(drawn))
+            drawn += [BLANK] * (spaced and bool(drawn))
             drawn += _fence(token, self.width) if token.type == "fence" else _block(source, self.width)
         return drawn
 
@@ -80,20 +81,20 @@ def _fence(token: Token, width: int) -> list[Strip]:
 
 @lru_cache(256)
 def _code(code: str, language: str, width: int) -> list[Strip]:
-    return rows(_highlighted(code, language), width, "  ")
+    return rows(_highlighted(code, language), width, _MARGIN * 2)
 
 
 @lru_cache(64)
 def _block(source: str, width: int) -> list[Strip]:
     if len(source) > _LONGEST_STYLED:
-        return rows(Text(source), width)
+        return rows(Text(source), width, _MARGIN)
     document = _Document("", hyperlinks=False)
     document.parsed = _PARSER.parse(source)
     for child in (child for token in document.parsed for child in token.children or ()):
         child.type = "hardbreak" if child.type == "softbreak" else child.type
-    drawn = rows(document, width)
+    drawn = rows(document, width, _MARGIN)
     filled = [index for index, row in enumerate(drawn) if row.text.strip()]
-    return drawn[filled[0] : filled[-1] + 1] if filled else rows(Text(source.strip()), width)
+    return drawn[filled[0] : filled[-1] + 1] if filled else rows(Text(source.strip()), width, _MARGIN)
 
 
 def _highlighted(code: str, language: str) -> Text:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 
+from rich.cells import cell_len
 from rich.console import RenderableType
 from rich.style import Style
 from rich.text import Text
@@ -14,7 +15,7 @@ from textual.selection import Selection
 from textual.strip import Strip
 from textual.widget import Widget
 
-from dynctx.tui.rows import POINTER, rows
+from dynctx.tui.rows import BLANK, POINTER, rows
 
 _WHEEL_ROWS = 3
 
@@ -45,7 +46,7 @@ class Block:
     def rows(self, width: int, all_unfolded: bool) -> list[Strip]:
         key = (width, all_unfolded if self.unfolded is None else self.unfolded)
         if not self._drawn or self._drawn[0] != key:
-            self._drawn = key, [Strip([])] * self.spaced + self.draw(*key)
+            self._drawn = key, [BLANK] * self.spaced + self.draw(*key)
         return self._drawn[1]
 
 
@@ -67,14 +68,16 @@ class Pager(Widget):
     class PointerClicked(Message):
         pointer: str
 
-    def __init__(self, blocks: list[Block], *, follow: bool, id: str | None = None) -> None:
+    def __init__(self, blocks: list[Block], *, follow: bool) -> None:
         """With `follow`, it keeps to the end unless the user has scrolled away."""
-        super().__init__(id=id)
+        super().__init__()
         self._follow = follow
         self._unfolded = False
         self._sought = ""
         self._found: _Place = (0, -1)
         self._frame: list[tuple[_Place, Strip]] = []
+        self._fitted: dict[tuple[int, int], tuple[Strip, Strip]] = {}
+        """The last frame's rows by identity and width, each with what was painted for it."""
         self.show(blocks)
 
     @property
@@ -121,22 +124,40 @@ class Pager(Widget):
             block.unfolded = None
         self.refresh()
 
+    def catch_up(self) -> None:
+        """After its blocks have changed: paint the rows that differ."""
+        pairs = zip_longest(self._frame, self._in_view())
+        differing = [y for y, (old, new) in enumerate(pairs) if not (old and new) or old[1] is not new[1]]
+        if differing:
+            self.refresh(Region(0, differing[0], self.size.width, differing[-1] - differing[0] + 1))
+
     def render_lines(self, crop: Region) -> list[Strip]:
-        top = min(self._top, self._last_top()) if self._top else self._last_top()
-        places = islice(self._walk(top, 1), self.size.height)
-        self._frame = [(place, self._rows(place[0])[place[1]]) for place in places]
-        return super().render_lines(crop)
+        """Textual's own would style every row again on each scroll. So a pager can have no padding or border."""
+        self._frame, (width, height) = self._in_view(), self.size
+        known, self._fitted, lines = self._fitted, {}, []
+        for row in map(self._marked, range(height)):
+            fitted = known.get((id(row), width), (row, None))[1]
+            if fitted is None:
+                fitted = row.adjust_cell_length(width, Style())
+                for each in self.get_line_filters():
+                    fitted = fitted.apply_filter(each, self.styles.background)
+            self._fitted[id(row), width] = row, fitted
+            lines.append(fitted.crop(crop.x, crop.right))
+        return lines[crop.y : crop.bottom]
 
     def render_line(self, y: int) -> Strip:
-        row = self._frame[y][1] if y < len(self._frame) else Strip([])
+        """Only asked for to find the character under the mouse."""
+        return self._marked(y).adjust_cell_length(self.size.width, Style()).apply_offsets(0, y)
+
+    def _marked(self, y: int) -> Strip:
+        row = self._frame[y][1] if y < len(self._frame) else BLANK
         span = self.text_selection.get_span(y) if self.text_selection else None
         if not span and self._sought and (at := row.text.lower().find(self._sought)) >= 0:
             span = at, at + len(self._sought)
-        if span:
-            text = row.text
-            start, end = (Text(text[:cut]).cell_len for cut in (span[0], len(text) if span[1] < 0 else span[1]))
-            row = Strip.join([row.crop(0, start), row.crop(start, end).apply_style(Style(reverse=True)), row.crop(end)])
-        return row.adjust_cell_length(self.size.width, Style()).apply_offsets(0, y)
+        if not span:
+            return row
+        start, end = (cell_len(row.text[:cut]) for cut in (span[0], None if span[1] < 0 else span[1]))
+        return Strip.join([row.crop(0, start), row.crop(start, end).apply_style(Style(reverse=True)), row.crop(end)])
 
     def get_selection(self, selection: Selection) -> tuple[str, str] | None:
         lines = [row.text for _, row in self._frame]
@@ -161,6 +182,10 @@ class Pager(Widget):
 
     def on_mouse_scroll_down(self) -> None:
         self.move(_WHEEL_ROWS)
+
+    def _in_view(self) -> list[tuple[_Place, Strip]]:
+        top = min(self._top, self._last_top()) if self._top else self._last_top()
+        return [(place, self._rows(place[0])[place[1]]) for place in islice(self._walk(top, 1), self.size.height)]
 
     def _rows(self, index: int) -> list[Strip]:
         return self.blocks[index].rows(self.size.width, self._unfolded)

@@ -6,7 +6,6 @@ import re
 import shlex
 import subprocess
 import tempfile
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from itertools import count
@@ -49,7 +48,6 @@ class Prompt(TextArea):
         self.complete: Callable[[str], Awaitable[list[Completion]]] | None = None
         self.take_back: Callable[[], bool] = lambda: False
         """Puts the waiting messages back here, if there are any."""
-        self.last_typed = 0.0
         self._offering: asyncio.Task[None] | None = None
         self._recall = Recall(root)
         self._pastes: dict[str, str] = {}
@@ -89,7 +87,6 @@ class Prompt(TextArea):
                 self.put(Draft(file.read_text("utf-8-sig", "replace").rstrip()))
 
     async def _on_key(self, event: events.Key) -> None:
-        self.last_typed = time.monotonic()
         if self._in_menu(event.key) or self._handles(event.key):
             event.stop()
             event.prevent_default()

@@ -12,6 +12,7 @@ from textual.strip import Strip
 
 from dynctx.display import printable
 
+BLANK = Strip([])
 POINTER = re.compile(r"\$CTX/[\w./-]*\w")
 
 # Only the terminal's own colours are used, so light and dark both work without asking which it is.
