@@ -52,7 +52,8 @@ def key_times(child, count):
         times.append((time.perf_counter() - start) * 1000)
         child.send("\x7f")
         idle(child, 0.08)
-    return f"median {statistics.median(times):.0f} ms, 95th percentile {sorted(times)[count * 95 // 100]:.0f}, worst {max(times):.0f}"
+    middle, high = statistics.median(times), sorted(times)[count * 95 // 100]
+    return f"median {middle:.0f} ms, 95th percentile {high:.0f}, worst {max(times):.0f}"
 
 
 def launch(command, raw_mode):

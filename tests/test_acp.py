@@ -84,6 +84,8 @@ async def test_cancel_errors_modes_attachments_and_the_editors_servers(project, 
         with pytest.raises(RequestError, match="no sessions"):
             await editor.agent.load_session(cwd=str(project), session_id="missing", mcp_servers=[])
         session = (await editor.agent.new_session(cwd=str(project), mcp_servers=[time])).session_id
+        with pytest.raises(RequestError):
+            await editor.agent.load_session(cwd=str(project.parent), session_id=session, mcp_servers=[])
         provider.play(call("shell", command="touch asked"))
         assert await editor.prompt(session, "Go.") == "cancelled"
         assert not (project / "asked").exists()
@@ -107,3 +109,6 @@ async def test_cancel_errors_modes_attachments_and_the_editors_servers(project, 
         assert "a b reads:\nsaved" in provider.last.text
         assert "unsaved" in provider.last.text
         assert "UTC" in provider.last.results[-1]
+        blob = schema.BlobResourceContents(uri="file:///x.pdf", blob="JVBERg==")
+        await editor.prompt(session, "See", schema.EmbeddedResourceContentBlock(type="resource", resource=blob))
+        assert "(4 bytes) is in $CTX/attached/" in provider.last.text

@@ -73,22 +73,18 @@ def test_the_flags_offer_what_the_settings_take():
     assert choices == {"effort": get_args(Effort), "mode": get_args(Mode)}
 
 
-def test_the_demo_needs_no_key_and_leaves_nothing(project, home):
+def test_the_demo_needs_no_key_stresses_each_strategy_and_ends_with_its_report(project, home):
     done = dynctx("demo")
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("The check passes") == 2
     assert "The model is a script" in done.stdout
-    controls, strategies = re.search(r"Total input +([\d,]+) +([\d,]+)", done.stdout).groups()
-    assert int(strategies.replace(",", "")) < int(controls.replace(",", ""))
-    assert not list(home.rglob("journal.jsonl"))
+    assert done.stdout.endswith(f"The report is {home}/demo/report.html\n")
+    static, dynamic = json.loads((home / "demo/summary.json").read_text())["arms"].values()
+    assert (static["success"], dynamic["success"], dynamic["never_called"]) == (0.9, 1, [])
+    assert dynamic["input_tokens"] < static["input_tokens"]
+    acted = {name for name, share in dynamic["by_source"].items() if share["kept_out_tokens"]}
+    assert acted >= {"outputs", "mcp", "skills", "terminals", "fold", "history", "explore"}
+    assert not list(home.glob("projects/*/sessions"))
     assert not list(project.iterdir())
-
-
-def test_the_demo_on_a_provider_reports_what_really_happened(provider, project):
-    provider.play(say("It is fixed."), call("edit", path="shipping.py", old="< limit", new="<= limit"))
-    done = cli("demo", "--model", "anthropic:claude-sonnet-5-5")
-    assert re.findall(r"The check (passes|still fails)", done.stdout) == ["still fails", "passes"]
-    assert "script" not in done.stdout
 
 
 def example(name, prompt):

@@ -2,13 +2,12 @@
 
 import asyncio
 import os
-import subprocess
 from contextlib import asynccontextmanager
 
 import pytest
 from loopback import call, say
 from PIL import Image
-from support import ANTHROPIC, CHAT, cli, summarising, write
+from support import ANTHROPIC, CHAT, cli, git, summarising, write
 
 from dynctx import Action, DynctxError
 from dynctx.agent.approvals import Answer
@@ -61,17 +60,12 @@ def tree(root):
     }
 
 
-def git(*words):
-    identity = ["-c", "user.name=a", "-c", "user.email=a@b"]
-    return subprocess.run(["git", *identity, *words], check=True, capture_output=True, text=True).stdout
-
-
 async def test_undo_restores_every_byte_and_leaves_the_repository_alone(person, project):
     write(project / ".gitattributes", "* text=auto eol=lf ident")
     for name in ("crlf.txt", "gone/deep/a", "odd\n*name", "becomes_folder", "nested/file", os.fsdecode(b"caf\xe9")):
         write(project / name, b"$Id$ caf\xe9\r\n")
     write(project / "key", "k").chmod(0o600)
-    write(project / "run", "x").chmod(0o755)
+    write(project / "run", "x").chmod(0o775)
     (project / "link").symlink_to("key")
     git("init")
     git("add", "run")
@@ -164,6 +158,29 @@ async def test_ignored_files_are_never_deleted_and_are_restored_if_a_tool_wrote_
         )
         await person.undo()
     assert tree(project) == before
+
+
+async def test_the_only_copy_of_an_ignored_file_is_never_deleted(person, project):
+    write(project / ".gitignore", ".env\ndata/")
+    for name in (".env", "data/a", "data/b", "plain"):
+        write(project / name, name)
+    async with person.session():
+        await person.turn("Go.", shell("mv .env env; mv data/a a; mv plain moved; touch new"))
+        files = await person.undo()
+    assert (files.deleted, files.unsaved) == (["moved", "new"], [".env", "a", "env"])
+
+
+async def test_in_a_subfolder_the_repositorys_rules_and_tracked_files_count(person, project):
+    write(project / ".gitignore", "/build\n/*/data\nlib/")
+    for name in ("build/a", "lib/forced", "data/old"):
+        write(project / "p" / name, "old")
+    git("init")
+    git("add", "-f", "p/lib/forced")
+    person.project = project / "p"
+    async with person.session():
+        await person.turn("Go.", shell("rm build/a; echo x > lib/forced; touch data/new"))
+        files = await person.undo()
+    assert (files.restored, files.deleted) == (["build/a", "lib/forced"], [])
 
 
 async def test_a_file_too_large_to_save_is_named_and_left(person, project, monkeypatch):

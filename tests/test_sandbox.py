@@ -1,7 +1,6 @@
 import os
 import shutil
 import socket
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 from loopback import call, say
-from support import eventually, write
+from support import eventually, git, write
 
 from dynctx.config import Settings
 from dynctx.sandbox.box import Sandbox
@@ -36,10 +35,6 @@ def listener():
 
 def shell(command, **arguments):
     return call("shell", command=command, **arguments)
-
-
-def git(*words):
-    subprocess.run(["git", *words], check=True, capture_output=True)
 
 
 async def test_commands_run_unasked_and_write_only_to_the_project_temp_and_caches(agent, project):
@@ -88,6 +83,13 @@ async def test_git_commits_but_its_hooks_and_config_are_protected(agent, project
     assert (project / ".git/config").read_text() == config
     assert settings.exists()
     assert not (project / ".git/commondir").exists()
+
+
+async def test_in_a_subfolder_git_works_and_the_rest_of_the_repository_is_read_only(agent, project):
+    git("init")
+    agent.project = write(project / "part/a", "a").parent
+    results = await agent.results(shell("git add a"), shell("touch ../b"), shell("git config a.b c"), mode="auto")
+    assert [result.startswith("Exit code 0") for result in results] == [True, False, False]
 
 
 async def test_our_settings_and_tokens_are_out_of_reach_but_ctx_is_readable(agent, home):

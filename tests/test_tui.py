@@ -88,6 +88,7 @@ class User:
 @pytest.fixture
 def opened(project, monkeypatch):
     monkeypatch.setattr(app_module, "_TYPING_PAUSE", 0)
+    monkeypatch.setattr(app_module, "_DEAF_SECONDS", 0)
 
     @asynccontextmanager
     async def open_app(prompt="", *, size=(80, 24), ready=True, **options):
@@ -145,6 +146,18 @@ async def test_approvals(opened, provider, project, snapshot):
     assert sorted(path.name for path in project.iterdir()) == ["a", "b", "c"]
 
 
+async def test_typing_that_runs_into_an_approval_does_not_answer_it(opened, provider, project, monkeypatch):
+    monkeypatch.setattr(app_module, "_DEAF_SECONDS", 30)
+    provider.play(call("shell", command="touch a"))
+    async with opened("Go.", mode="ask", ready=False) as user:
+        await user.until("$ touch a")
+        await user.press(*"use v1", "enter")
+        await user.paste(" now")
+        await user.press("escape")
+        await user.until("Interrupted.")
+        assert (user.app.prompt.text, list(project.iterdir())) == ("use v1 now", [])
+
+
 async def test_a_long_command_can_be_read_to_its_end_before_it_is_approved(opened, provider):
     provider.play(call("shell", command="true\n" * 30 + "touch the-end"))
     async with opened("Go.", mode="ask", ready=False) as user:
@@ -188,6 +201,8 @@ async def test_lines_history_pastes_and_mentions(opened, provider, project):
         await user.until("› @src/shipping_rates.py")
         await user.press("tab")
         await user.paste("pasted line\r\n" * 500)
+        await user.paste("another\n" * 500)
+        await user.press("backspace")
         typed = "a\nb\nc @src/shipping_rates.py [paste 1: 500 lines]"
         assert user.app.prompt.text == typed
         await user.press("enter")
@@ -221,8 +236,8 @@ async def test_commands_complete_and_mistakes_lose_nothing(opened, provider, pro
         await user.until("/model")
         assert user.stable_screen == snapshot
         await user.press("enter")
-        await user.until("The mode is full")
-        await user.press("1")
+        await user.until("› 1. full")
+        await user.press("2")
         await user.until("· read-only")
         await user.press("shift+tab")
         await user.until("· ask")
@@ -280,7 +295,7 @@ async def test_a_plan_is_changed_and_then_approved(opened, provider, project):
         await user.until("Approve this plan?")
         await user.until("· plan")
         await user.press("2", *"Two", "enter")
-        await user.until(lambda: "[ ] Two" in user.screen and "Approve this plan?" in user.screen)
+        await user.until(lambda: "☐ Two" in user.screen and "Approve this plan?" in user.screen)
         await user.press("1")
         await user.until("Carried out.")
         await user.until("· full")
@@ -346,6 +361,9 @@ async def test_with_no_model_it_says_what_to_set_and_plays_the_demo(opened, proj
         await user.press("enter")
         await user.until("Fixed and closed")
         assert user.app.prompt.text == "Kept."
+        await user.press("ctrl+c")
+        await user.do("/new")
+        await user.until("No session")
     assert list(project.iterdir()) == []
 
 

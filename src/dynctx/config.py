@@ -29,7 +29,7 @@ def _lowered(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _listed(value: object) -> object:
+def listed(value: Any) -> Any:
     """Text stands for a list: a TOML array, or items between commas."""
     if not isinstance(value, str):
         return value
@@ -38,7 +38,7 @@ def _listed(value: object) -> object:
     return [item.strip() for item in re.split(r",(?![^(]*\))", value) if item.strip()]
 
 
-_Names = Annotated[list[str], NoDecode, BeforeValidator(_listed)]
+_Names = Annotated[list[str], NoDecode, BeforeValidator(listed)]
 
 
 class Prices(BaseModel):
@@ -74,6 +74,7 @@ class Settings(BaseSettings):
     sandbox: bool = True
     sandbox_network: bool = False
     sandbox_write: _Names = []
+    sandbox_hide: _Names = []
     checkpoints: bool = True
     notify: bool = True
 
@@ -91,6 +92,9 @@ class Settings(BaseSettings):
     mcp_control: Literal["schemas", "tool-search"] = "schemas"
     mcp_timeout: float = Field(120, gt=0)
     mcp_start_timeout: float = Field(60, gt=0)
+    deny_tools: _Names = []
+    read_lines: int | None = Field(None, ge=1)
+    cache_prefix: str = ""
     inline_chars: int = Field(10_000, ge=2000)
 
     grep_index: Annotated[Literal["auto", "always", "never"], BeforeValidator(_lowered)] = "auto"
@@ -108,8 +112,19 @@ class Settings(BaseSettings):
         return (sources["init_settings"],)
 
 
-_ADDED_UP = ("mcp_config", "allow", "deny", "pass_env", "sandbox_write")
-_HARMLESS = ("deny", "effort", "context_window", "images", "without", "static", "inline_chars", "mcp_control")
+_ADDED_UP = ("mcp_config", "allow", "deny", "pass_env", "sandbox_write", "sandbox_hide", "deny_tools")
+_HARMLESS = (
+    "deny",
+    "deny_tools",
+    "read_lines",
+    "effort",
+    "context_window",
+    "images",
+    "without",
+    "static",
+    "inline_chars",
+    "mcp_control",
+)
 
 
 def load_settings(root: Path, flags: Mapping[str, Any], *, trusted: bool) -> tuple[Settings, list[str]]:
@@ -117,10 +132,10 @@ def load_settings(root: Path, flags: Mapping[str, Any], *, trusted: bool) -> tup
     user = read_file(user_folder() / "settings.toml")
     project = read_file(root / PROJECT_FILE)
     try:
-        environment = _checked(EnvSettingsSource(Settings)(), "DYNCTX_* in the environment")
+        environment = checked_values(EnvSettingsSource(Settings)(), "DYNCTX_* in the environment")
     except SettingsError as error:
         raise DynctxError(f"DYNCTX_* in the environment: {error}. Give it as JSON.") from error
-    given = _checked({key: value for key, value in flags.items() if value is not None}, "Options")
+    given = checked_values({key: value for key, value in flags.items() if value is not None}, "Options")
     left_out: list[str] = []
     if not trusted:
         own = _merged(user, environment)
@@ -133,19 +148,22 @@ def read_file(path: Path) -> dict[str, Any]:
     """The checked values of one settings file; none if it does not exist."""
     if not path.is_file():
         return {}
+    values = {key.lower().replace("-", "_"): value for key, value in read_table(path).items()}
+    if (version := values.pop("version", 1)) != 1:
+        raise DynctxError(f"{path} has version {version!r}, and this dynctx reads version 1.")
+    return checked_values(values, str(path))
+
+
+def read_table(path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(path.read_text("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise DynctxError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, OSError) as error:
         raise DynctxError(f"{path}: {error}") from error
-    values = {key.lower().replace("-", "_"): value for key, value in table.items()}
-    if (version := values.pop("version", 1)) != 1:
-        raise DynctxError(f"{path} has version {version!r}, and this dynctx reads version 1.")
-    return _checked(values, str(path))
 
 
-def _checked(values: Mapping[str, Any], origin: str) -> dict[str, Any]:
+def checked_values(values: Mapping[str, Any], origin: str) -> dict[str, Any]:
     for key in values.keys() - Settings.model_fields.keys():
         near = difflib.get_close_matches(key, Settings.model_fields, 1)
         hint = f" Did you mean {near[0]!r}?" if near else ""

@@ -309,6 +309,8 @@ class Result(_Event):
     status: Status = "done"
     reason: str | None = None
     """Why a run that is not done stopped."""
+    provider_failed: bool = False
+    """Whether the error was the provider's, and so says nothing of the task."""
     steps: int = 0
     usage: Usage = Field(default_factory=Usage)
 

@@ -13,6 +13,7 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
+from dynctx.agent.prompt import marked
 from dynctx.events import Image, Outcome, ToolResult, ToolStarted
 from dynctx.policy.actions import Action
 from dynctx.session import Denied, Session
@@ -44,7 +45,15 @@ class Calls(AbstractCapability[Any]):
             self._session.emit(ToolResult(id=call.id, name=call.name, text=text, outcome="interrupted"))
 
     async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
-        return [tool if _read_only(tool) or tool.sequential else replace(tool, sequential=True) for tool in tool_defs]
+        settings = self._session.settings
+        tools = [
+            tool if _read_only(tool) or tool.sequential else replace(tool, sequential=True)
+            for tool in tool_defs
+            if tool.name not in settings.deny_tools
+        ]
+        if settings.cache_prefix:  # Some providers put the tools before the system prompt.
+            tools[:1] = [replace(tool, description=marked(tool.description or "", settings)) for tool in tools[:1]]
+        return tools
 
     async def wrap_tool_validate(
         self,

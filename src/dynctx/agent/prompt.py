@@ -3,6 +3,7 @@
 import platform
 from datetime import date
 
+from dynctx.config import Settings
 from dynctx.session import Session
 from dynctx.workspace.hidden import repository_top
 
@@ -28,6 +29,10 @@ SANDBOXED = (
     "Commands run in a sandbox: they can write only to the project, /tmp and package caches{network}. For one that "
     "needs more, set no_sandbox: the user is asked, and it does not see variables set in the sandbox."
 )
+
+
+def marked(text: str, settings: Settings) -> str:
+    return f"[{settings.cache_prefix}] {text}" if settings.cache_prefix else text
 
 
 def surroundings(session: Session) -> str:

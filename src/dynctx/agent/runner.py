@@ -6,13 +6,13 @@ from typing import Any
 
 import pydantic_ai
 from pydantic_ai import Agent, UsageLimits
-from pydantic_ai.exceptions import AgentRunError
+from pydantic_ai.exceptions import AgentRunError, ModelAPIError
 
 from dynctx.agent.calls import Calls
 from dynctx.agent.inputs import Said
 from dynctx.agent.messages import messages_of
 from dynctx.agent.models import Route
-from dynctx.agent.prompt import SYSTEM_PROMPT, surroundings, tell_limits
+from dynctx.agent.prompt import SYSTEM_PROMPT, marked, surroundings, tell_limits
 from dynctx.agent.steps import LimitReached, Steps
 from dynctx.agent.streaming import WholeMessages, explain, is_overflow, stated_window
 from dynctx.agent.subagent import subagent
@@ -81,7 +81,8 @@ class Runner:
             return self._end("error", str(error))
         except AgentRunError as error:
             advice = " Even summarised it does not fit: use a larger model, or a new session." * is_overflow(error)
-            return self._end("error", explain(error) + advice)
+            theirs = isinstance(error, ModelAPIError) and not is_overflow(error)
+            return self._end("error", explain(error) + advice, provider_failed=theirs)
         except (asyncio.CancelledError, KeyboardInterrupt):
             self._end("interrupted", "Interrupted.", cause="the user stopped the run")
             raise
@@ -120,7 +121,7 @@ class Runner:
             WholeMessages(self.route.model, self._session, self._steps.bill, self._steps.keep_text),
             name="dynctx",
             output_type=[str, None],
-            instructions=self._brief.system_prompt if self._brief else SYSTEM_PROMPT,
+            instructions=marked(self._brief.system_prompt if self._brief else SYSTEM_PROMPT, self._session.settings),
             tools=[*core_tools(self._session, self._guidance, read_only=bool(self._brief)), *(tool for tool, _ in own)],
             capabilities=[self._steps, self._calls, *hooked, *companions],
             model_settings=self.route.settings,
@@ -161,13 +162,16 @@ class Runner:
         else:
             said.tell(session)
 
-    def _end(self, status: Status, reason: str | None, cause: str = "the run failed") -> Result:
+    def _end(
+        self, status: Status, reason: str | None, cause: str = "the run failed", *, provider_failed: bool = False
+    ) -> Result:
         self._calls.answer_unanswered(cause)
         result = Result(
             session=self._session.id,
             text=self._text,
             status=status,
             reason=reason,
+            provider_failed=provider_failed,
             steps=self._steps.count,
             usage=self._steps.totals.usage(),
         )

@@ -3,22 +3,22 @@
 import json
 import os
 import stat
+import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePath
 
 from dynctx.checkpoints.git import Git
+from dynctx.checkpoints.ignoring import outer_rules, tracked
 from dynctx.errors import DynctxError
 from dynctx.places import home, project_folder
-from dynctx.workspace.hidden import repository_top
 
 LARGEST_FILE = 50_000_000
 MOST_FILES = 200_000
 MOST_BYTES = 3_000_000_000
 
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
-_USUAL_MODES = (0o644, 0o664, 0o755, 0o775)
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Remarks:
     exceptions: list[str] = field(default_factory=list)
     """Files among those whose state was saved after all, be it that they did not exist."""
     modes: dict[str, int] = field(default_factory=dict)
+    time: float = 0
     version: int = 1
 
     def lacks(self, name: str) -> bool:
@@ -53,9 +54,11 @@ class Snapshots:
 
     def take(self, name: str, also: Collection[str] = ()) -> None:
         """All that is not ignored or too large, with `also`, and whatever has been saved before."""
-        excludes = self._excludes()
+        began, excludes = time.time(), self._excludes()
+        plain = stat.S_IMODE((self.git.store / "info/outer").stat().st_mode)  # What a restored file gets anyway.
+        usual = (plain, plain | (plain & 0o444) >> 2)
         new, known = self._new_files(excludes), set(self.git.records("ls-files", "-z"))
-        found, remarks, size = {*known, *new, *also}, Remarks(), 0
+        found, remarks, size = {*known, *new, *also, *tracked(self.root)}, Remarks(time=began), 0
         kept: list[str] = []
         if len(found) > MOST_FILES:
             raise DynctxError(f"the project has over {MOST_FILES:,} files that are not ignored")
@@ -68,7 +71,7 @@ class Snapshots:
                 fits = stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_FILE and os.access(full, os.R_OK)
                 (kept if fits or stat.S_ISLNK(status.st_mode) else remarks.left_out).append(path)
                 size += status.st_size * fits
-                if fits and stat.S_IMODE(status.st_mode) not in _USUAL_MODES:
+                if fits and stat.S_IMODE(status.st_mode) not in usual:
                     remarks.modes[path] = stat.S_IMODE(status.st_mode)
         if size > MOST_BYTES:
             raise DynctxError(f"the project has over {MOST_BYTES / 1e9:g} GB that are not ignored")
@@ -100,8 +103,13 @@ class Snapshots:
         records = self.git.records("diff-tree", "-r", "-z", "--name-status", _ref(old), _ref(new))
         return dict(zip(records[1::2], records[::2], strict=True))
 
-    def patch(self, old: str, new: str) -> str:
-        text = self.git("diff-tree", "-r", "-p", "--no-prefix", "-M", _ref(old), _ref(new))
+    def contents(self, name: str) -> dict[str, str]:
+        """The hash of each file."""
+        records = (record.split("\t", 1) for record in self.git.records("ls-tree", "-r", "-z", _ref(name)))
+        return {path: about.rpartition(" ")[2] for about, path in records}
+
+    def patch(self, old: str, new: str, *, to_apply: bool = False) -> str:
+        text = self.git("diff-tree", "-r", "-p", "--binary" if to_apply else "--no-prefix", "-M", _ref(old), _ref(new))
         return os.fsencode(text).decode(errors="replace")
 
     def restore(self, name: str, now: str, paths: Collection[str]) -> None:
@@ -130,10 +138,9 @@ class Snapshots:
         return found
 
     def _excludes(self) -> list[str]:
-        top = repository_top(self.root)
-        files = [top / ".git/info/exclude", *(f / ".gitignore" for f in self.root.parents if f.is_relative_to(top))]
-        ours = [f"--exclude=/{home().relative_to(self.root)}/"] if home().is_relative_to(self.root) else []
-        return ["--exclude-standard", *ours, *(f"--exclude-from={file}" for file in files if file.is_file())]
+        ours = [f"/{home().relative_to(self.root)}/"] if home().is_relative_to(self.root) else []
+        (file := self.git.store / "info/outer").write_bytes(os.fsencode("\n".join([*outer_rules(self.root), *ours])))
+        return ["--exclude-standard", f"--exclude-from={file}"]
 
     def _is_plain(self, folder: str, known: dict[str, bool]) -> bool:
         """Whether no link lies on the way to it."""

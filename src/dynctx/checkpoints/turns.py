@@ -26,7 +26,7 @@ class Reversal:
     changed_since: list[str] = field(default_factory=list)
     """Those of the above that were changed again after the turn. That change would be discarded."""
     unsaved: list[str] = field(default_factory=list)
-    """Files that the turn changed and that stay as they are, as one side was ignored or too large."""
+    """Files that the turn changed and that stay as they are, as one side was ignored, too large or elsewhere."""
     saved: bool = True
     """False if the turn has no checkpoint of the files."""
 
@@ -125,12 +125,19 @@ class Checkpoints:
         then, present = snapshots.remarks(before), snapshots.remarks(now)
         paths = sorted(by_turn.keys() & differing.keys())
         deleted = [path for path in paths if differing[path] == "A" and not then.lacks(path)]
+        if older := [path for path in deleted if os.lstat(snapshots.root / path).st_mtime < then.time]:
+            # Older than the turn, so it was moved here. If that was from where we save nothing, this is its only copy.
+            saved, held = set(snapshots.contents(before).values()), snapshots.contents(now)
+            deleted = sorted({*deleted} - {path for path in older if held[path] not in saved})
         going = set(deleted)
         restored = [
             path for path in paths if differing[path] in "MT" or (differing[path] == "D" and self._is_free(path, going))
         ]
         unsaved = {*paths} - {*restored} - going
         unsaved |= {path for path in {*present.left_out} - {*then.left_out} if self._is_large(path)}
+        unsaved |= {path for path in {*then.left_out} - {*paths} if not os.path.lexists(snapshots.root / path)} - {
+            *snapshots.contents(before)
+        }
         return Reversal(restored, deleted, [p for p in paths if p in since and p not in unsaved], sorted(unsaved))
 
     def _is_free(self, path: str, going: set[str]) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from dynctx.cli.ab import ab, report
 from dynctx.cli.chat import chat
 from dynctx.cli.demo import demo
 from dynctx.cli.fit import fit
@@ -17,6 +18,7 @@ from dynctx.cli.search import search, symbols
 from dynctx.cli.serve import serve
 from dynctx.cli.sessions import sessions
 from dynctx.cli.skills import skills
+from dynctx.cli.tasks import tasks
 from dynctx.cli.term import term
 from dynctx.cli.trust import trust
 from dynctx.cli.usage import usage
@@ -46,22 +48,8 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        chat,
-        run,
-        demo,
-        grep,
-        search,
-        symbols,
-        index,
-        fit,
-        serve,
-        usage,
-        sessions,
-        trust,
-        mcp,
-        skills,
-        term,
-        replay,
+        *(chat, run, demo, usage, sessions, trust, mcp, skills, term),
+        *(grep, search, symbols, index, fit, serve, ab, tasks, report, replay),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

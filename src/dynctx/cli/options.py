@@ -1,12 +1,19 @@
 """The options of every command that starts an agent. Each is a setting of the same name."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+repos_option = click.option(
+    "--repos", type=FOLDER, help="A folder with clones of the repositories that the tasks name."
+)
 mcp_config_option = click.option("--mcp-config", multiple=True, metavar="FILE", help="More MCP servers. It is trusted.")
 
 _OPTIONS = [

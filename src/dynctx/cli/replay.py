@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dynctx.display import dollars, printable
+from dynctx.display import printable
 from dynctx.errors import DynctxError
 
 if TYPE_CHECKING:
@@ -18,8 +18,15 @@ if TYPE_CHECKING:
 @click.option("--model", "-m", metavar="NAME", help="Use this model's prices, not those of the one recorded.")
 @click.option("--prices", metavar="IN,OUT,READ,WRITE", help="Or these, in dollars a million tokens.")
 @click.option("--context-window", type=click.IntRange(4000), default=200_000, show_default=True, metavar="N")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write report.html, summary.json and runs.csv there.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with each run's figures.")
-def replay(paths: tuple[Path, ...], model: str | None, prices: str | None, context_window: int, as_json: bool) -> None:
+def replay(
+    paths: tuple[Path, ...], model: str | None, prices: str | None, context_window: int, out: Path | None, as_json: bool
+) -> None:
     """Show what recorded runs would cost under each strategy. Needs no key.
 
     Reads Claude Code's session files and stream-json, mini-swe-agent trajectories, ATIF and dynctx journals.
@@ -50,6 +57,11 @@ def replay(paths: tuple[Path, ...], model: str | None, prices: str | None, conte
             unread += 1
     if not runs:
         raise DynctxError("There is no run to replay.")
+    if out:
+        from dynctx.lab.replay.page import publish
+
+        publish(runs, out)
+        warn(f"The report is {out / 'report.html'}")
     if as_json:
         click.echo(json.dumps(report.summary(runs), indent=2))
     else:
@@ -75,15 +87,9 @@ def _show(runs: "list[Replayed]") -> None:
     click.echo(printable(f"{len(runs)} runs, {base['requests']:,} requests, priced as {priced_as}."))
     click.echo("\nWhere the tokens went, as recorded:")
     tables.show(tables.by_source(report.total_usage(runs, "recorded")))
-    rows = tables.table("Arm", "Input", "", "Input\nbill", "", "Cost", "Folds", "Look-\nbacks", "Runs\ndearer")
-    for name, arm in arms.items():
-        tokens, bill = (
-            f"{arm[key] / (base[key] or 1) - 1:+.1%}" * (arm is not base) for key in ("input_tokens", "input_cost")
-        )
-        counts = (str(arm[key]) for key in ("folds", "look_backs", "runs_dearer"))
-        rows.add_row(
-            name, f"{arm['input_tokens']:,}", tokens, dollars(arm["input_cost"]), bill, dollars(arm["cost"]), *counts
-        )
+    rows = tables.table(*(heading.replace(" ", "\n") for heading in report.HEADINGS))
+    for row in report.arm_rows(arms):
+        rows.add_row(*row)
     click.echo()
     tables.show(rows)
     if billed := [(cost, run.input_cost("recorded")) for run in runs if (cost := run.billed_input_cost())]:

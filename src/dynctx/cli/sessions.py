@@ -101,10 +101,12 @@ def show(session: str | None) -> None:
 
 @sessions.command()
 @click.argument("session", required=False)
-@click.option("--format", "form", type=click.Choice(["markdown", "jsonl"]), default="markdown", show_default=True)
+@click.option(
+    "--format", "form", type=click.Choice(["markdown", "jsonl", "atif"]), default="markdown", show_default=True
+)
 @click.option("--output", "-o", type=click.File("w", "utf-8", atomic=True), default="-", help="By default, stdout.")
 def export(session: str | None, form: str, output: IO[str]) -> None:
-    """Write a session as Markdown, or as its events in JSON lines.
+    """Write a session as Markdown, as its events in JSON lines, or as a trajectory for Harbor.
 
     \b
     dynctx sessions export --format jsonl -o session.jsonl

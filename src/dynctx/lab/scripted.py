@@ -2,7 +2,10 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Generator
+import runpy
+from collections.abc import Callable, Generator, Mapping
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 from pydantic_ai.messages import (
@@ -15,26 +18,71 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
+from pydantic_ai.models import Model
 from pydantic_ai.models.function import AgentInfo, FunctionModel
 from pydantic_ai.usage import RequestUsage
 
+from dynctx.errors import DynctxError
 from dynctx.ledger.cache import CacheModel
 from dynctx.ledger.estimate import estimate_tokens
+from dynctx.ledger.prices import PriceList
+from dynctx.strategies.history import ASK
 
 Steps = Generator[tuple[str, dict[str, Any]], str, str]
 """Yields a tool's name and arguments, is sent the text that comes back, and returns the final answer."""
 
-Script = Callable[[str], Steps]
-"""Is given the text of the first request: the tools, the system prompt and the user's message."""
+Script = Callable[[Callable[[], str]], Steps]
+"""Is given a function that returns the text of the request at hand: the tools, the prompt and the messages."""
+
+SCRIPT = "script"
+PRICED_AS = "claude-sonnet-5-5"
+CAVEAT = (
+    "The model is a script. The loop and the tools are real, but its tokens are estimated and priced as "
+    f"{PRICED_AS}, and nothing here shows how a real model would do."
+)
+
+_WINDOW = 32_768
+_SUMMARY = "I am part of the way through the task, and go on with its next step."
+
+
+def is_scripted(settings: Mapping[str, Any]) -> bool:
+    return str(settings.get("model")).startswith(f"{SCRIPT}:")
+
+
+def playing(settings: Mapping[str, Any], pace: float = 0) -> tuple[str | Model, dict[str, Any]]:
+    """The model that `settings` name, and the rest of them. `script:FILE` is that file's function `play`."""
+    rest = {key: value for key, value in settings.items() if key != "model"}
+    if not is_scripted(settings):
+        return settings["model"], rest
+    file = settings["model"].partition(":")[2]
+    if not (Path(file).is_file() and callable(script := runpy.run_path(file).get("play"))):
+        raise DynctxError(f"A script is a Python file with a function play, and {file} is not.")
+    usual = {"prices": PriceList("anthropic", PRICED_AS).flat(), "context_window": _WINDOW, "explore_model": None}
+    return scripted_model(script, pace), usual | rest
 
 
 def scripted_model(script: Script, pace: float = 0) -> FunctionModel:
     """The script sees only what is sent to the model. Tokens are estimated, and billed through a cache model."""
     cache = CacheModel()
-    steps: Steps | None = None
+    running: dict[str | None, Steps] = {}  # By system prompt: a subagent plays the script anew.
+    sent, numbers = "", count(1)
+
+    def reply_to(messages: list[ModelMessage], speaker: str | None) -> ModelResponsePart:
+        if any(isinstance(part, UserPromptPart) and ASK[:40] in _text(part) for part in messages[-1].parts):
+            return TextPart(_SUMMARY)
+        try:
+            if speaker in running:
+                results = (part for part in messages[-1].parts if isinstance(part, ToolReturnPart))
+                name, arguments = running[speaker].send("\n".join(map(_text, results)))
+            else:
+                name, arguments = next(running.setdefault(speaker, script(lambda: sent)))
+        except StopIteration as done:
+            del running[speaker]
+            return TextPart(done.value)
+        return ToolCallPart(name, arguments, f"call_{next(numbers)}")
 
     async def answer(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
-        nonlocal steps
+        nonlocal sent
         await asyncio.sleep(pace)
         tools = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters_json_schema}
@@ -42,16 +90,8 @@ def scripted_model(script: Script, pace: float = 0) -> FunctionModel:
         ]
         blocks = [f"{json.dumps(tools)}\n{info.instructions}"]
         blocks += ["\n".join(map(_text, message.parts)) for message in messages]
-        reply: ModelResponsePart
-        try:
-            if steps is None:
-                name, arguments = next(steps := script("\n".join(blocks)))
-            else:
-                results = (part for part in messages[-1].parts if isinstance(part, ToolReturnPart))
-                name, arguments = steps.send("\n".join(map(_text, results)))
-            reply = ToolCallPart(name, arguments, f"call_{len(messages)}")
-        except StopIteration as done:
-            reply, steps = TextPart(done.value), None
+        sent = "\n".join(blocks)
+        reply = reply_to(messages, info.instructions)
         bill = cache.bill((block, estimate_tokens(block)) for block in blocks)
         usage = RequestUsage(
             input_tokens=bill.input_tokens,
@@ -61,7 +101,7 @@ def scripted_model(script: Script, pace: float = 0) -> FunctionModel:
         )
         return ModelResponse([reply], usage=usage)
 
-    return FunctionModel(answer, model_name="script")
+    return FunctionModel(answer, model_name=SCRIPT)
 
 
 def _text(part: ModelRequestPart | ModelResponsePart) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
@@ -41,7 +42,12 @@ def resolve(written: Any, root: Path) -> tuple[Launch, dict[str, str]]:
     if not isinstance(written, dict):
         raise DynctxError("its entry is not an object")
     fields = {key.lower().replace("serverurl", "url"): value for key, value in written.items() if value is not None}
-    places = {"workspaceFolder": str(root), "workspaceFolderBasename": root.name, "userHome": str(Path.home())}
+    places = {
+        "workspaceFolder": str(root),
+        "workspaceFolderBasename": root.name,
+        "userHome": str(Path.home()),
+        "dynctxPython": sys.executable,
+    }
     used: dict[str, str] = {}
     unset: list[str] = []
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from dynctx.config import Settings
 from dynctx.errors import DynctxError
 from dynctx.sandbox.mounts import mounts
+from dynctx.workspace.hidden import repository_top
 
 _START_SECONDS = 10
 
@@ -24,13 +25,16 @@ class Sandbox:
         self.network = settings.sandbox_network
         self._root = root
         self._wanted = settings.sandbox
-        self._writable = [root / os.path.expanduser(name) for name in settings.sandbox_write]  # noqa: PTH111
+        self._writable, self._hidden = (
+            [root / os.path.expanduser(name) for name in names]  # noqa: PTH111
+            for names in (settings.sandbox_write, settings.sandbox_hide)
+        )
         self._holder: subprocess.Popen[bytes] | None = None
         self._joining: list[str] = []
         self._problem: str | None = None
         self._tried = False
         self._used = False
-        self._redirection = None if os.path.lexists(file := root / ".git/commondir") else file
+        self._redirection = None if os.path.lexists(file := repository_top(root) / ".git/commondir") else file
 
     @property
     def problem(self) -> str | None:
@@ -42,7 +46,9 @@ class Sandbox:
     def wrapper(self, readable: Sequence[Path], scratch: Path, *, terminal: bool) -> list[str]:
         """The words to put before a command, which then starts in the project's folder."""
         self._used = True
-        files = mounts(self._root, self._writable, readable, scratch)
+        files = mounts(self._root, self._writable, self._hidden, readable, scratch)
+        # As root, tar gives files to their recorded owners, who don't exist in here.
+        files += ["--setenv", "TAR_OPTIONS", "--no-same-owner"] * (os.getuid() == 0)
         return [*self._entry(), *files, *["--new-session"] * terminal, "--chdir", str(self._root), "--"]
 
     def tidy(self) -> None:

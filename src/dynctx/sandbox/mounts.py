@@ -25,7 +25,9 @@ _POLICY_FILES = (".dynctx", ".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json",
 _RUN_BY_GIT = ("config", "config.worktree", "hooks", "commondir")
 
 
-def mounts(root: Path, writable: Sequence[Path], readable: Sequence[Path], scratch: Path) -> list[str]:
+def mounts(
+    root: Path, writable: Sequence[Path], hidden: Sequence[Path], readable: Sequence[Path], scratch: Path
+) -> list[str]:
     """`readable` and `scratch` are reached although they lie among our own files; only `scratch` is written."""
     user = Path.home().resolve()
     temporary = _existing(Path(name) for name in ("/tmp", "/var/tmp", tempfile.gettempdir()))
@@ -33,16 +35,21 @@ def mounts(root: Path, writable: Sequence[Path], readable: Sequence[Path], scrat
         platformdirs.user_cache_path().mkdir(exist_ok=True)
     caches = _existing([platformdirs.user_cache_path(), *(user / name for name in _CACHES)])
     ours = _existing([home(), user_folder()])
-    granted = [root, *_existing(writable)]
-    secret = [path for path in _existing(user / name for name in _CREDENTIALS) if not _holds_any(path, granted)]
-    sockets = [path for path in _sockets() if not any(map(path.is_relative_to, (root, *readable, *ours, *secret)))]
+    top = repository_top(root)
+    granted = [root, *_existing([*writable, top / ".git"])]
+    unseen = _existing([*(user / name for name in _CREDENTIALS), *hidden])
+    around = [path for path in unseen if _holds_any(path, granted)]
+    secret = [path for path in unseen if path not in around]
+    sockets = [path for path in _sockets() if not any(map(path.is_relative_to, (root, *readable, *ours, *unseen)))]
     programs = [socket.parent for socket in Path(tempfile.gettempdir()).glob("dynctx-*/socket")]
-    guarded = _existing([*(root / name for name in _POLICY_FILES), *_git_files(root)])
+    guarded = _existing([*(root / name for name in _POLICY_FILES), *_git_files(top)])
     return [
         *("--ro-bind", "/", "/", "--dev", "/dev"),
         *_each("--bind", temporary),
-        *_each("--ro-bind", _existing([user, repository_top(root), *programs])),
-        *_each("--bind", [*caches, *granted, *_folders_above([*guarded, *ours], granted)]),
+        *_each("--ro-bind", _existing([user, top, *programs])),
+        *_each("--bind", caches),
+        *(word for path in around for word in _cover(path)),
+        *_each("--bind", [*granted, *_folders_above([*guarded, *ours], granted)]),
         *_each("--ro-bind", guarded),
         *(word for path in (*secret, *ours, *sockets) for word in _cover(path)),
         *_each("--ro-bind", _existing(readable)),

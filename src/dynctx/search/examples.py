@@ -55,6 +55,10 @@ def from_file(file: Path) -> dict[tuple[str, Path], list[Example]]:
     return found
 
 
+def without_trailers(message: str) -> str:
+    return _TRAILER.sub("", message).strip()
+
+
 def _commits(root: Path) -> Iterator[Example]:
     command = ["git", "-c", "log.showSignature=false", "log", "--no-merges", f"-{_MOST_COMMITS}", "--diff-filter=M"]
     command += ["--relative", "--name-only", "-z", "--format=%x01%ct%x02%B%x02"]
@@ -63,7 +67,7 @@ def _commits(root: Path) -> Iterator[Example]:
     except FileNotFoundError:
         return
     for time, message, files in reversed(re.findall(rb"\x01(\d+)\x02([^\x02]*)\x02([^\x01]*)", log)):
-        query = _TRAILER.sub("", message.decode(errors="replace")).strip()
+        query = without_trailers(message.decode(errors="replace"))
         yield Example(query, frozenset(os.fsdecode(files).strip("\0\n").split("\0")), float(time))
 
 

@@ -17,7 +17,7 @@ from dynctx.errors import DynctxError
 from dynctx.events import SessionStarted
 from dynctx.serve.editor import EditorSession
 from dynctx.store.journal import first_prompt, read_journal
-from dynctx.store.sessions import list_sessions
+from dynctx.store.sessions import find_session, list_sessions
 
 _PROTOCOL_VERSION = 1
 _INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
@@ -64,6 +64,8 @@ class _Agent:
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
+        with _explained():
+            session_id = find_session(Path(cwd).resolve(), session_id).id
         await self.close_session(session_id)
         session = await self._open(cwd, mcp_servers, resume=session_id)
         await session.flush()

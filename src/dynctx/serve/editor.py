@@ -23,6 +23,8 @@ from dynctx.errors import DynctxError
 from dynctx.events import Event, Result
 from dynctx.policy.actions import Action
 from dynctx.serve.updates import Update, Updates, diff_content, text_content
+from dynctx.workspace.images import IMAGE_SUFFIXES
+from dynctx.workspace.text import digest
 
 
 class EditorSession:
@@ -93,10 +95,18 @@ class EditorSession:
                     data = io.BytesIO(resource.text.encode(errors="replace"))
                     said.add_note(save_input(session, data, f"The editor's text of {self._words(block).strip()}"))
                 case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as blob):
-                    said.add_image(session, _decoded(blob.blob), blob.uri)
+                    self._add_blob(said, _decoded(blob.blob), blob)
                 case schema.AudioContentBlock():
                     raise DynctxError("dynctx takes no audio.")
         return said
+
+    def _add_blob(self, said: Said, data: bytes, blob: schema.BlobResourceContents) -> None:
+        session, suffix = self.talk.session, Path(urlparse(blob.uri).path).suffix[:10].lower()
+        if (blob.mime_type or "").startswith("image/") or suffix in IMAGE_SUFFIXES:
+            said.add_image(session, data, blob.uri)
+        else:
+            (file := session.context.folder("attached") / f"{digest(data)[:8]}{suffix}").write_bytes(data)
+            said.add_note(f"The attachment {blob.uri} ({len(data):,} bytes) is in {session.name(file)}")
 
     def _words(self, block: Any) -> str:
         if isinstance(block, schema.TextContentBlock):

@@ -18,6 +18,7 @@ from dynctx.events import (
     ToolResult,
     UserMessage,
 )
+from dynctx.store.atif import trajectory
 
 
 class Transcript:
@@ -57,6 +58,8 @@ class Transcript:
 
 def export(events: Iterable[Event], form: str = "markdown") -> str:
     """`markdown` is safe to print. `jsonl` has the events."""
+    if form == "atif":
+        return json.dumps(trajectory(events), indent=1)
     if form == "jsonl":
         return "".join(f"{event.model_dump_json(ensure_ascii=True)}\n" for event in events)
     return printable("".join(map(Transcript().render, events)))

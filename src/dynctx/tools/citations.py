@@ -18,6 +18,17 @@ _CITATION = re.compile(
 
 def checked(session: Session, text: str) -> tuple[str, str]:
     """The text with each false citation marked, and a sentence that sums up."""
+    text, tally = _marked(session, text)
+    return text, f"{tally[True]} of {tally.total()} cited places exist." if tally else "It cited nothing."
+
+
+def tallied(session: Session, text: str) -> tuple[int, int]:
+    """How many of its citations are real, and how many it has."""
+    tally = _marked(session, text)[1]
+    return tally[True], tally.total()
+
+
+def _marked(session: Session, text: str) -> tuple[str, Counter[bool]]:
     tally: Counter[bool] = Counter()
     length = cache(partial(_length, session))
 
@@ -34,8 +45,7 @@ def checked(session: Session, text: str) -> tuple[str, str]:
             found[0] if real else f"{found[0]} [wrong: {'no such file' if lines is None else f'it has {lines} lines'}]"
         )
 
-    text = _CITATION.sub(mark, text)
-    return text, f"{tally[True]} of {tally.total()} cited places exist." if tally else "It cited nothing."
+    return _CITATION.sub(mark, text), tally
 
 
 def _length(session: Session, name: str) -> int | None:

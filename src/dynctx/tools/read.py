@@ -45,7 +45,7 @@ def read_tool(session: Session, guidance: Guidance) -> Tool[Any]:
         if not file.exists():
             raise DynctxError(not_found(session, file))
         guidance.enter(file if file.is_dir() else file.parent)
-        first, most = offset or 1, limit or _PAGE_LINES
+        first, most = offset or 1, min(filter(None, (limit or _PAGE_LINES, session.settings.read_lines)))
         if file.is_dir():
             entries = await asyncio.to_thread(_entries, session, file)
             return paged(entries, first, most, session.reader.page_bytes, "entries") or "(empty folder)"
@@ -53,7 +53,9 @@ def read_tool(session: Session, guidance: Guidance) -> Tool[Any]:
             return await _picture(session, file, path)
         page = partial(_text, session, file, first, most, column or 0)
         is_large = file.stat().st_size > min(_LARGE, session.reader.page_bytes)
-        if is_large and not (offset or limit or column or file.is_relative_to(session.context.path)):
+        if is_large and not (
+            offset or limit or column or most < _PAGE_LINES or file.is_relative_to(session.context.path)
+        ):
             page = partial(_outlined, session, file)
         text, seen = page() if file.stat().st_size < _QUICKER_THAN_A_THREAD else await asyncio.to_thread(page)
         if seen:

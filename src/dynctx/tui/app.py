@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _WIDE = 140
 _TYPING_PAUSE = 1.0
+_DEAF_SECONDS = 0.6
 _AWAY_SECONDS = 10.0
 _TWICE_SECONDS = 1.5
 _KEYS = {
@@ -117,7 +118,10 @@ class Dynctx(App[None]):
             if unbidden:
                 self.call_user(title)
             self.prompt.menu.offer([])
-            self.dialog, self._entry.display = Dialog(title, body, choices, hint or "esc cancels"), False
+            self.dialog, self._entry.display = (
+                Dialog(title, body, choices, hint or "esc cancels", _DEAF_SECONDS * unbidden),
+                False,
+            )
             try:
                 await self.screen_stack[0].mount(self.dialog, before=self._entry)
                 return await self.dialog.answer
@@ -159,6 +163,9 @@ class Dynctx(App[None]):
             self._early.append(message.draft)
             self.activity.update(Text(f"Starting. Then: {one_line(message.draft.text, 200)}", "dim"))
 
+    def on_dialog_stray(self, message: "Dialog.Stray") -> None:
+        self.prompt.take_text(message.text)
+
     def on_pager_pointer_clicked(self, message: Pager.PointerClicked) -> None:
         if len(self.screen_stack) == 1:
             self.action_command(f"files {message.pointer}")
@@ -199,7 +206,7 @@ class Dynctx(App[None]):
     def action_leave(self) -> None:
         if self.prompt.text:
             self.prompt.action_delete_right()
-        else:
+        elif not self.dialog:
             self.exit()
 
     def action_editor(self) -> None:

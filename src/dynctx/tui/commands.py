@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, cast
 
 from dynctx import tables
 from dynctx.agent.inputs import Said
-from dynctx.agent.models import suggested_models
+from dynctx.agent.models import NoModel, suggested_models
 from dynctx.config import MODES, Mode
 from dynctx.display import counted, one_line
 from dynctx.errors import DynctxError
-from dynctx.lab.demo import TASK, demo_project
+from dynctx.lab.demo import demo_project
 from dynctx.session import Session
 from dynctx.store.journal import first_prompt, read_journal
 from dynctx.store.sessions import find_session, list_sessions
@@ -58,8 +58,10 @@ class Commands:
     def refuse_unknown(self, draft: Draft) -> None:
         name, skills = _parsed(draft)[0], self._controller.live.skills()
         if name and draft.text.split()[0][1:] not in skills:
-            near = difflib.get_close_matches(name, [*texts.COMMANDS, *skills], 1)
-            raise DynctxError(f"There is no command /{name}. {f'Did you mean /{near[0]}?' if near else 'See /help.'}")
+            near = difflib.get_close_matches(name, [*texts.COMMANDS, *skills], 1, 0.7)
+            if near or len(draft.text.split()) == 1:  # Otherwise it is a sentence that starts with a path.
+                hint = f"Did you mean /{near[0]}?" if near else "See /help."
+                raise DynctxError(f"There is no command /{name}. {hint}")
 
     async def run(self, draft: Draft) -> None:
         (name, argument), self._pastes = _parsed(draft), draft.pastes
@@ -119,6 +121,7 @@ class Commands:
         talk = self._controller.live
         if not mode:
             choices = [Choice(name, name, remark=meaning) for name, meaning in MODES.items()]
+            choices.sort(key=lambda choice: choice.key != talk.session.policy.mode)
             mode = (await self._app.ask(f"The mode is {talk.session.policy.mode}. Change it?", [], choices))[0] or ""
             if not mode:
                 return
@@ -181,7 +184,11 @@ class Commands:
             self._say("No file has changed since this session began.")
 
     async def do_new(self, _: str) -> None:
-        await self._controller.open(self._app.root, self._controller.options)
+        try:
+            await self._controller.open(self._app.root, self._controller.options)
+        except NoModel:
+            await self._controller.leave()
+            self._app.say(Answer(texts.NO_MODEL))
 
     async def do_resume(self, name: str) -> None:
         controller, root = self._controller, self._app.root
@@ -225,11 +232,11 @@ class Commands:
 
     async def do_demo(self, _: str) -> None:
         stack = AsyncExitStack()
-        root, options = stack.enter_context(demo_project(None, pace=_DEMO_PACE))
+        root, options, task = stack.enter_context(demo_project(_DEMO_PACE))
         await self._controller.open(root, options, stack)
         self._controller.in_demo = True
         self._say(texts.DEMO_BEGINS)
-        await self._controller.turn(Said(TASK))
+        await self._controller.turn(Said(task))
         self._say(texts.DEMO_ENDS)
 
     def _say(self, text: str) -> None:

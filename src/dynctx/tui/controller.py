@@ -142,6 +142,11 @@ class Controller:
         self.show_news()
         await self.engine.do(old.aclose())
 
+    async def leave(self) -> None:
+        self.talk, self.in_demo, self.figures = None, False, Figures()
+        self.app.transcript.show([heading(self.app.root)])
+        await self.engine.do(self._stack.aclose())
+
     async def turn(self, said: Said | None) -> None:
         """And those that follow from it, while a plan is being settled."""
         talk = self.live

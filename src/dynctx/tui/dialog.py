@@ -1,6 +1,7 @@
 """A question in the place of the prompt: a title, a body that scrolls, and numbered choices."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -9,6 +10,7 @@ from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
+from textual.message import Message
 from textual.widgets import Input, Static
 
 from dynctx.display import printable
@@ -29,8 +31,16 @@ class Choice:
 
 
 class Dialog(Vertical, can_focus=True):
-    def __init__(self, title: str, body: list[Block], choices: Sequence[Choice], hint: str) -> None:
+    @dataclass
+    class Stray(Message):
+        """Text that was meant for the prompt."""
+
+        text: str
+
+    def __init__(self, title: str, body: list[Block], choices: Sequence[Choice], hint: str, pause: float) -> None:
+        """It takes no answer until no key has come for `pause` seconds: what the user was typing is not one."""
         super().__init__()
+        self._pause, self._deaf_until = pause, time.monotonic() + pause
         self.answer: asyncio.Future[tuple[str | None, str]] = asyncio.get_running_loop().create_future()
         """The key of the choice, or None for Escape, and the text that it asked for."""
         self.body = Pager(body, follow=False)
@@ -74,11 +84,19 @@ class Dialog(Vertical, can_focus=True):
             return
         if event.key in ("up", "down"):
             options.step(1 if event.key == "down" else -1)
+        elif time.monotonic() < self._deaf_until or (event.is_printable and not event.key.isdigit()):
+            if event.is_printable and event.character:
+                self._deaf_until = time.monotonic() + self._pause
+                self.post_message(self.Stray(event.character))
         elif event.key in map(str, range(1, min(10, len(self._choices) + 1))):
             options.step(int(event.key) - 1 - options.chosen)
             self._choose()
         elif event.key == "enter":
             self._choose()
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.stop()
+        self.post_message(self.Stray(event.text))
 
     def on_menu_clicked(self) -> None:
         self._choose()

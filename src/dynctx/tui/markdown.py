@@ -1,5 +1,6 @@
 """Markdown as it streams. It is cut into blocks, list items and runs of code, and only the last is drawn again."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import ClassVar
@@ -19,6 +20,7 @@ from dynctx.display import printable
 from dynctx.tui.rows import BLANK, rows
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["image", "reference"])
+_BOX = re.compile(r"\A(\s*[-*+] )\[([ xX])\] ")
 _MARGIN = "  "
 _CODE_LINES = 16
 _LONGEST_STYLED = 20_000
@@ -89,7 +91,7 @@ def _block(source: str, width: int) -> list[Strip]:
     if len(source) > _LONGEST_STYLED:
         return rows(Text(source), width, _MARGIN)
     document = _Document("", hyperlinks=False)
-    document.parsed = _PARSER.parse(source)
+    document.parsed = _PARSER.parse(_BOX.sub(lambda box: f"{box[1]}{'☐' if box[2] == ' ' else '☑'} ", source))
     for child in (child for token in document.parsed for child in token.children or ()):
         child.type = "hardbreak" if child.type == "softbreak" else child.type
     drawn = rows(document, width, _MARGIN)

@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import tempfile
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from itertools import count
@@ -20,6 +21,7 @@ from dynctx.tui.menu import Menu
 from dynctx.tui.recall import Draft, Recall
 
 _LARGE_PASTE_CHARS, _LARGE_PASTE_LINES = 1500, 15
+_TYPED_AHEAD_SECONDS = 0.15
 _NEW_LINE = ("shift+enter", "alt+enter", "ctrl+j")
 
 
@@ -49,13 +51,17 @@ class Prompt(TextArea):
         self.take_back: Callable[[], bool] = lambda: False
         """Puts the waiting messages back here, if there are any."""
         self._offering: asyncio.Task[None] | None = None
+        self._shown_at = 0.0
         self._recall = Recall(root)
         self._pastes: dict[str, str] = {}
         self._recalled: str | None = None
 
     @property
     def draft(self) -> Draft:
-        return Draft(self.text.strip(), {label: text for label, text in self._pastes.items() if label in self.text})
+        return Draft(
+            self.text.strip(),
+            {label: text for label, text in self._pastes.items() if label.partition(":")[0] + ":" in self.text},
+        )
 
     def put(self, draft: Draft) -> None:
         self._pastes |= draft.pastes
@@ -86,6 +92,9 @@ class Prompt(TextArea):
             else:
                 self.put(Draft(file.read_text("utf-8-sig", "replace").rstrip()))
 
+    def on_mount(self) -> None:
+        self._shown_at = time.monotonic()
+
     async def _on_key(self, event: events.Key) -> None:
         if self._in_menu(event.key) or self._handles(event.key):
             event.stop()
@@ -94,7 +103,10 @@ class Prompt(TextArea):
     async def _on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
-        text = re.sub(r"\r\n?", "\n", event.text)
+        self.take_text(event.text)
+
+    def take_text(self, text: str) -> None:
+        text = re.sub(r"\r\n?", "\n", text)
         lines = text.strip("\n").count("\n") + 1
         if len(text) > _LARGE_PASTE_CHARS or lines > _LARGE_PASTE_LINES:
             labels = (f"[paste {number}: {counted(lines, 'line')}]" for number in count(len(self._pastes) + 1))
@@ -126,7 +138,12 @@ class Prompt(TextArea):
 
     def _handles(self, key: str) -> bool:
         row, column = self.cursor_location
-        if key == "enter" and self.document[row][:column].endswith("\\"):
+        before = self.document[row][:column]
+        if key == "ctrl+j" and time.monotonic() < self._shown_at + _TYPED_AHEAD_SECONDS:
+            key = "enter"  # Typed before the terminal was ours, and turned into a line feed by it.
+        if key == "backspace" and (label := next(filter(before.endswith, self._pastes), None)):
+            self.delete((row, column - len(label)), (row, column))
+        elif key == "enter" and before.endswith("\\"):
             self.replace("\n", (row, column - 1), (row, column))
         elif key in ("enter", "tab"):
             if self.text.strip():

@@ -97,10 +97,16 @@ async def confirm_undo(app: "Dynctx", undo: Undo) -> bool:
     files, verb = undo.files, "Redo" if undo.redo else "Undo"
     since = set(files.changed_since)
     lines = [
-        *((f"{path}: changed since. That change would be discarded", "bold yellow") for path in files.changed_since),
+        *(
+            (
+                f"{'delete ' if path in files.deleted else 'restore'} {path}, and lose what changed after the turn",
+                "bold yellow",
+            )
+            for path in files.changed_since
+        ),
         *((f"restore {path}", "") for path in files.restored if path not in since),
         *((f"delete  {path}", "") for path in files.deleted if path not in since),
-        *((f"{path} stays as it is: it was ignored or too large", "yellow") for path in files.unsaved),
+        *((f"{path} stays as it is: no earlier copy was saved", "yellow") for path in files.unsaved),
     ]
     if not files.saved:
         lines = [("The files were not saved for this turn, so they stay as they are.", "yellow")]
@@ -111,7 +117,9 @@ async def confirm_undo(app: "Dynctx", undo: Undo) -> bool:
     choices = [Choice("yes", f"{verb}{', and discard the later changes' * bool(since)}"), Choice("no", "Cancel")]
     title = f"{verb} “{one_line(undo.turn.prompt, 60)}”?"
     hint = f"/{'undo' if undo.redo else 'redo'} takes it back, until your next message"
-    return (await app.ask(title, body, choices[:: -1 if since else 1], hint))[0] == "yes"
+    return (await app.ask(title, body, choices[:: -1 if since or (files.unsaved and files.deleted) else 1], hint))[
+        0
+    ] == "yes"
 
 
 async def review_plan(app: "Dynctx") -> tuple[str | None, str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from rich.table import Table
 from rich.text import Text
 
-from dynctx.lab.demo import PRICED_AS
+from dynctx.lab.scripted import PRICED_AS
 from dynctx.tui.pager import Block, Shown
 from dynctx.tui.rows import plain
 

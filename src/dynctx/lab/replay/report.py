@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dynctx.config import Prices
+from dynctx.display import dollars
 from dynctx.errors import DynctxError
 from dynctx.events import Charge, Share, Usage
 from dynctx.lab.replay.recording import Recording
@@ -13,6 +14,8 @@ from dynctx.ledger.prices import PriceList
 from dynctx.ledger.totals import Totals
 
 CAVEAT = "The model's behaviour is held fixed: it takes the recorded steps, and a real one might not."
+
+HEADINGS = ("Arm", "Input", "", "Input bill", "", "Cost", "Folds", "Look backs", "Runs dearer")
 
 _USUAL_PRICES = Prices(input=3, output=15, cache_read=0.3, cache_write=3.75)
 
@@ -77,3 +80,17 @@ def summary(runs: Sequence[Replayed]) -> dict[str, Any]:
             for run in runs
         ],
     }
+
+
+def arm_rows(arms: dict[str, Any]) -> list[list[str]]:
+    """For the arms of a `summary`, under `HEADINGS`."""
+    base, rows = arms["recorded"], []
+    for name, arm in arms.items():
+        tokens, bill = (
+            f"{arm[key] / (base[key] or 1) - 1:+.1%}" * (arm is not base) for key in ("input_tokens", "input_cost")
+        )
+        counts = (str(arm[key]) for key in ("folds", "look_backs", "runs_dearer"))
+        rows.append(
+            [name, f"{arm['input_tokens']:,}", tokens, dollars(arm["input_cost"]), bill, dollars(arm["cost"]), *counts]
+        )
+    return rows

@@ -1,0 +1,1 @@
+"""Experiments: the same tasks under several arms, and what can be concluded."""

@@ -1,0 +1,125 @@
+"""All that an experiment's folder shows, as the data of summary.json."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from dynctx.events import Charge, KeptOut
+from dynctx.lab.ab import pilot
+from dynctx.lab.ab.records import read_experiment, slots
+from dynctx.lab.ab.retrieval import MEASURES as RETRIEVAL
+from dynctx.lab.ab.runner import spent_on
+from dynctx.lab.ab.runs import Run, finished_run
+from dynctx.lab.ab.statistics import DECIDING, Comparison, compare
+from dynctx.lab.scripted import CAVEAT, is_scripted
+from dynctx.lab.tasks.lock import set_hash
+from dynctx.ledger.totals import Totals
+
+COMPARED = (*DECIDING, "output_tokens", "steps", "seconds", *RETRIEVAL, "real_citations")
+
+
+class Analysis:
+    def __init__(self, out: Path) -> None:
+        self.experiment = read_experiment(out)
+        order = {task.id: index for index, task in enumerate(self.experiment.tasks)}
+        arms = list(self.experiment.arms)
+        self.slots = sorted(slots(self.experiment, out), key=lambda s: (order[s.task.id], arms.index(s.arm), s.repeat))
+        self.runs = [run for slot in self.slots if (run := finished_run(slot))]
+        self.by_arm = {arm: [run for run in self.runs if run.slot.arm == arm] for arm in arms}
+        self.baseline = arms[0]
+        self.set_aside = pilot.objections(self.runs)
+        self.comparisons = self._comparisons(self.runs, COMPARED)
+        self.screened = self._comparisons([r for r in self.runs if r.slot.task.id not in self.set_aside], DECIDING)
+        self.arms = {arm: _figures(runs) for arm, runs in self.by_arm.items()}
+        self.spent = sum(map(spent_on, self.slots))
+
+    def summary(self) -> dict[str, Any]:
+        def plain(comparisons: dict[str, list[Comparison]]) -> dict[str, Any]:
+            return {arm: {each.measure: asdict(each) for each in own} for arm, own in comparisons.items()}
+
+        return {
+            "version": 1,
+            "tasks": len(self.experiment.tasks),
+            "task_set": set_hash(self.experiment.fingerprints),
+            "scripted": any(map(is_scripted, self.experiment.arms.values())),
+            "warnings": self.warnings(),
+            "missing_runs": len(self.slots) - len(self.runs),
+            "spent": self.spent,
+            "baseline": self.baseline,
+            "arms": {arm: figures | {"never_called": self.never_called(arm)} for arm, figures in self.arms.items()},
+            "comparisons": plain(self.comparisons),
+            "screened": {"set_aside": self.set_aside, "comparisons": plain(self.screened)},
+        }
+
+    def never_called(self, arm: str) -> list[str]:
+        """Of the tools that set it apart from some other arm."""
+        offered = {name: {tool for run in runs for tool in run.offered} for name, runs in self.by_arm.items() if runs}
+        others = [self.baseline] if arm != self.baseline else offered
+        own = {tool for name in others if name in offered for tool in offered.get(arm, set()) - offered[name]}
+        return sorted(tool for tool in own if not any(run.calls[tool] for run in self.by_arm[arm]))
+
+    def warnings(self) -> list[str]:
+        said = [CAVEAT] * any(map(is_scripted, self.experiment.arms.values()))
+        for arm in self.by_arm:
+            if tools := self.never_called(arm):
+                said.append(f"The arm {arm} never called {', '.join(tools)}: it shows only what offering that costs.")
+        if missing := len(self.slots) - len(self.runs):
+            voids = Counter(
+                file.read_text("utf-8")[:200] for slot in self.slots if (file := slot.folder / "void.txt").exists()
+            )
+            said.append(
+                f"{missing} of {len(self.slots)} runs are missing, and count as neither success nor failure. So the "
+                "arms' totals may cover different runs; the comparisons use tasks that both have. "
+                "The same command makes them."
+            )
+            said += [f"Void ({count}): {reason}" for reason, count in voids.most_common(3)]
+        if ungraded := [task.id for task in self.experiment.tasks if not (task.check or task.rubric or task.gold)]:
+            said.append(
+                f"With no check, rubric or gold files, success only means finishing: {', '.join(ungraded[:5])}."
+            )
+        if any(task.instance_id and not task.check for task in self.experiment.tasks):
+            said.append("For benchmark rows, success means finding the gold files. Their tests have not been run.")
+        if any(run.usage.unmeasured_requests for run in self.runs):
+            said.append("The provider reported no usage for some requests, so tokens and cost are too low.")
+        return said
+
+    def _comparisons(self, runs: Sequence[Run], measures: Sequence[str]) -> dict[str, list[Comparison]]:
+        values: defaultdict[tuple[str, str], dict[str, list[float]]] = defaultdict(dict)
+        for run in runs:
+            for measure, value in run.measures.items():
+                values[run.slot.arm, measure].setdefault(run.slot.task.id, []).append(value)
+        others = [arm for arm in self.by_arm if arm != self.baseline]
+        return {
+            arm: [each for m in measures if (each := compare(m, values[self.baseline, m], values[arm, m], len(others)))]
+            for arm in others
+        }
+
+
+def _figures(runs: Sequence[Run]) -> dict[str, Any]:
+    """Totals, but for `success` and the other fractions."""
+    totals = Totals(Charge(usage=run.usage) for run in runs)
+    for source, share in (item for run in runs for item in run.usage.by_source.items()):
+        totals.observe(KeptOut(source=source, tokens=share.kept_out_tokens))
+    solved, cited = sum(run.solved for run in runs), sum(run.outcome.citations for run in runs)
+    tools = sorted({tool for run in runs for tool in (*run.offered, *run.calls)})
+    return {
+        "runs": len(runs),
+        "success": solved / len(runs) if runs else None,
+        **totals.usage().model_dump(exclude={"unmeasured_requests"}),
+        "cost_per_solved": totals.cost / solved if solved and totals.cost is not None else None,
+        **{name: sum(run.measures[name] for run in runs) for name in ("steps", "seconds")},
+        **{name: _mean([run.measures[name] for run in runs if name in run.measures]) for name in RETRIEVAL},
+        "citations": cited,
+        "real_citations": sum(run.outcome.real_citations for run in runs) / cited if cited else None,
+        "tools": {
+            tool: {"runs": sum(bool(run.calls[tool]) for run in runs), "calls": sum(run.calls[tool] for run in runs)}
+            for tool in tools
+        },
+    }
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return mean(values) if values else None

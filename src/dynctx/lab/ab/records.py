@@ -1,0 +1,122 @@
+"""An experiment's folder. These classes are its format: a field may be added with a default.
+
+experiment.json                      what is run
+runs/TASK/ARM/N/journal.jsonl        a run's events
+runs/TASK/ARM/N/outcome.json         what needed the workspace or a judge. Written last
+runs/TASK/ARM/N/void-K.jsonl         an attempt that does not count, kept for its bill
+"""
+
+import hashlib
+import random
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from dynctx.errors import DynctxError
+from dynctx.lab.ab.arms import Arm
+from dynctx.lab.tasks.patches import Span
+from dynctx.lab.tasks.task import Task
+from dynctx.lab.tasks.trees import EXPERIMENT_FILE
+from dynctx.store.atomic import write_atomically
+
+_Stored = TypeVar("_Stored", bound=BaseModel)
+
+
+class Experiment(BaseModel):
+    version: Literal[1] = 1
+    tasks: list[Task]
+    fingerprints: dict[str, str]
+    locked: bool = False
+    arms: dict[str, Arm]
+    repeats: int
+    judge: Arm | None = None
+    """The judge's settings, if a task has a rubric."""
+
+
+class Verdict(BaseModel):
+    passed: bool
+    reason: str
+    cost: float | None = 0.0
+
+
+class Outcome(BaseModel):
+    version: Literal[1] = 1
+    seconds: float
+    check: Verdict | None = None
+    judged: Verdict | None = None
+    named: list[str] = []
+    """The files that the answer names, in its order, and then those that the run changed."""
+    citations: int = 0
+    real_citations: int = 0
+    read: list[Span] = []
+    symbols_read: list[str] = []
+    gold_symbols: list[str] = []
+    servers: list[str] = []
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One run that the experiment calls for."""
+
+    task: Task
+    arm: str
+    repeat: int
+    folder: Path
+
+    @property
+    def journal(self) -> Path:
+        return self.folder / "journal.jsonl"
+
+    def outcome(self) -> Outcome | None:
+        file = self.folder / "outcome.json"
+        return _read(file, Outcome) if file.exists() and self.journal.exists() else None
+
+    def save(self, outcome: Outcome) -> None:
+        write_atomically(self.folder / "outcome.json", outcome.model_dump_json().encode())
+
+    def finished(self) -> Outcome | None:
+        outcome = self.outcome()
+        return outcome if outcome and (outcome.judged or not self.task.rubric) else None
+
+
+def slots(experiment: Experiment, out: Path) -> Iterator[Slot]:
+    """In the order of running: a task's arms are next to each other, and take turns at going first."""
+    arms = list(experiment.arms)
+    for repeat in range(1, experiment.repeats + 1):
+        order = list(enumerate(experiment.tasks))
+        random.Random(repeat).shuffle(order)
+        for index, task in order:
+            first = (index + repeat - 1) % len(arms)
+            for arm in (*arms[first:], *arms[:first]):
+                yield Slot(task, arm, repeat, out / "runs" / _folder_name(task.id) / arm / str(repeat))
+
+
+def read_experiment(out: Path) -> Experiment:
+    if not (file := out / EXPERIMENT_FILE).is_file():
+        raise DynctxError(f"{out} holds no experiment: it has no {EXPERIMENT_FILE}.")
+    return _read(file, Experiment)
+
+
+def write_experiment(out: Path, experiment: Experiment) -> None:
+    (out / "runs").mkdir(exist_ok=True)
+    write_atomically(out / EXPERIMENT_FILE, experiment.model_dump_json(indent=1).encode())
+
+
+def _read(file: Path, kind: type[_Stored]) -> _Stored:
+    try:
+        return kind.model_validate_json(file.read_bytes())
+    except ValidationError as error:
+        raise DynctxError(f"{file} is damaged, or from a newer dynctx.") from error
+
+
+def _folder_name(name: str) -> str:
+    plain = re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,79}", name)
+    return (
+        name
+        if plain
+        else f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:60]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    )

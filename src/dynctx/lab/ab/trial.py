@@ -1,0 +1,177 @@
+"""One run: a fresh workspace, the agent, and then what can only be found out while the workspace is there."""
+
+import asyncio
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from dynctx.agent.inputs import Said
+from dynctx.agent.opening import open_session
+from dynctx.checkpoints.snapshots import Snapshots
+from dynctx.config import Settings
+from dynctx.errors import DynctxError
+from dynctx.events import Event, Result
+from dynctx.lab.ab.answers import named_files
+from dynctx.lab.ab.arms import Arm, checked, combined
+from dynctx.lab.ab.reading import Reading, symbols_at
+from dynctx.lab.ab.records import Outcome, Slot, Verdict
+from dynctx.lab.scripted import playing
+from dynctx.lab.tasks.task import Task
+from dynctx.lab.tasks.trees import lay_out, listing
+from dynctx.mcp.config import load_entries
+from dynctx.places import index_folder, project_folder
+from dynctx.sandbox.box import Sandbox
+from dynctx.session import Session
+from dynctx.shell.bash import Shell
+from dynctx.store.capped import CappedFile
+from dynctx.store.journal import Journal, read_journal
+from dynctx.store.secrets import Secrets
+from dynctx.tools.citations import tallied
+
+_INDEXED_IN_NO_TIME = 300
+_LOG_BYTES = 1_000_000
+
+_T = TypeVar("_T")
+
+
+class Void(DynctxError):
+    """The run says nothing of its arm, as when the provider fails. It is made again next time."""
+
+
+async def run_trial(
+    slot: Slot, arm: Arm, scratch: Path, private: Collection[Path], watch: Callable[[Event], None]
+) -> Outcome:
+    """`private` are the files and folders that hold the answers. The workspace is made and removed in `scratch`."""
+    task, root = slot.task, scratch / secrets.token_hex(4) / (Path(slot.task.repo).name or "project")
+    root.parent.mkdir()
+    hidden = [scratch, *private, *[task.repo] * bool(task.commit and not task.check)]
+    own = {"isolated": True, "cache_prefix": secrets.token_hex(4), "sandbox_hide": [*map(str, hidden)]}
+    try:
+        await _in_thread(lambda: lay_out(task, root, private))
+        if task.setup and not (done := await _command(task.setup, task, root, slot.folder / "setup.log", None)).passed:
+            raise Void(f"Its setup failed. {done.reason}")
+        return await _run(slot, combined(checked(task.settings, task.id), arm, own), root, watch)
+    finally:
+        await _in_thread(partial(_remove, root))
+
+
+def _remove(root: Path) -> None:
+    for folder in (root.parent, project_folder(root), index_folder(root)):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+async def _run(slot: Slot, flags: Arm, root: Path, watch: Callable[[Event], None]) -> Outcome:
+    task, snapshots = slot.task, Snapshots(root)
+    protected = {root / path: _content(root / path) for path in task.protect}
+    gold = {name for path, first, last in task.gold_spans for name in symbols_at(root, path, {*range(first, last + 1)})}
+    await _in_thread(lambda: _snapshot(snapshots, "before"))
+    model, flags = playing(flags)
+    async with open_session(root, model, False, (), None, flags) as opened:
+        session = opened.session
+        await _in_thread(lambda: _index(session))
+        journal, reading = Journal(slot.journal), Reading(session)
+        for event in read_journal(session.folder.journal):
+            journal.append(event)
+        leave = [session.subscribe(each) for each in (journal.append, reading.observe, watch)]
+        began = time.monotonic()
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(opened.runner.run(Said(task.prompt)), task.timeout)
+        finally:
+            for each in leave:
+                each()
+            journal.close()
+        seconds = time.monotonic() - began
+        result = next(event for event in read_journal(slot.journal) if isinstance(event, Result))
+        if result.provider_failed:
+            raise Void(result.reason)
+        real, cited = await asyncio.to_thread(tallied, session, result.text)
+        named = named_files(result.text.replace(f"{root}/", ""), await asyncio.to_thread(listing, root), task.gold)
+        servers = [entry.name for entry in load_entries(root, session.settings) if entry.trusted]
+        sandboxing = session.policy.sandboxing
+    changed = await _in_thread(lambda: _changes(snapshots, slot.folder / "patch.diff"))
+    check = None
+    if task.check:
+        _put_back(protected)
+        boxed = session.settings.model_copy(update={"sandbox_hide": []}) if sandboxing else None
+        check = await _command(task.check, task, root, slot.folder / "check.log", boxed)
+    return Outcome(
+        seconds=seconds,
+        check=check,
+        named=list(dict.fromkeys([*named, *changed])),
+        citations=cited,
+        real_citations=real,
+        read=reading.spans(),
+        symbols_read=sorted(reading.symbols),
+        gold_symbols=sorted(gold),
+        servers=servers,
+    )
+
+
+def _index(session: Session) -> None:
+    """As it would be in daily use. Otherwise each run would find it still being built."""
+    wanted = {"search", "symbols"} - set(session.settings.without)
+    if wanted and len(session.indexes.paths()) > _INDEXED_IN_NO_TIME:
+        session.indexes.ranked.build()
+
+
+def _snapshot(snapshots: Snapshots, name: str) -> None:
+    with suppress(DynctxError), snapshots.git.locked():  # A tree too large for it gets no patch.
+        snapshots.take(name)
+
+
+def _changes(snapshots: Snapshots, patch: Path) -> list[str]:
+    _snapshot(snapshots, "after")
+    with suppress(DynctxError), snapshots.git.locked():
+        patch.write_text(snapshots.patch("before", "after", to_apply=True), "utf-8", newline="")
+        return [path for path, how in snapshots.changes("before", "after").items() if how != "A"]
+    return []
+
+
+def _content(file: Path) -> tuple[bytes, int]:
+    if not file.is_file():
+        raise Void(f"The protected file {file.name} does not exist.")
+    return file.read_bytes(), file.stat().st_mode
+
+
+def _put_back(files: dict[Path, tuple[bytes, int]]) -> None:
+    for file, (content, mode) in files.items():
+        with suppress(OSError):  # Then the check fails, as it should.
+            file.unlink(missing_ok=True)
+            if file.parent.resolve() == file.parent:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(content)
+                file.chmod(mode)
+
+
+async def _command(text: str, task: Task, root: Path, log: Path, boxed: Settings | None) -> Verdict:
+    """A check runs what the agent wrote, so it is sandboxed if the agent was."""
+    keys, sandbox = Secrets(os.environ), Sandbox(root, boxed) if boxed else None
+    shell = Shell(
+        root, project_folder(root) / "shell", secrets.token_hex(4), keys.withheld_from(os.environ, ()), keys.redact
+    )
+    try:
+        command = await shell.start(text, CappedFile(log, _LOG_BYTES), sandbox)
+        in_time = await shell.wait(command, task.timeout)
+    finally:
+        await shell.close()
+        if sandbox:
+            sandbox.close()
+    ending = f"Exit code {command.exit_code}." if in_time else f"Killed after {task.timeout:g} s."
+    return Verdict(passed=in_time and not command.exit_code, reason=f"{ending} {log.read_text('utf-8')[-300:]}".strip())
+
+
+async def _in_thread(work: Callable[[], _T]) -> _T:
+    """A cancel waits for it, or the workspace would be removed from under it."""
+    task = asyncio.create_task(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.wait([task])
+        raise

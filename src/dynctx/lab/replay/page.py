@@ -1,0 +1,69 @@
+"""A replay as a report's files."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from dynctx.display import counted, dollars
+from dynctx.events import Event, Response, ToolResult, UserMessage
+from dynctx.lab.replay import report
+from dynctx.lab.replay.recording import Recording
+from dynctx.lab.replay.simulation import ARMS
+from dynctx.lab.report.files import write_report
+from dynctx.lab.report.parts import Bars, Detail, Report, Table
+from dynctx.store.transcript import export
+
+_COLUMNS = (
+    "input_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "output_tokens",
+    "input_cost",
+    "cost",
+    "look_backs",
+)
+
+
+def publish(runs: Sequence[report.Replayed], out: Path) -> None:
+    summary = report.summary(runs)
+    names = [f"{number}. {Path(run.recording.name).name}" for number, run in enumerate(runs, 1)]
+    by_source = {
+        arm: {source: share["input_tokens"] / len(runs) for source, share in own["by_source"].items()}
+        for arm, own in summary["arms"].items()
+    }
+    bills = [
+        [name, str(len(run.recording.steps)), *(dollars(run.input_cost(arm)) for arm in ARMS)]
+        for name, run in zip(names, runs, strict=True)
+    ]
+    parts: list[Table | Bars] = [
+        Table("Totals", report.HEADINGS, report.arm_rows(summary["arms"])),
+        Bars("Input tokens of a run, by source", by_source),
+        Table("Input bill by run", ["Run", "Steps", *ARMS], bills, "A run leads to its transcript.", linked=True),
+    ]
+    details = [
+        Detail(
+            name, f"As recorded, by {run.recording.agent}", [], partial(_transcript, run.recording), run.recording.name
+        )
+        for name, run in zip(names, runs, strict=True)
+    ]
+    about = f"Priced as {', '.join(sorted({run.priced_as for run in runs}))}."
+    page = Report(
+        f"A replay of {counted(len(runs), 'run')}", about, [f"This is a replay. {report.CAVEAT}"], parts, details
+    )
+    rows = [
+        {"run": run["file"], "arm": arm, "replayed": True, **{name: own[name] for name in _COLUMNS}}
+        for run in summary["runs"]
+        for arm, own in run["arms"].items()
+    ]
+    write_report(out, page, summary, rows)
+
+
+def _transcript(recording: Recording) -> str:
+    def events() -> Iterator[Event]:
+        yield from (UserMessage(text=text) for text in recording.opening)
+        for step in recording.steps:
+            yield Response(parts=step.parts)
+            yield from (ToolResult(id=key, name="the call", text=text) for key, text in step.results.items())
+            yield from (UserMessage(text=text) for text in step.said)
+
+    return export(events())

@@ -1,0 +1,1 @@
+"""A report, and its forms: a terminal, HTML and CSV."""

@@ -1,0 +1,77 @@
+"""A report's files: one HTML page that needs nothing else and runs no script, a summary and a CSV."""
+
+import csv
+import io
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from dynctx.display import printable
+from dynctx.lab.report.parts import Bars, Detail, Range, Report
+from dynctx.store.atomic import write_atomically
+
+_TRANSCRIPT_CHARS = 40_000_000
+_NAMED_SOURCES = 11
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def write_report(out: Path, report: Report, summary: Mapping[str, Any], rows: Sequence[Mapping[str, Any]]) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    files = {"report.html": _page(report), "summary.json": json.dumps(summary, indent=1), "runs.csv": _csv(rows)}
+    for name, text in files.items():
+        write_atomically(out / name, text.encode(errors="replace"))
+
+
+def _csv(rows: Sequence[Mapping[str, Any]]) -> str:
+    """A spreadsheet would run text that starts like a formula, so such text gets an apostrophe."""
+    writer = csv.writer(text := io.StringIO())
+    for row in [*rows[:1], *(row.values() for row in rows)]:
+        writer.writerow(
+            f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row
+        )
+    return text.getvalue()
+
+
+def _page(report: Report) -> str:
+    room = _TRANSCRIPT_CHARS // max(1, len(report.details))
+    groups: dict[str, list[Detail]] = {}
+    for detail in report.details:
+        groups.setdefault(detail.group, []).append(detail)
+
+    def fitted(detail: Detail) -> str:
+        text = detail.transcript()
+        gap = f"\n\n[{len(text) - room:,} characters are left out here. They are in {detail.source}]\n\n"
+        return text if len(text) <= room else f"{text[: room // 2]}{gap}{text[-room // 2 :]}"
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("dynctx.lab.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    templates.tests |= {"bars": lambda part: isinstance(part, Bars), "range": lambda cell: isinstance(cell, Range)}
+    templates.filters |= {
+        "fitted": fitted,
+        "stacked": _stacked,
+        "x": lambda at: round(80 + 76 * max(-1, min(1, at)), 1),
+    }
+    anchors = {group: number for number, group in enumerate(groups)}
+    return templates.get_template("page.html").render(report=report, groups=groups, anchors=anchors)
+
+
+def _stacked(chart: Bars) -> dict[str, Any]:
+    """The largest sources by name and the rest as one, with widths in percent of the longest bar."""
+    sizes = sum((Counter(parts) for parts in chart.bars.values()), Counter[str]())
+    names = [name for name, _ in sizes.most_common(_NAMED_SOURCES)]
+    longest = max((sum(parts.values()) for parts in chart.bars.values()), default=0) or 1
+    bars = []
+    for label, parts in chart.bars.items():
+        values = [*(parts.get(name, 0) for name in names), sum(v for name, v in parts.items() if name not in names)]
+        bars.append((label, sum(values), [(value, round(100 * value / longest, 2)) for value in values]))
+    return {"names": [*names, "the rest"], "bars": bars}

@@ -1,0 +1,33 @@
+"""A report's headline, in a terminal."""
+
+from rich.console import Console
+
+from dynctx import tables
+from dynctx.display import printable
+from dynctx.lab.report.parts import Report, Table
+
+
+def show(report: Report) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(f"\n{printable(report.about)}")
+    for part in report.parts:
+        if not (isinstance(part, Table) and part.headline):
+            continue
+        console.print(f"\n{printable(part.title)}", style="bold")
+        if not part.rows:
+            console.print("There is nothing to compare.", style="dim")
+            continue
+        headings = [heading for heading in part.headings if heading]
+        table = tables.table(*headings, left=[*range(part.left), *[len(headings) - 1] * part.prose])
+        table.columns[-1].no_wrap = not part.prose
+        for row in part.rows:
+            table.add_row(*(printable(cell) for cell in row if isinstance(cell, str)))
+        if part.prose and console.width >= 80:
+            console.print(table)
+        else:
+            tables.show(table)
+        if part.note:
+            console.print(part.note, style="dim")
+    console.print()
+    for warning in report.warnings:
+        console.print(printable(warning), style="yellow")

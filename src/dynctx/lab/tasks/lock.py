@@ -1,0 +1,66 @@
+"""Fixing a task set by hashes, so that two experiments can be known to have run the same thing."""
+
+import hashlib
+import json
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from dynctx.errors import DynctxError
+from dynctx.lab.tasks.task import Task
+from dynctx.lab.tasks.trees import tree_digest
+from dynctx.store.atomic import write_atomically
+
+
+class _LockFile(BaseModel):
+    version: Literal[1] = 1
+    tasks: dict[str, str]
+
+
+def lock_file(file: Path) -> Path:
+    return file.with_name(f"{file.name}.lock")
+
+
+def fingerprints(tasks: Sequence[Task], without: Collection[Path]) -> dict[str, str]:
+    """Of each task and its tree, wherever that lies."""
+    trees = {key: tree_digest(task, without) for key, task in {(t.repo, t.commit): t for t in tasks}.items()}
+    return {
+        task.id: _hash(
+            [task.model_dump(exclude={"repo", "commit"}, exclude_defaults=True), trees[task.repo, task.commit]]
+        )
+        for task in tasks
+    }
+
+
+def set_hash(prints: Mapping[str, str]) -> str:
+    return _hash(prints)[:16]
+
+
+def write_lock(file: Path, prints: Mapping[str, str]) -> None:
+    write_atomically(lock_file(file), f"{_LockFile(tasks=dict(prints)).model_dump_json(indent=1)}\n".encode())
+
+
+def check_lock(file: Path, prints: Mapping[str, str]) -> bool:
+    """Whether the set is locked. Raises if it differs from its lock."""
+    if not (lock := lock_file(file)).exists():
+        return False
+    try:
+        locked = _LockFile.model_validate_json(lock.read_text("utf-8-sig", "replace")).tasks
+    except ValidationError as error:
+        raise DynctxError(f"{lock} is damaged, or from a newer dynctx.") from error
+    if changed := differing(locked, prints):
+        raise DynctxError(
+            f"These tasks or their trees differ from {lock}: {changed}. `dynctx tasks lock` accepts that."
+        )
+    return True
+
+
+def differing(old: Mapping[str, str], new: Mapping[str, str]) -> str:
+    names = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
+    return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+
+
+def _hash(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,126 @@
+"""A task, and the files that hold them: our own rows, SWE-bench's and ContextBench's."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from dynctx.errors import DynctxError
+from dynctx.lab.tasks.patches import changed_spans
+
+_LARGEST_FILE = 200_000_000
+_IN_A_CONTAINER = re.compile(r"^/(?:workspace/[^/]+|testbed|app)/")
+
+
+def _inside(path: str) -> str:
+    plain = PurePosixPath(path.strip().replace("\\", "/"))
+    if plain.is_absolute() or ".." in plain.parts or not plain.parts or "\0" in path:
+        raise ValueError("it must be a path inside the repository")
+    return str(plain)
+
+
+_Inside = Annotated[str, AfterValidator(_inside)]
+_Paths = Annotated[list[_Inside], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Task(BaseModel):
+    """docs/lab.md describes each field."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    id: str = Field(min_length=1, max_length=200)
+    repo: str = Field(min_length=1, pattern=r"^[^\x00]*$")
+    prompt: str = Field(min_length=1)
+    commit: str | None = Field(None, pattern=r"^\w[\w./~^-]*$")
+    setup: str | None = None
+    check: str | None = None
+    protect: _Paths = []
+    rubric: str | None = None
+    gold_files: _Paths = []
+    gold_spans: list[tuple[_Inside, Annotated[int, Field(ge=1)], Annotated[int, Field(ge=1, le=10**7)]]] = []
+    timeout: float = Field(1800, gt=0, allow_inf_nan=False)
+    settings: dict[str, Any] = {}
+    instance_id: str | None = None
+    """Its name in SWE-bench, for the predictions."""
+
+    @property
+    def gold(self) -> list[str]:
+        return list(dict.fromkeys([*self.gold_files, *(path for path, _, _ in self.gold_spans)]))
+
+    def row(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+
+def read_tasks(file: Path) -> list[Task]:
+    """`repo` is left as it is written."""
+    tasks: dict[str, Task] = {}
+    for number, row in _rows(file):
+        try:
+            task = Task.model_validate(_as_ours({key.strip().lower(): value for key, value in row.items()}))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise DynctxError(f"{file}:{number}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from error
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise DynctxError(f"{file}:{number}: {'it lacks ' * isinstance(error, KeyError)}{error}") from error
+        if tasks.setdefault(task.id, task) is not task:
+            raise DynctxError(f"{file}:{number}: the id {task.id!r} is used twice.")
+    if not tasks:
+        raise DynctxError(f"{file} has no tasks.")
+    return list(tasks.values())
+
+
+def located(tasks: Iterable[Task], file: Path, clones: Path | None) -> list[Task]:
+    """With each `repo` as an absolute folder: beside the file, here, or among the `clones` by its name."""
+    found = []
+    for task in tasks:
+        name = task.repo.removesuffix(".git").split("github.com/")[-1]
+        places = [clones / each for each in (name, name.replace("/", "__"), Path(name).name)] if clones else []
+        places += [file.parent / Path(task.repo).expanduser(), Path(task.repo)]
+        if not (folder := next((place for place in places if place.is_dir()), None)):
+            raise DynctxError(f"{file}: the repo {task.repo!r} of {task.id} is no folder. Clone it, and give --repos.")
+        found.append(task.model_copy(update={"repo": str(folder.resolve())}))
+    return found
+
+
+def _rows(file: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    if file.stat().st_size > _LARGEST_FILE:
+        raise DynctxError(f"{file} is over {_LARGEST_FILE:,} bytes. Split it.")
+    try:
+        lines = file.read_text("utf-8-sig").split("\n")
+    except UnicodeDecodeError as error:
+        raise DynctxError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+    for number, line in enumerate(lines, 1):
+        try:
+            row = json.loads(line.strip()) if line.strip() else {}
+        except (ValueError, RecursionError) as error:
+            raise DynctxError(f"{file}:{number}: each line must be one JSON object: {error}") from error
+        if not isinstance(row, dict):
+            raise DynctxError(f"{file}:{number}: each line must be one JSON object.")
+        yield from [(number, row)] * bool(row)
+
+
+def _as_ours(row: dict[str, Any]) -> dict[str, Any]:
+    row = {key: value for key, value in row.items() if value not in (None, "")}
+    if "prompt" in row or not row.keys() & {"problem_statement", "gold_context"}:
+        for key in row.keys() - Task.model_fields.keys():
+            if near := difflib.get_close_matches(key, Task.model_fields.keys() - row.keys(), 1, 0.8):
+                raise ValueError(f"there is no field {key!r}. Did you mean {near[0]!r}?")
+        return row
+    spans = changed_spans(row.get("patch", ""))
+    if context := row.get("gold_context"):
+        spans = [
+            (_IN_A_CONTAINER.sub("", span["file"]), span["start_line"], span["end_line"])
+            for span in (json.loads(context) if isinstance(context, str) else context)
+        ]
+    name = row.get("instance_id") or row["id"]
+    return row | {
+        "id": name,
+        "prompt": row.get("problem_statement") or row["query"],
+        "commit": row["base_commit"],
+        "gold_spans": spans,
+        "instance_id": row.get("original_inst_id") or row.get("original_id") or name,
+    }
