@@ -40,6 +40,11 @@ def by_sql(gold, read):
     }
 
 
+def relative(path):
+    """Some are under /workspace, with or without a folder for the repository."""
+    return path.split("/", 2 + ("__" in path))[-1] if path.startswith("/") else path
+
+
 def readers(gold, chance):
     yield []
     yield gold
@@ -64,7 +69,7 @@ with tempfile.TemporaryDirectory() as folder:
     for line, task in zip(file.read_text().split("\n"), read_tasks(file), strict=False):
         gold = [
             (
-                span["file"].split("/", 3)[3] if span["file"][0] == "/" else span["file"],
+                relative(span["file"]),
                 span["start_line"],
                 span["end_line"],
             )

@@ -273,7 +273,7 @@ def test_a_replay_has_a_report_too(lab):
 
 def test_identical_arms_are_seldom_called_different_and_a_saving_is_found():
     assert false_alarms(200) <= 0.07
-    assert savings_found(200, tasks=50) >= 0.9
+    assert savings_found(200) >= 0.9
 
 
 def test_verdicts_and_the_tasks_that_it_would_take():

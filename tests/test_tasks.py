@@ -70,13 +70,14 @@ def test_a_wrong_file_is_refused_with_the_cause(project, content, message):
 def test_patches_and_contextbench_rows_give_gold_spans(project):
     assert changed_spans(PATCH) == [("src/a.py", 3, 3), ("src/a.py", 9, 9)]
     spans = [{"file": "/workspace/o__r__0.1/pkg/a.go", "start_line": 1, "end_line": 9}]
+    spans.append({"file": "/workspace/b.js", "start_line": 2, "end_line": 3})
     row = {"id": "x", "repo": "r", "base_commit": "abc", "query": "Q", "original_id": "o__r-1"}
     for context in (spans, json.dumps(spans)):
         (task,) = read_tasks(save(project, row | {"gold_context": context}))
         assert (task.prompt, task.commit, task.gold_spans, task.instance_id) == (
             "Q",
             "abc",
-            [("pkg/a.go", 1, 9)],
+            [("pkg/a.go", 1, 9), ("b.js", 2, 3)],
             "o__r-1",
         )
 

@@ -13,7 +13,7 @@ from dynctx.errors import DynctxError
 from dynctx.lab.tasks.patches import changed_spans
 
 _LARGEST_FILE = 200_000_000
-_IN_A_CONTAINER = re.compile(r"^/(?:workspace/[^/]+|testbed|app)/")
+_IN_A_CONTAINER = re.compile(r"^/(?:workspace/[^/]+__[^/]+|workspace|testbed|app)/")
 
 
 def _inside(path: str) -> str:
