@@ -1,9 +1,12 @@
 import os
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from loopback import Provider
-from support import ANTHROPIC, ROUTES, Agent
+from safetensors.numpy import save_file
+from support import ANTHROPIC, ROUTES, Agent, write
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from dynctx.agent import streaming
 
@@ -54,3 +57,15 @@ def agent(project, provider):
 def any_agent(request, project, provider):
     """The agent on each wire format."""
     return Agent(project, provider, request.param)
+
+
+@pytest.fixture
+def table(tmp_path):
+    """A static model that knows two synonyms."""
+    tokenizer = Tokenizer(models.WordLevel({"[UNK]": 0, "car": 1, "automobile": 2, "user": 3}, "[UNK]"))
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.Whitespace()
+    write(tmp_path / "model/tokenizer.json", tokenizer.to_str())
+    save_file(
+        {"embeddings": np.array([[9, 9], [1, 0], [1, 0], [0, 1]], np.float32)}, tmp_path / "model/model.safetensors"
+    )
+    return str(tmp_path / "model")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from loopback import Failure, call, say
 from simulated import false_alarms, savings_found
-from support import ANTHROPIC, DYNCTX, cli, eventually, write
+from support import ANTHROPIC, DYNCTX, cli, eventually, git, write
 
 from dynctx.lab.ab.answers import named_files
 from dynctx.lab.ab.arms import STRATEGIES, read_arms
@@ -101,6 +101,25 @@ def test_a_provider_failure_is_void_and_is_made_up_next_time(lab):
     assert summary["spent"] > sum(arm["cost"] for arm in summary["arms"].values())
 
 
+def test_time_lost_to_the_provider_and_impossible_gold_are_void(lab):
+    lab.tasks({"timeout": 0.5}, {"gold_files": ["ghost.py"]})
+    lab.model(lambda _: [Failure(529, headers={"retry-after": "30"})])
+    output = lab.ab("--arm", "static").output
+    assert ("waited for the provider" in output, "ghost.py is not in the tree" in output, lab.rows) == (True, True, [])
+
+
+def test_links_and_odd_names_leave_the_original_alone(lab):
+    repo = lab.project / "repo"
+    (repo / "absolute").symlink_to(repo / "a.py")
+    (repo / "outward").symlink_to("../tasks.jsonl")
+    write(repo / os.fsdecode(b"caf\xe9.py"), b"caf\xe9\n")
+    lab.tasks({"check": "test -e outward && test ! -s a.py"})
+    lab.model(lambda _: [call("shell", command=": > absolute; echo x | tee -a caf*")])
+    lab.ab("--arm", "static")
+    assert (lab.rows[0]["success"], (repo / "a.py").read_text()) == ("1.0", CODE)
+    assert b" caf\xe9\n+x" in next(lab.out.rglob("patch.diff")).read_bytes()
+
+
 def test_the_cap_stops_a_run_under_way_and_holds_across_a_restart(lab, provider):
     lab.tasks({"check": "true"})
     lab.model(lambda _: [call("read", path="a.py")] * 1000)
@@ -167,12 +186,14 @@ def test_the_forms_of_an_arm():
         ("x deny_tools=gerp", "no tool 'gerp'"),
         ("x mcp_config=none.json", "does not exist"),
         ("../x base=static", "a name has"),
+        ("x mcp_config=dead.json", "server x is unavailable"),
         ("x y", "KEY=VALUE"),
         ("x model=nonsense", "PROVIDER:NAME"),
     ],
 )
 def test_a_wrong_arm_is_refused_before_anything_runs(lab, provider, arm, message):
     lab.tasks({})
+    write(lab.project / "dead.json", '{"mcpServers": {"x": {"command": "no-such-server"}}}')
     assert message in lab.ab("--arm", arm).output
     assert (provider.requests, lab.out.exists()) == ([], False)
 
@@ -244,13 +265,22 @@ def test_the_judge_sees_the_answer_and_no_arm_and_can_be_retried_alone(lab, prov
 
 def test_the_answers_are_not_in_the_workspace(lab, provider, monkeypatch):
     lab.tasks({"repo": ".", "gold_files": ["repo/a.py"]})
-    lab.model(lambda _: [call("shell", command=f"ls; echo; grep -rls gold_files {lab.project}")])
+    write(lab.project / "unscreened.jsonl", (lab.project / "tasks.jsonl").read_text())
+    for words in (["init"], ["add", "."], ["commit", "-m", "All"]):
+        git(*words)
+    lab.model(
+        lambda _: [call("shell", command=f"ls; git log -p | grep gold_; echo; grep -rls gold_files {lab.project}")]
+    )
     lab.ab("--arm", "static")
     assert provider.last.result.startswith("Exit code 0.\nrepo\n\n")
     if os.environ.get("REQUIRE_SANDBOX"):
         monkeypatch.delenv("DYNCTX_SANDBOX")
         lab.ab("--arm", "boxed mode=auto")
         assert provider.last.result.split("\n")[1:] == ["repo"]
+        lab.tasks({"commit": "HEAD", "check": "true"})
+        lab.model(lambda _: [call("shell", command=f"ls -A {lab.project} | wc -l")])
+        lab.ab("--arm", "boxed mode=auto", "--out", "../other")
+        assert provider.last.result == "Exit code 0.\n0"
 
 
 def test_hostile_text_stays_text_in_the_page_and_the_sheet(lab):
@@ -288,6 +318,7 @@ def test_verdicts_and_the_tasks_that_it_would_take():
     # (2.394 + 0.842)² × 0.05 × 0.95 / 0.05² + 2.394² / 2
     same = of("success", [1] * 10, [1] * 10)
     assert (same.verdict, same.sought, same.tasks_needed) == ("no detectable difference", 0.05, 202)
+    assert same.interval == pytest.approx((-0.336, 0.336), abs=0.001)
 
 
 @pytest.mark.skipif("THIRD_PARTY_SERVERS" not in os.environ, reason="Harbor is installed by .ci/run")

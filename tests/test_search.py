@@ -15,9 +15,7 @@ from hypothesis import strategies as st
 from loopback import call
 from mcp import Client, StdioServerParameters
 from onnx import TensorProto, helper, numpy_helper
-from safetensors.numpy import save_file
 from support import cli, write
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from dynctx import Codebase, DynctxError
 from dynctx.embedders import open_embedder
@@ -47,18 +45,6 @@ def app(project):
 def first(code, query, **options):
     hit = code.search(query, **options)[0]
     return hit.path, hit.start, hit.end, hit.symbol
-
-
-@pytest.fixture
-def table(tmp_path):
-    """A static model that knows two synonyms."""
-    tokenizer = Tokenizer(models.WordLevel({"[UNK]": 0, "car": 1, "automobile": 2, "user": 3}, "[UNK]"))
-    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.Whitespace()
-    write(tmp_path / "model/tokenizer.json", tokenizer.to_str())
-    save_file(
-        {"embeddings": np.array([[9, 9], [1, 0], [1, 0], [0, 1]], np.float32)}, tmp_path / "model/model.safetensors"
-    )
-    return str(tmp_path / "model")
 
 
 @pytest.fixture

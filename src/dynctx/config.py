@@ -100,6 +100,9 @@ class Settings(BaseSettings):
     grep_index: Annotated[Literal["auto", "always", "never"], BeforeValidator(_lowered)] = "auto"
     embedder: _Names = ["static:minishlab/potion-code-16M-v2", "distilled:Xenova/all-MiniLM-L6-v2"]
     watch: bool = True
+    team_url: str = ""
+    team_token: str = Field("", repr=False)
+    team_key: str = Field("", repr=False)
 
     output_quota: ByteSize = Field(ByteSize(100 * 10**6), ge=20_000)
     session_quota: ByteSize = Field(ByteSize(10**9), ge=20_000)

@@ -108,9 +108,9 @@ class Snapshots:
         records = (record.split("\t", 1) for record in self.git.records("ls-tree", "-r", "-z", _ref(name)))
         return {path: about.rpartition(" ")[2] for about, path in records}
 
-    def patch(self, old: str, new: str, *, to_apply: bool = False) -> str:
+    def patch(self, old: str, new: str, *, to_apply: bool = False) -> bytes:
         text = self.git("diff-tree", "-r", "-p", "--binary" if to_apply else "--no-prefix", "-M", _ref(old), _ref(new))
-        return os.fsencode(text).decode(errors="replace")
+        return os.fsencode(text)
 
     def restore(self, name: str, now: str, paths: Collection[str]) -> None:
         """Make `paths` as they were in the snapshot `name`. `now` is one just taken."""

@@ -103,7 +103,7 @@ class Checkpoints:
             if not numbers:
                 return ""
             self._snapshots.take(self._name(0), self._extra)
-            return self._snapshots.patch(self._name(min(numbers)), self._name(0))
+            return self._snapshots.patch(self._name(min(numbers)), self._name(0)).decode(errors="replace")
 
         return await self._do(work)
 

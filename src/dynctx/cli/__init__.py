@@ -19,6 +19,7 @@ from dynctx.cli.serve import serve
 from dynctx.cli.sessions import sessions
 from dynctx.cli.skills import skills
 from dynctx.cli.tasks import tasks
+from dynctx.cli.team import team
 from dynctx.cli.term import term
 from dynctx.cli.trust import trust
 from dynctx.cli.usage import usage
@@ -49,7 +50,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *(chat, run, demo, usage, sessions, trust, mcp, skills, term),
-        *(grep, search, symbols, index, fit, serve, ab, tasks, report, replay),
+        *(grep, search, symbols, index, fit, serve, team, ab, tasks, report, replay),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

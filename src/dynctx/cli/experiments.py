@@ -16,9 +16,10 @@ from dynctx.lab.ab.records import Experiment, Slot, write_experiment
 from dynctx.lab.ab.results import publish
 from dynctx.lab.ab.runner import Runner, holding
 from dynctx.lab.ab.runs import finished_run
-from dynctx.lab.ab.setup import carried_on, cautions, private_files
+from dynctx.lab.ab.setup import carried_on, cautions
 from dynctx.lab.report import terminal
 from dynctx.lab.scripted import is_scripted
+from dynctx.lab.tasks.lock import private_files
 
 _INTERRUPTED = "it was interrupted"
 

@@ -44,6 +44,8 @@ def replay(
     def warn(text: str) -> None:
         click.echo(printable(text), err=True)
 
+    if out and out.exists() and any(out.iterdir()):
+        raise DynctxError(f"{out} is not empty. Give another --out.")
     own = _prices(prices) if prices else None
     files = [file for path in paths for file in (sorted(path.rglob("*.json*")) if path.is_dir() else [path])]
     runs, unread = [], 0

@@ -6,11 +6,12 @@ from typing import Any
 import click
 
 from dynctx.cli.options import agent_options, as_settings
+from dynctx.cli.team import database_option, team_extra
 
 
 @click.group()
 def serve() -> None:
-    """Serve other agents, and editors.
+    """Serve other agents, editors, or a team.
 
     \b
     dynctx serve mcp
@@ -47,3 +48,22 @@ def acp(**options: Any) -> None:
     from dynctx.serve.acp import serve as run
 
     asyncio.run(run(as_settings(options)))
+
+
+@serve.command()
+@database_option
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, help="It speaks plain HTTP, so put TLS before any other."
+)
+@click.option("--port", type=click.IntRange(0, 65535), default=8750, show_default=True)
+@click.option("--rate", type=click.IntRange(1), default=6000, show_default=True, help="Requests a minute for a token.")
+def team(database: str, host: str, port: int, rate: int) -> None:
+    """Keep a team's embeddings, so that each is made once. Several copies can share one database.
+
+    \b
+    dynctx serve team --database postgresql://localhost/dynctx
+    """
+    with team_extra():
+        from dynctx.serve.team.server import serve as run
+
+    run(database, host, port, rate, lambda bound: click.echo(f"Listening on {host}, port {bound}", err=True))

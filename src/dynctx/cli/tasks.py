@@ -69,14 +69,17 @@ def screen(file: Path, pilot: Path | None, output: Path | None, as_json: bool, r
     import json
     import os
 
+    from dynctx.lab.tasks.lock import private_files
     from dynctx.lab.tasks.screening import objection
     from dynctx.lab.tasks.task import located, read_tasks
     from dynctx.store.atomic import write_atomically
 
+    if output and not output.parent.is_dir():
+        raise DynctxError(f"{output.parent} is not a folder.")
     everything, from_runs = located(read_tasks(file), file, repos), _from_pilot(pilot) if pilot else {}
     reasons = {}
     for task in everything:
-        reason = reasons[task.id] = objection(task, [file.resolve()]) or from_runs.get(task.id)
+        reason = reasons[task.id] = objection(task, private_files(file)) or from_runs.get(task.id)
         if not as_json:
             click.echo(one_line(f"{task.id}: {f'rejected: {reason}' if reason else 'kept'}", 400))
     kept = [task for task in everything if not reasons[task.id]]
@@ -101,9 +104,9 @@ def lock(file: Path, repos: Path | None) -> None:
     \b
     dynctx tasks lock tasks.jsonl
     """
-    from dynctx.lab.tasks.lock import fingerprints, lock_file, set_hash, write_lock
+    from dynctx.lab.tasks.lock import fingerprints, lock_file, private_files, set_hash, write_lock
     from dynctx.lab.tasks.task import located, read_tasks
 
-    prints = fingerprints(located(read_tasks(file), file, repos), [file.resolve(), lock_file(file.resolve())])
+    prints = fingerprints(located(read_tasks(file), file, repos), private_files(file))
     write_lock(file, prints)
     click.echo(printable(f"Locked {counted(len(prints), 'task')} as {set_hash(prints)}, in {lock_file(file)}."))

@@ -39,7 +39,8 @@ def mounts(
     granted = [root, *_existing([*writable, top / ".git"])]
     unseen = _existing([*(user / name for name in _CREDENTIALS), *hidden])
     around = [path for path in unseen if _holds_any(path, granted)]
-    secret = [path for path in unseen if path not in around]
+    apart = [path for path in unseen if path not in around]
+    secret = [path for path in apart if not any(folder in apart for folder in path.parents)]
     sockets = [path for path in _sockets() if not any(map(path.is_relative_to, (root, *readable, *ours, *unseen)))]
     programs = [socket.parent for socket in Path(tempfile.gettempdir()).glob("dynctx-*/socket")]
     guarded = _existing([*(root / name for name in _POLICY_FILES), *_git_files(top)])
@@ -52,9 +53,15 @@ def mounts(
         *_each("--bind", [*granted, *_folders_above([*guarded, *ours], granted)]),
         *_each("--ro-bind", guarded),
         *(word for path in (*secret, *ours, *sockets) for word in _cover(path)),
-        *_each("--ro-bind", _existing(readable)),
+        *_each("--ro-bind", _existing([*readable, *_environments_in(hidden)])),
         *_each("--bind", [scratch]),
     ]
+
+
+def _environments_in(folders: Sequence[Path]) -> list[Path]:
+    """Hiding a folder must not take away the Python that is on the PATH."""
+    tops = (Path(entry).parent for entry in os.get_exec_path())
+    return [top for top in tops if any(map(top.is_relative_to, folders)) and (top / "pyvenv.cfg").is_file()]
 
 
 def _git_files(root: Path) -> Iterator[Path]:

@@ -85,6 +85,9 @@ def analysed(root: str, largest: int, path: str) -> Document:
     return Document(path, own, len(text), outline, pieces, bodies, [terms(each.symbol) for each in pieces], names)
 
 
-def embedded_text(lines: list[str], chunk: Chunk) -> str:
-    """It holds no path, so that a chunk's vector serves wherever the chunk is found."""
-    return "\n".join([chunk.symbol, *lines[chunk.start - 1 : chunk.end]])[:4000]
+def embedded_texts(file: str, largest: int, expected: bytes, pieces: list[Chunk]) -> list[str] | None:
+    """None if the file's digest is no longer as `expected`. They hold no path, so a vector serves in any file."""
+    if (now := content(file, largest)).digest != expected:
+        return None
+    lines = now.text.split("\n")
+    return ["\n".join([chunk.symbol, *lines[chunk.start - 1 : chunk.end]])[:4000] for chunk in pieces]

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from dynctx.errors import DynctxError
 from dynctx.search.damage import DAMAGE, Cleared
+from dynctx.search.remote import Remote
 from dynctx.workspace.jobs import Job, Progress
 from dynctx.workspace.tree import Tree
 
@@ -42,6 +43,8 @@ class Current:
     view: "View"
     embedder: "Embedder | None"
     notes: list[str]
+    remote: Remote | None = None
+    """Set while it stands in for missing vectors."""
 
 
 class SearchIndex:
@@ -54,11 +57,15 @@ class SearchIndex:
         embedders: Sequence[str],
         conceals: Callable[[], Callable[[str], bool]],
         largest: int,
+        remote: Remote | None = None,
     ) -> None:
+        self._remote = remote
         self._tree, self._folder, self._embedders = tree, folder / FOLDER, list(embedders)
         self._wants_vectors = bool(embedders) and embedders[0].lower() != "none"
         self._conceals, self._largest = conceals, largest
-        self._job = Job("dynctx.search.store", str(tree.root), str(self._folder), str(largest))
+        self._job = Job(
+            remote.builder if remote else "dynctx.search.store", str(tree.root), str(self._folder), str(largest)
+        )
         self._lock = threading.RLock()
         self._sync: Sync | None = None
         self._embedder: Embedder | None = None
@@ -79,15 +86,18 @@ class SearchIndex:
 
     def build(self, progress: Progress | None = None) -> None:
         self._retry_at, self._insist = 0, True
-        with self.current(None, progress=progress):
+        with self.current(None, progress=progress, whole=True):
             if self._failure:
                 raise self._failure
 
     @contextmanager
     def current(
-        self, wait: float | None, *, vectors: bool = True, progress: Progress | None = None
+        self, wait: float | None, *, vectors: bool = True, progress: Progress | None = None, whole: bool = False
     ) -> Iterator[Current]:
-        """Small changes are made at once. For large ones it waits `wait` seconds, or with None until they are done."""
+        """Small changes are made at once. For large ones it waits `wait` seconds, or with None until they are done.
+
+        Unless it is wanted `whole`, it does not wait for vectors that the remote can stand in for.
+        """
         started = time.monotonic()
         builds: set[threading.Thread | None] = set()
         self._job.listener = progress or self._job.listener
@@ -97,12 +107,13 @@ class SearchIndex:
                     failed = bool(builds and self._failure)
                     behind, unembedded = self._catch_up(vectors=vectors, may_build=not failed)
                     allowed = math.inf if wait is None else wait if behind else min(wait, _WAIT_FOR_VECTORS)
+                    allowed = 0 if not (behind or whole) and self._stand_in(unembedded) else allowed
                     left = started + allowed - time.monotonic()
                     builds.add(thread := self._thread)
                     if failed or not (thread and (behind or unembedded) and left > 0 and len(builds) <= _MOST_BUILDS):
                         yield self._answerable(behind, unembedded, vectors=vectors)
                         return
-                thread.join(None if wait is None and vectors else min(left, 1))
+                thread.join(0.1 if self._remote and not whole else None if wait is None and vectors else min(left, 1))
         finally:
             self._job.listener = None if progress else self._job.listener
 
@@ -121,7 +132,22 @@ class SearchIndex:
         if behind and self._failure:
             raise self._failure
         notes = [f"Still indexing: {behind:,} files are missing or out of date."] * bool(behind)
-        return Current(self._sync.view, self._embedder, notes + (self._about_vectors(unembedded) if vectors else []))
+        notes += self._about_vectors(unembedded) if vectors else []
+        return Current(self._sync.view, self._embedder, notes, self._stand_in(unembedded))
+
+    def _stand_in(self, unembedded: int) -> Remote | None:
+        remote, embedder, sync = self._remote, self._embedder, self._sync
+        return (
+            remote if unembedded and remote and embedder and sync and remote.can_answer(sync.view, embedder) else None
+        )
+
+    def run_builder(self) -> None:
+        """Even if no vector is missing, for what else a remote's builder does. It waits for that."""
+        with self.current(None, whole=True):
+            self._in_background([], self._embedders)
+            thread = self._thread
+        if thread:
+            thread.join()
 
     def status(self) -> dict[str, Any] | None:
         with self._lock:
@@ -137,6 +163,7 @@ class SearchIndex:
                 "changed": len(sync.changes()),
                 "index_bytes": sum(file.stat().st_size for file in self._folder.rglob("*")),
                 "embedder": catalogue.fact("embedder") or f"none ({catalogue.fact('problem') or 'not chosen yet'})",
+                **({"team": catalogue.fact("team problem") or "no problem seen"} if self._remote else {}),
             }
 
     def clear(self) -> None:
@@ -229,7 +256,10 @@ class SearchIndex:
     def _in_background(self, changes: list["Change"], embedders: list[str] | None) -> None:
         def work() -> None:
             try:
-                self._job.run(marshal.dumps((list(map(tuple, changes)), embedders)))
+                self._job.run(
+                    (self._remote.given if self._remote else b"")
+                    + marshal.dumps((list(map(tuple, changes)), embedders))
+                )
             except DynctxError as error:
                 self._failure = error
             if embedders is not None and self._failure:
@@ -243,7 +273,8 @@ class SearchIndex:
     def _about_vectors(self, unembedded: int) -> list[str]:
         assert self._sync
         if unembedded:
-            return [f"Vectors are still being made for {unembedded:,} files; words and symbols cover those."]
+            cover = "the team's server covers most" if self._stand_in(unembedded) else "words and symbols cover those"
+            return [f"Vectors are still being made for {unembedded:,} files; {cover}."]
         if self._failure:
             return [f"Some files have no vectors. {self._failure}"]
         reason = self._sync.view.store.catalogue.fact("problem") or "the embedder is set to none"

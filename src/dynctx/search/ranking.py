@@ -29,8 +29,10 @@ def gather(current: Current, question: Question, within: str = "") -> Evidence:
             )
             matrix = view.store.matrix(current.embedder)
             similarities = matrix.similarities(vectors, _scanned(view, question, within), int(view.ends[-1]) + 1)
+            if current.remote:
+                current.remote.fill(view, current.embedder, vectors, similarities)
         except DynctxError as error:
-            current.notes.append(f"Searched without vectors: {error}")
+            current.notes.append(f"Searched without {'vectors' if similarities is None else 'those'}: {error}")
     return Evidence(view, question, similarities, within)
 
 

@@ -16,7 +16,7 @@ from dynctx.errors import DynctxError
 from dynctx.places import private_folder
 from dynctx.search.catalogue import Catalogue
 from dynctx.search.chunks import Chunk
-from dynctx.search.documents import Document, analysed, content, embedded_text
+from dynctx.search.documents import Document, analysed, embedded_texts
 from dynctx.search.lexical import Lexical
 from dynctx.search.vectors import Matrix, cached_vectors
 from dynctx.workspace.jobs import Progress
@@ -46,11 +46,12 @@ class _Unembedded(NamedTuple):
 
 
 class Store:
-    """Hold `lock` to change it."""
+    """Hold `lock` to change its files, and `embedding` to change its vectors."""
 
     def __init__(self, root: Path, folder: Path, largest: int) -> None:
         self.root, self.folder, self.largest = root, private_folder(folder), largest
         self.lock = FileLock(folder.with_suffix(".lock"), mode=0o600)
+        self.embedding = FileLock(folder.with_suffix(".embedding"), mode=0o600)
         with FileLock(folder.with_suffix(".opening"), mode=0o600):
             self.catalogue = Catalogue(folder / "catalogue.db")
             self.lexical = Lexical(folder)
@@ -146,30 +147,34 @@ def _embed(
     texts: list[str] = []
     places: dict[int, slice] = {}
     for number, path, digest, chunks in files:
-        if (now := content(f"{root}/{path}", largest)).digest == digest:
-            lines, places[number] = now.text.split("\n"), slice(len(texts), len(texts) + len(chunks))
-            texts += [embedded_text(lines, chunk) for chunk in chunks]
+        if (own := embedded_texts(f"{root}/{path}", largest, digest, chunks)) is not None:
+            places[number] = slice(len(texts), len(texts) + len(own))
+            texts += own
     vectors = cached_vectors(embedder, texts) if texts else None
     return [
         (each.id, vectors[places[each.id]] if vectors is not None and each.id in places else None) for each in files
     ]
 
 
-def _main(root: str, folder: str, largest: str) -> None:
-    changes, embedders = marshal.load(sys.stdin.buffer)
-    store, progress = Store(Path(root), Path(folder), int(largest)), partial(print, flush=True)
-    if changes:
-        with store.lock:
-            known = {each.path: (each.id, each.digest) for each in store.catalogue.entries()}
-            store.apply(list(map(Change._make, changes)), known, in_parallel, progress)
-    if embedders is not None:
-        with FileLock(store.folder.with_suffix(".embedding"), mode=0o600):
-            if embedder := store.choose_embedder(embedders):
-                store.embed(embedder, in_parallel if embedder.is_quick else map, progress)
+def embed_locally(store: Store, embedder: Embedder, progress: Progress) -> None:
+    store.embed(embedder, in_parallel if embedder.is_quick else map, progress)
+
+
+def main(embed: Callable[[Store, Embedder, Progress], None]) -> None:
+    (root, folder, largest), (changes, embedders) = sys.argv[1:], marshal.load(sys.stdin.buffer)
+    try:
+        store, progress = Store(Path(root), Path(folder), int(largest)), partial(print, flush=True)
+        if changes:
+            with store.lock:
+                known = {each.path: (each.id, each.digest) for each in store.catalogue.entries()}
+                store.apply(list(map(Change._make, changes)), known, in_parallel, progress)
+        if embedders is not None:
+            with store.embedding:
+                if embedder := store.choose_embedder(embedders):
+                    embed(store, embedder, progress)
+    except DynctxError as error:
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":
-    try:
-        _main(*sys.argv[1:])
-    except DynctxError as error:
-        sys.exit(str(error))
+    main(embed_locally)

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -13,25 +13,46 @@ from dynctx.embedders.base import Embedder, Vectors
 from dynctx.places import home, private_folder
 
 
-def cached_vectors(embedder: Embedder, texts: Sequence[str]) -> Vectors:
-    """They are rounded as the cache holds them, so that its state changes no rank."""
-    keys = [xxhash.xxh3_64_intdigest(text.encode()) >> 1 for text in texts]
-    file = private_folder(home() / "cache" / "vectors") / f"{embedder.identity}.db"
-    with closing(sqlite3.connect(file, timeout=120)) as cache:
-        cache.executescript(
+class VectorCache:
+    """By a chunk's text, as 16-bit floats."""
+
+    def __init__(self, identity: str) -> None:
+        self._db = sqlite3.connect(private_folder(home() / "cache" / "vectors") / f"{identity}.db", timeout=120)
+        self._db.executescript(
             "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
             "CREATE TABLE IF NOT EXISTS vectors (key INTEGER PRIMARY KEY, vector BLOB)"
         )
-        known = dict(
-            cache.execute("SELECT key, vector FROM vectors WHERE key IN (SELECT value FROM json_each(?))", [str(keys)])
-        )
-        missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
-        if missing:
-            new = dict(zip(missing, map(bytes, embedder.embed(list(missing.values())).astype(np.float16)), strict=True))
-            with cache:
-                cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", sorted(new.items()))
+
+    def close(self) -> None:
+        self._db.close()
+
+    def get(self, texts: Iterable[str]) -> dict[str, bytes]:
+        keys = {_key(text): text for text in texts}
+        query = "SELECT key, vector FROM vectors WHERE key IN (SELECT value FROM json_each(?))"
+        return {keys[key]: vector for key, vector in self._db.execute(query, [str(list(keys))])}
+
+    def missing(self, texts: Sequence[str]) -> list[str]:
+        known = self.get(texts)
+        return [text for text in texts if text not in known]
+
+    def put(self, vectors: Mapping[str, bytes]) -> None:
+        with self._db:
+            rows = sorted((_key(text), vector) for text, vector in vectors.items())
+            self._db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+
+
+def _key(text: str) -> int:
+    return xxhash.xxh3_64_intdigest(text.encode()) >> 1
+
+
+def cached_vectors(embedder: Embedder, texts: Sequence[str]) -> Vectors:
+    """They are rounded as the cache holds them, so that its state changes no rank."""
+    with closing(VectorCache(embedder.identity)) as cache:
+        known = cache.get(texts)
+        if missing := [text for text in dict.fromkeys(texts) if text not in known]:
+            cache.put(new := dict(zip(missing, map(bytes, embedder.embed(missing).astype(np.float16)), strict=True)))
             known |= new
-    vectors = np.frombuffer(b"".join(known[key] for key in keys), np.float16).reshape(len(keys), -1)
+    vectors = np.frombuffer(b"".join(known[text] for text in texts), np.float16).reshape(len(texts), -1)
     return vectors.astype(np.float32)
 
 

@@ -18,6 +18,9 @@ _KEY_NAMES = {f"{provider}_API_KEY" for provider in _PROVIDERS.split()} | {
     "ANTHROPIC_AUTH_TOKEN",
     "AWS_BEARER_TOKEN_BEDROCK",
     "CLAUDE_CODE_OAUTH_TOKEN",
+    "DYNCTX_TEAM_DATABASE",
+    "DYNCTX_TEAM_KEY",
+    "DYNCTX_TEAM_TOKEN",
     "OPENAI_ADMIN_KEY",
 }
 _SHORTEST = 12  # Local servers take dummy keys such as "ollama", which are ordinary words elsewhere.
@@ -65,4 +68,4 @@ class Secrets:
             return self.redact(value).encode(errors="replace").decode()
         if isinstance(value, dict):
             return {self._clean(key): self._clean(item) for key, item in value.items()}
-        return [self._clean(item) for item in value] if isinstance(value, list) else value
+        return type(value)(map(self._clean, value)) if isinstance(value, list | tuple) else value

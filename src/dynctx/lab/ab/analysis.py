@@ -76,12 +76,17 @@ class Analysis:
                 "The same command makes them."
             )
             said += [f"Void ({count}): {reason}" for reason, count in voids.most_common(3)]
-        if ungraded := [task.id for task in self.experiment.tasks if not (task.check or task.rubric or task.gold)]:
+        if ungraded := [task.id for task in self.experiment.tasks if not task.is_graded]:
             said.append(
                 f"With no check, rubric or gold files, success only means finishing: {', '.join(ungraded[:5])}."
             )
         if any(task.instance_id and not task.check for task in self.experiment.tasks):
             said.append("For benchmark rows, success means finding the gold files. Their tests have not been run.")
+        checks = {run.slot.task.id: run.outcome.check.reason for run in self.runs if run.outcome.check}
+        if lost := [task for task, reason in checks.items() if reason.startswith(("Exit code 126", "Exit code 127"))]:
+            said.append(f"The check could not be started, which counts as a failure, in: {', '.join(lost[:5])}.")
+        for status, count in Counter(run.status for run in self.runs if run.status != "done").items():
+            said.append(f"{count} of the runs ended with {status}, and were graded as they stood.")
         if any(run.usage.unmeasured_requests for run in self.runs):
             said.append("The provider reported no usage for some requests, so tokens and cost are too low.")
         return said

@@ -27,7 +27,10 @@ Arm = dict[str, Any]
 def read_arms(specs: Sequence[str], file: Path | None, *, ablate: bool, shared: Mapping[str, Any]) -> dict[str, Arm]:
     """The first is the baseline. `shared` are the options of the whole experiment, which an arm's own override."""
     given = [_parsed(spec) for spec in specs]
-    for name, table in read_table(file).items() if file else ():
+    tables = read_table(file) if file else {}
+    if file and not tables:
+        raise DynctxError(f"{file} has no arms. Each is a table, such as [short], with its settings below it.")
+    for name, table in tables.items():
         if not isinstance(table, dict):
             raise DynctxError(f"{file}: each arm is a table, such as [{name}], with its settings below it.")
         given.append((name, {key.lower().replace("-", "_"): value for key, value in table.items()}))

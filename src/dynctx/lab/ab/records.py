@@ -35,6 +35,8 @@ class Experiment(BaseModel):
     repeats: int
     judge: Arm | None = None
     """The judge's settings, if a task has a rubric."""
+    configs: dict[str, str] = {}
+    """The digest of each MCP configuration that an arm names."""
 
 
 class Verdict(BaseModel):

@@ -48,7 +48,7 @@ def _write_predictions(out: Path, analysis: Analysis) -> None:
         slot, patch = run.slot, run.slot.folder / "patch.diff"
         mark = hashlib.sha256(f"{out.resolve()}{analysis.experiment.arms[slot.arm]}".encode(errors="replace"))
         run_id = f"dynctx-{slot.arm.replace('+', '_')}-{slot.repeat}-{mark.hexdigest()[:8]}"
-        text = patch.read_bytes().decode() if patch.exists() else ""
+        text = patch.read_bytes().decode(errors="replace") if patch.exists() else ""
         row = {"instance_id": slot.task.instance_id, "model_name_or_path": run_id, "model_patch": text}
         files.setdefault(run_id, []).append(f"{json.dumps(row)}\n")
     for run_id, lines in files.items():

@@ -1,7 +1,9 @@
 """From the user's files and options to an experiment, checked before anything is spent."""
 
 import asyncio
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +14,17 @@ from dynctx.errors import DynctxError
 from dynctx.lab.ab.arms import Arm, checked
 from dynctx.lab.ab.records import Experiment, read_experiment
 from dynctx.lab.scripted import SCRIPT, is_scripted, playing
-from dynctx.lab.tasks.lock import check_lock, differing, fingerprints, lock_file
+from dynctx.lab.tasks.lock import check_lock, differing, fingerprints, private_files
 from dynctx.lab.tasks.task import located, read_tasks
 from dynctx.lab.tasks.trees import EXPERIMENT_FILE
+from dynctx.mcp.config import load_entries
+from dynctx.mcp.server import Server
 from dynctx.sandbox.box import Sandbox
+from dynctx.store.secrets import Secrets
 from dynctx.store.trust import project_settings
+from dynctx.workspace.text import file_digest
 
 _OF_A_MODEL = ("model", "base_url", "prices", "effort")
-
-
-def private_files(file: Path) -> list[Path]:
-    return [file.resolve(), lock_file(file.resolve())]
 
 
 def design(file: Path, clones: Path | None, arms: Mapping[str, Arm], repeats: int, judge: str | None) -> Experiment:
@@ -39,8 +41,11 @@ def design(file: Path, clones: Path | None, arms: Mapping[str, Arm], repeats: in
         if is_scripted(judging):
             raise DynctxError("A task has a rubric, and a script can't judge. Give --judge PROVIDER:NAME.")
     prints = fingerprints(tasks, private_files(file))
+    configs = {name: file_digest(Path(name)) or "" for arm in arms.values() for name in arm.get("mcp_config", ())}
     locked = check_lock(file, prints)
-    return Experiment(tasks=tasks, fingerprints=prints, locked=locked, arms=arms, repeats=repeats, judge=judging)
+    return Experiment(
+        tasks=tasks, fingerprints=prints, locked=locked, arms=arms, repeats=repeats, judge=judging, configs=configs
+    )
 
 
 def carried_on(experiment: Experiment, out: Path) -> Experiment:
@@ -58,9 +63,16 @@ def carried_on(experiment: Experiment, out: Path) -> Experiment:
         old, new = earlier.arms[name], experiment.arms[name]
         if keys := sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
             raise DynctxError(f"The arm {name} had another {keys[0]} when {out} was begun. Give another --out.")
+    for name in (name for name, digest in experiment.configs.items() if earlier.configs.get(name, digest) != digest):
+        raise DynctxError(f"{name} has changed since {out} was begun. Give another --out.")
     if earlier.judge != experiment.judge:
         raise DynctxError(f"{out} was begun with another judge. Give another --out.")
-    update = {"arms": earlier.arms | experiment.arms, "repeats": max(earlier.repeats, experiment.repeats)}
+    arms = experiment.arms if earlier.arms.keys() <= experiment.arms.keys() else earlier.arms | experiment.arms
+    update = {
+        "arms": arms,
+        "configs": earlier.configs | experiment.configs,
+        "repeats": max(earlier.repeats, experiment.repeats),
+    }
     return experiment.model_copy(update=update)
 
 
@@ -78,7 +90,30 @@ def cautions(experiment: Experiment) -> list[str]:
             said.append(f"There is no sandbox, as {problem}. Commands will be denied: give --allow or --mode full.")
         if settings.mode == "full":
             said.append("In full mode, the agent's commands run with your rights and can read the answers.")
+    for (one, own), (other, theirs) in combinations(experiment.arms.items(), 2):
+        said += [f"The arms {one} and {other} have the same settings."] * (own == theirs)
+    if ungraded := [task.id for task in experiment.tasks if not task.is_graded]:
+        said.append(f"These tasks have no check, rubric or gold files: {', '.join(ungraded[:5])}.")
+    for configs in {tuple(arm["mcp_config"]) for arm in experiment.arms.values() if arm.get("mcp_config")}:
+        asyncio.run(_try_servers(Path(experiment.tasks[0].repo), configs))
     return list(dict.fromkeys(said))
+
+
+async def _try_servers(root: Path, configs: Sequence[str]) -> None:
+    """One that can't start would pass for one that the agent did not want."""
+    settings, environment = (
+        Settings(mcp_config=list(configs), isolated=True),
+        Secrets(os.environ).withheld_from(os.environ, ()),
+    )
+    for entry in (entry for entry in load_entries(root, settings) if not entry.from_project):
+        server = Server(entry, root, settings, lambda: environment)
+        try:
+            await asyncio.gather(*filter(None, [server.start()]))
+        finally:
+            problem = server.problem
+            await server.close()
+        if problem:
+            raise DynctxError(f"The MCP server {entry.name} is unavailable: {problem}")
 
 
 def _sandbox_problem(flags: Mapping[str, Any]) -> str | None:

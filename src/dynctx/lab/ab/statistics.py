@@ -53,6 +53,8 @@ def compare(measure: str, base: ByTask, arm: ByTask, arms_compared: int = 1) -> 
 
     mean = float(differences.mean())
     bounds = _interval(differences, alpha) if count >= FEWEST_TASKS else None
+    if bounds and not is_ratio and not differences.any():  # So many tasks could all agree though this share would not.
+        bounds = alpha ** (1 / count) - 1, 1 - alpha ** (1 / count)
     interval = (shown(bounds[0]), shown(bounds[1])) if bounds else None
     if not deciding:
         return Comparison(measure, count, shown(mean), interval, 1 - alpha)

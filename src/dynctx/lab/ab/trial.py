@@ -16,14 +16,14 @@ from dynctx.agent.opening import open_session
 from dynctx.checkpoints.snapshots import Snapshots
 from dynctx.config import Settings
 from dynctx.errors import DynctxError
-from dynctx.events import Event, Result
+from dynctx.events import Event, Result, Retry, RunStarted, ToolResult, ToolStarted
 from dynctx.lab.ab.answers import named_files
 from dynctx.lab.ab.arms import Arm, checked, combined
 from dynctx.lab.ab.reading import Reading, symbols_at
 from dynctx.lab.ab.records import Outcome, Slot, Verdict
 from dynctx.lab.scripted import playing
 from dynctx.lab.tasks.task import Task
-from dynctx.lab.tasks.trees import lay_out, listing
+from dynctx.lab.tasks.trees import lay_out, listing, with_the_answer
 from dynctx.mcp.config import load_entries
 from dynctx.places import index_folder, project_folder
 from dynctx.sandbox.box import Sandbox
@@ -50,12 +50,14 @@ async def run_trial(
     """`private` are the files and folders that hold the answers. The workspace is made and removed in `scratch`."""
     task, root = slot.task, scratch / secrets.token_hex(4) / (Path(slot.task.repo).name or "project")
     root.parent.mkdir()
-    hidden = [scratch, *private, *[task.repo] * bool(task.commit and not task.check)]
+    hidden = [scratch, *private, *await asyncio.to_thread(with_the_answer, task)]
     own = {"isolated": True, "cache_prefix": secrets.token_hex(4), "sandbox_hide": [*map(str, hidden)]}
     try:
         await _in_thread(lambda: lay_out(task, root, private))
         if task.setup and not (done := await _command(task.setup, task, root, slot.folder / "setup.log", None)).passed:
             raise Void(f"Its setup failed. {done.reason}")
+        if not (task.check or task.rubric) and (missing := [path for path in task.gold if not (root / path).exists()]):
+            raise Void(f"Its gold file {missing[0]} is not in the tree.")
         return await _run(slot, combined(checked(task.settings, task.id), arm, own), root, watch)
     finally:
         await _in_thread(partial(_remove, root))
@@ -88,9 +90,7 @@ async def _run(slot: Slot, flags: Arm, root: Path, watch: Callable[[Event], None
                 each()
             journal.close()
         seconds = time.monotonic() - began
-        result = next(event for event in read_journal(slot.journal) if isinstance(event, Result))
-        if result.provider_failed:
-            raise Void(result.reason)
+        result = _result(list(read_journal(slot.journal)), task.timeout)
         real, cited = await asyncio.to_thread(tallied, session, result.text)
         named = named_files(result.text.replace(f"{root}/", ""), await asyncio.to_thread(listing, root), task.gold)
         servers = [entry.name for entry in load_entries(root, session.settings) if entry.trusted]
@@ -101,7 +101,7 @@ async def _run(slot: Slot, flags: Arm, root: Path, watch: Callable[[Event], None
         _put_back(protected)
         boxed = session.settings.model_copy(update={"sandbox_hide": []}) if sandboxing else None
         check = await _command(task.check, task, root, slot.folder / "check.log", boxed)
-    return Outcome(
+    outcome = Outcome(
         seconds=seconds,
         check=check,
         named=list(dict.fromkeys([*named, *changed])),
@@ -112,6 +112,21 @@ async def _run(slot: Slot, flags: Arm, root: Path, watch: Callable[[Event], None
         gold_symbols=sorted(gold),
         servers=servers,
     )
+    return session.secrets.cleaned(outcome)
+
+
+def _result(events: list[Event], timeout: float) -> Result:
+    result = next(event for event in events if isinstance(event, Result))
+    if result.provider_failed:
+        raise Void(result.reason)
+    if result.status == "interrupted":
+        # A cut-off message and an interrupted call's result are made by the timeout itself.
+        marks = (RunStarted, Retry, ToolStarted, ToolResult)
+        last = [e for e in events if isinstance(e, marks) and getattr(e, "outcome", "") != "interrupted"][-1]
+        waited = 0 if isinstance(last, ToolStarted) else (result.time - last.time).total_seconds()
+        if isinstance(last, Retry) or waited > timeout / 2:
+            raise Void("Its time ran out while it waited for the provider.")
+    return result
 
 
 def _index(session: Session) -> None:
@@ -129,7 +144,7 @@ def _snapshot(snapshots: Snapshots, name: str) -> None:
 def _changes(snapshots: Snapshots, patch: Path) -> list[str]:
     _snapshot(snapshots, "after")
     with suppress(DynctxError), snapshots.git.locked():
-        patch.write_text(snapshots.patch("before", "after", to_apply=True), "utf-8", newline="")
+        patch.write_bytes(snapshots.patch("before", "after", to_apply=True))
         return [path for path, how in snapshots.changes("before", "after").items() if how != "A"]
     return []
 

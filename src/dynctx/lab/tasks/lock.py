@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +23,17 @@ class _LockFile(BaseModel):
 
 def lock_file(file: Path) -> Path:
     return file.with_name(f"{file.name}.lock")
+
+
+def private_files(file: Path) -> list[Path]:
+    """The task file, its lock, and any task file beside it, such as the one that it was screened from."""
+    file, others = file.resolve(), []
+    for other in file.parent.glob("*.jsonl"):
+        with suppress(OSError), other.open("rb") as stream:
+            others += [other] * bool(
+                re.search(rb'"(gold_(files|spans|context)|problem_statement)"', stream.read(1 << 16))
+            )
+    return list(dict.fromkeys([file, lock_file(file), *others]))
 
 
 def fingerprints(tasks: Sequence[Task], without: Collection[Path]) -> dict[str, str]:

@@ -35,8 +35,9 @@ def mine(repo: Path, written_as: str, most_files: int) -> Iterator[Task]:
             for how, path in zip(records[::2], records[1::2], strict=False)
             if is_code(path) and not is_test(path)
         }
-        if 0 < len(code) <= most_files and "A" not in code.values():
-            spans = changed_spans(git(repo, "--literal-pathspecs", *diff, "-p", "-U0", "--", *code))
+        if not (0 < len(code) <= most_files) or "A" in code.values() or "\N{REPLACEMENT CHARACTER}" in "".join(code):
+            continue
+        if spans := changed_spans(git(repo, "--literal-pathspecs", *diff, "-p", "-U0", "--", *code)):
             prompt = PROMPT.format(message=message)
             yield Task(
                 id=commit[:10], repo=written_as, commit=parent, prompt=prompt, gold_files=[*code], gold_spans=spans

@@ -10,9 +10,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from dynctx.errors import DynctxError
-from dynctx.lab.tasks.patches import changed_spans
+from dynctx.lab.tasks.patches import Span, changed_spans
 
 _LARGEST_FILE = 200_000_000
+_LAST_LINE = 2_000_000
 _IN_A_CONTAINER = re.compile(r"^/(?:workspace/[^/]+__[^/]+|workspace|testbed|app)/")
 
 
@@ -21,6 +22,12 @@ def _inside(path: str) -> str:
     if plain.is_absolute() or ".." in plain.parts or not plain.parts or "\0" in path:
         raise ValueError("it must be a path inside the repository")
     return str(plain)
+
+
+def _ordered(span: Span) -> Span:
+    if not 1 <= span[1] <= span[2] <= _LAST_LINE:
+        raise ValueError("a span is [path, first, last], with lines from 1 and the first not after the last")
+    return span
 
 
 _Inside = Annotated[str, AfterValidator(_inside)]
@@ -41,7 +48,7 @@ class Task(BaseModel):
     protect: _Paths = []
     rubric: str | None = None
     gold_files: _Paths = []
-    gold_spans: list[tuple[_Inside, Annotated[int, Field(ge=1)], Annotated[int, Field(ge=1, le=10**7)]]] = []
+    gold_spans: list[Annotated[tuple[_Inside, int, int], AfterValidator(_ordered)]] = []
     timeout: float = Field(1800, gt=0, allow_inf_nan=False)
     settings: dict[str, Any] = {}
     instance_id: str | None = None
@@ -50,6 +57,10 @@ class Task(BaseModel):
     @property
     def gold(self) -> list[str]:
         return list(dict.fromkeys([*self.gold_files, *(path for path, _, _ in self.gold_spans)]))
+
+    @property
+    def is_graded(self) -> bool:
+        return bool(self.check or self.rubric or self.gold)
 
     def row(self) -> str:
         return self.model_dump_json(exclude_defaults=True)

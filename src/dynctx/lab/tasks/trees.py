@@ -14,6 +14,8 @@ from dynctx.workspace.text import file_digest
 
 EXPERIMENT_FILE = "experiment.json"
 
+_PLAIN = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+
 
 def git(folder: Path | str, *words: str, variables: Mapping[str, str] | None = None) -> str:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
@@ -37,10 +39,34 @@ def lay_out(task: Task, target: Path, without: Collection[Path]) -> None:
         _check_out(task.repo, task.commit, target)
         return
 
+    # A history that holds one of those files would show it in the first `git diff`.
+    inside = [str(file) for file in without if file.is_relative_to(task.repo)]
+    tells = bool(inside and Path(task.repo, ".git").is_dir() and git(task.repo, "log", "--all", "-1", "--", *inside))
+    without = [*without, *[Path(task.repo, ".git")] * tells]
+
     def left_out(folder: str, names: list[str]) -> list[str]:
         return [name for name in names if _is_left_out(Path(folder, name), {*without, target.parent})]
 
     shutil.copytree(task.repo, target, symlinks=True, ignore=left_out)
+    for link in (path for path in target.rglob("*") if path.is_symlink()):
+        original = Path(os.path.normpath(Path(task.repo, link.parent.relative_to(target)) / link.readlink()))
+        if link.readlink().is_absolute() == original.is_relative_to(task.repo):
+            link.unlink()  # It would lead back into the user's files, or nowhere.
+            link.symlink_to(
+                target / original.relative_to(task.repo) if original.is_relative_to(task.repo) else original
+            )
+    if tells:
+        git(target, "init", "--quiet", "--initial-branch=main", "--template=", variables=_PLAIN)
+        _commit_all(target)
+
+
+def with_the_answer(task: Task) -> list[str]:
+    """The folders that hold what came after the task's commit."""
+    places = ("rev-parse", "--path-format=absolute", "--git-common-dir", "--show-cdup")
+    if not task.commit:
+        return []
+    store, *up = git(task.repo, *places).split("\n")
+    return [store, str(Path(task.repo, up[0]).resolve()), *[str(Path(store).parent)] * store.endswith("/.git")]
 
 
 def listing(root: Path) -> list[str]:
@@ -75,11 +101,14 @@ def _check_out(repo: str, commit: str, target: Path) -> None:
     """The objects are borrowed for the checkout alone, so that nothing later than the commit can be reached."""
     tree = git(repo, "rev-parse", "--verify", f"{commit}:./").strip()
     objects = git(repo, "rev-parse", "--path-format=absolute", "--git-path", "objects").strip()
-    plain = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     target.mkdir()
-    git(target, "init", "--quiet", "--initial-branch=main", "--template=", variables=plain)
-    git(target, "read-tree", "--reset", "-u", tree, variables=plain | {"GIT_ALTERNATE_OBJECT_DIRECTORIES": objects})
+    git(target, "init", "--quiet", "--initial-branch=main", "--template=", variables=_PLAIN)
+    git(target, "read-tree", "--reset", "-u", tree, variables=_PLAIN | {"GIT_ALTERNATE_OBJECT_DIRECTORIES": objects})
     (target / ".git/index").unlink()
-    git(target, "-c", "core.looseCompression=1", "add", "--all", "--force", variables=plain)
+    _commit_all(target, "--force")
+
+
+def _commit_all(target: Path, *flags: str) -> None:
+    git(target, "-c", "core.looseCompression=1", "add", "--all", *flags, variables=_PLAIN)
     identity = ["-c", "user.name=dynctx", "-c", "user.email=dynctx@localhost", "-c", "gc.auto=0"]
-    git(target, *identity, "commit", "--quiet", "--allow-empty", "--message=Start", variables=plain)
+    git(target, *identity, "commit", "--quiet", "--allow-empty", "--message=Start", variables=_PLAIN)

@@ -1,0 +1,215 @@
+"""The team index against a real PostgreSQL, whose programs are in POSTGRES_BIN.
+
+    uv run benchmarks/team.py REPOSITORY [clone|change|crowd ...]
+
+clone: a second clone with 8% of its files changed, with the ONNX embedder.
+change: the bytes that one changed file moves in a tree of 50,000.
+crowd: 20 clients of two teams through two servers, one of which is killed half way.
+"""
+
+import hashlib
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from rig import compile_imports
+
+# isort: split
+from postgres import postgres, team_server
+
+from dynctx.config import Settings
+from dynctx.indexes import Indexes
+from dynctx.search.documents import embedded_texts
+from dynctx.search.store import Store
+from dynctx.serve.team.database import migrated, new_token
+from dynctx.team.client import Client, Unreachable
+from dynctx.team.link import Link
+from dynctx.team.sync import sync
+
+EMBEDDER, KEY = "onnx:Xenova/all-MiniLM-L6-v2", "a key for the benchmark, of enough length"
+QUERIES = [
+    "where is the configuration read",
+    "how are errors reported to the user",
+    "clean up temporary files",
+    "parse the command line",
+    "retry after a failure",
+    "compare two values approximately",
+    "cache results between runs",
+    "format a traceback",
+    "load a plugin",
+    "capture standard output",
+]
+
+
+def token(database, team):
+    with migrated(database) as db:
+        return new_token(db, team)
+
+
+def timed(root, home, variables, *words):
+    environment = os.environ | {"DYNCTX_HOME": str(home), "DYNCTX_EMBEDDER": EMBEDDER} | variables
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-m", "dynctx", *words], cwd=root, env=environment, capture_output=True, text=True
+    )
+    assert not done.returncode, done.stderr
+    return time.perf_counter() - start, done
+
+
+def clone(database, folder):
+    first, second = (shutil.copytree(sys.argv[1], folder / name) for name in ("first", "second"))
+    files = sorted(second.rglob("*.py"))
+    changed = random.Random(1).sample(files, round(0.08 * sum(path.is_file() for path in second.rglob("*"))))
+    for file in changed:  # Every tenth line, so that most of the file's chunks differ.
+        lines = file.read_bytes().split(b"\n")
+        file.write_bytes(b"\n".join(line + b"  # changed" * (not at % 10) for at, line in enumerate(lines)))
+
+    def top(home, variables):
+        answers = (timed(second, home, variables, "search", query, "--json")[1].stdout for query in QUERIES)
+        return [[(hit["path"], hit["start"]) for hit in json.loads(answer)] for answer in answers]
+
+    alone, _ = timed(second, folder / "alone", {}, "search", QUERIES[0])
+    with team_server(database) as server:
+        team = {"DYNCTX_TEAM_URL": server.url, "DYNCTX_TEAM_TOKEN": token(database, "clone"), "DYNCTX_TEAM_KEY": KEY}
+        shutil.copytree(folder / "alone/cache/vectors", folder / "teammate/cache/vectors")  # To save a second build.
+        timed(first, folder / "teammate", team, "team", "sync")
+        soon, done = timed(second, folder / "hasty", team, "search", QUERIES[0])
+        assert "the team's server covers most" in done.stderr, done.stderr
+        took, done = timed(second, folder / "new", team, "team", "sync", "--json")
+        report = json.loads(done.stdout)
+        same = sum(
+            ours == local for ours, local in zip(top(folder / "new", team), top(folder / "alone", {}), strict=True)
+        )
+    share = report["reused"] / (report["reused"] + report["embedded"])
+    print(f"{len(changed)} files changed: {report}, {share:.1%} reused, in {took:.0f} s")
+    print(f"First search with vectors: {soon:.1f} s against {alone:.0f} s alone, {alone / soon:.0f} times sooner")
+    print(f"The same top 10 as a local build for {same} of {len(QUERIES)} queries")
+
+
+class Hashing:
+    """A vector that any text's owner can work out, so that a mixed one shows. `salt` differs between teams."""
+
+    is_quick = True
+
+    def __init__(self, salt):
+        self.salt, self.identity = salt, "hashing"
+
+    def embed(self, texts, *, query=False):
+        data = b"".join(hashlib.sha256(f"{self.salt}{text}".encode()).digest() for text in texts)
+        return (np.frombuffer(data, np.int8).reshape(-1, 32) / 1024).astype(np.float32)
+
+
+def store_of(root):
+    with closing(Indexes(root, Settings(embedder=["none"]))) as indexes, indexes.ranked.current(None) as current:
+        return Store(root, current.view.store.folder, current.view.store.largest)
+
+
+def tree(root, count, own=()):
+    for number in range(count):
+        (file := root / f"part{number // 100}/file{number}.py").parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(
+            f"def work_{number}():\n    return {root.name!r}\n" if number in own else f"def work_{number}(): pass\n"
+        )
+    return root
+
+
+def change(database, folder):
+    os.environ["DYNCTX_HOME"], moved, post = str(folder / "home"), [], Client._post
+
+    def counting(client, route, body):
+        before = client.bytes_sent + client.bytes_received
+        answer = post(client, route, body)
+        moved.append((client.bytes_sent + client.bytes_received - before) * (not route.endswith("vectors/put")))
+        return answer
+
+    Client._post, root = counting, tree(folder / "large", 50_000)
+    with team_server(database) as server:
+        link = Link(server.url, token(database, "change"), KEY, "large")
+        for label in ("The first sync of 50,000 files", "One changed file"):
+            moved.clear()
+            store, start = store_of(root), time.perf_counter()
+            sync(store, Hashing(""), link, lambda *_: None)
+            seconds = time.perf_counter() - start
+            print(f"{label}: {sum(moved):,} bytes both ways besides vectors, {len(moved)} requests, {seconds:.1f} s")
+            (root / "part7/file700.py").write_text("def other(): pass\n")
+    Client._post = post
+
+
+def member(number, folder, urls, own_token):
+    """In a process of its own. It goes to the other server if its own fails, as a load balancer would send it."""
+    os.environ["DYNCTX_HOME"] = str(folder / f"home{number}")
+    root, embedder = folder / f"clone{number}", Hashing(number // 10)
+    store, failures = store_of(root), 0
+    print(flush=True)
+    sys.stdin.readline()
+    for url in urls:
+        try:
+            report = sync(store, embedder, link := Link(url, own_token, KEY, str(number)), lambda *_: None)
+            break
+        except Unreachable:
+            failures += 1
+    wanted = {
+        entry.path: embedded_texts(
+            f"{root}/{entry.path}", store.largest, entry.digest, store.catalogue.chunks(entry.id)
+        )[0]
+        for entry in store.catalogue.entries()
+    }
+    right = dict(zip(wanted, embedder.embed(list(wanted.values())), strict=True))
+    query, matrix = np.ones(32, np.float32), np.fromfile(store.matrix(embedder).file, np.float32).reshape(-1, 32)
+    with closing(Client(link._replace(url=urls[-1]), "hashing", 32, timeout=60)) as client:
+        served = {path: score for path, _, score in client.search(query)}
+    lost = len(wanted.keys() ^ served.keys())
+    mixed = sum(abs(score - right[path] @ query) > 1e-3 for path, score in served.items() if path in right)
+    mixed += sum(not np.array_equal(matrix[entry.id], right[entry.path]) for entry in store.catalogue.entries())
+    print(json.dumps([failures, report.reused, lost, int(mixed)]))
+
+
+def crowd(database, folder):
+    tokens = [token(database, name) for name in ("one", "other")]
+    with team_server(database) as doomed, team_server(database) as lasting:
+        members = []
+        for number in range(20):
+            tree(folder / f"clone{number}", 900, set(random.Random(number).sample(range(900), 72)))
+            urls = [doomed.url, lasting.url][number % 2 :]
+            command = [
+                sys.executable,
+                __file__,
+                "--member",
+                json.dumps([number, str(folder), urls, tokens[number // 10]]),
+            ]
+            members.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
+            members[-1].stdout.readline()
+
+        def kill_half_way():
+            with migrated(database) as db:
+                start = db.execute(count := "SELECT count(*) FROM vectors").fetchone()[0]
+                while db.execute(count).fetchone()[0] < start + 900 + 720:  # Half of what the two teams will have.
+                    time.sleep(0.02)
+            doomed.kill()
+
+        threading.Thread(target=kill_half_way, daemon=True).start()
+        with ThreadPoolExecutor(20) as pool:
+            answers = [json.loads(out) for out, _ in pool.map(lambda each: each.communicate("\n"), members)]
+    cut, reused, lost, mixed = map(sum, zip(*answers, strict=True))
+    print(f"20 clients, {cut} cut off by the kill: {reused:,} chunks reused, {lost} files lost, {mixed} vectors mixed")
+
+
+if sys.argv[1] == "--member":
+    number, folder, *rest = json.loads(sys.argv[2])
+    member(number, Path(folder), *rest)
+else:
+    compile_imports()
+    with postgres() as url:
+        for name in sys.argv[2:] or ("clone", "change", "crowd"):
+            with tempfile.TemporaryDirectory() as scratch:
+                {"clone": clone, "change": change, "crowd": crowd}[name](url, Path(scratch))

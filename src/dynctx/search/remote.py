@@ -1,0 +1,19 @@
+"""What a search index needs of a server that holds vectors."""
+
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from dynctx.embedders.base import Embedder, Vectors
+    from dynctx.search.view import View
+
+
+class Remote(Protocol):
+    builder: str
+    """The module to run in the place of `dynctx.search.store`."""
+    given: bytes
+    """What that reads first from its input."""
+
+    def can_answer(self, view: "View", embedder: "Embedder") -> bool: ...
+
+    def fill(self, view: "View", embedder: "Embedder", queries: "Vectors", similarities: "Vectors") -> None:
+        """Put in the similarities of the chunks that have no vector here yet."""

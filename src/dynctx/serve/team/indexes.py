@@ -1,0 +1,120 @@
+"""One clone's index: its files, which of them it has proved, and the Merkle tree over them."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from dynctx.errors import DynctxError
+from dynctx.serve.team.database import hashed
+from dynctx.serve.team.spaces import Space
+from dynctx.team.protocol import DEPTH, DIGITS, leaf_hash, leaf_of, parents, seal
+
+MOST_FILES = 200_000
+_FARTHEST_SEED = 96
+"""Bits of 256. Unrelated trees differ in 128, give or take 8; those that share 92% of their files in about 33."""
+
+
+class Index:
+    """It is locked until the transaction ends, so its tree always agrees with its files."""
+
+    def __init__(self, space: Space, clone: str) -> None:
+        self._space, self._db = space, space.db
+        statement = "SELECT id FROM indexes WHERE space = %s AND clone = %s FOR UPDATE"
+        if not (row := self._db.execute(statement, [space.id, hashed(clone)]).fetchone()):
+            raise DynctxError("This clone has no index. A sync opens one.")
+        self._id: int = row[0]
+
+    @classmethod
+    def open(cls, space: Space, clone: str, simhash: bytes) -> bool:
+        """Whether it was seeded. Paths and hashes are copied, and proofs never are."""
+        db, bits = space.db, f"{int.from_bytes(simhash):0256b}"
+        statement = """
+            INSERT INTO indexes (space, clone, simhash) VALUES (%s, %s, %s::bit(256))
+            ON CONFLICT (space, clone) DO UPDATE SET simhash = excluded.simhash, used = now() RETURNING id
+        """
+        (own,) = db.execute(statement, [space.id, hashed(clone), bits]).fetchall()[0]
+        if db.execute("SELECT FROM nodes WHERE index = %s AND name = ''", [own]).rowcount:
+            return False
+        # One statement, so that the entries and the nodes are of one moment.
+        statement = """
+            WITH nearest AS (
+                SELECT id FROM indexes, LATERAL (SELECT bit_count(simhash # %(bits)s::bit(256)) AS distance) d
+                WHERE space = %(space)s AND distance <= %(far)s
+                    AND EXISTS (SELECT FROM nodes WHERE index = id AND name = '')
+                ORDER BY distance, used DESC LIMIT 1
+            ), copied AS (
+                INSERT INTO entries SELECT %(own)s, leaf, file, path, false FROM entries
+                WHERE index = (SELECT id FROM nearest)
+            )
+            INSERT INTO nodes SELECT %(own)s, name, hash FROM nodes WHERE index = (SELECT id FROM nearest)
+        """
+        return db.execute(statement, {"bits": bits, "space": space.id, "far": _FARTHEST_SEED, "own": own}).rowcount > 0
+
+    def compare(self, nodes: Mapping[str, bytes | None]) -> list[str]:
+        """A node's hash is made from the seals of all the files under it, so one that matches proves them."""
+        ours = self._nodes(nodes)
+        same = [name for name, own in ours.items() if own == nodes[name]]
+        statement = "UPDATE entries SET proved = true WHERE index = %s AND leaf = ANY(%s) AND NOT proved"
+        self._db.execute(statement, [self._id, _with_all_below(same)])
+        if gone := [name for name in ours if nodes[name] is None]:
+            self._db.execute(
+                "DELETE FROM entries WHERE index = %s AND leaf = ANY(%s)", [self._id, _with_all_below(gone)]
+            )
+            self._replace_nodes(_with_all_below(gone), {})
+            self._rehash(gone)
+        return [name for name, own in nodes.items() if own and own != ours.get(name)]
+
+    def put_leaves(self, leaves: Mapping[str, Sequence[tuple[bytes, bytes]]]) -> None:
+        files = {name: {seal(proof): path for path, proof in own} for name, own in leaves.items()}
+        if any(leaf_of(path) != name for name, own in files.items() for path in own.values()):
+            raise DynctxError("A file is in the wrong leaf.")
+        self._db.execute("DELETE FROM entries WHERE index = %s AND leaf = ANY(%s)", [self._id, list(files)])
+        with self._db.cursor().copy("COPY entries FROM STDIN") as copy:
+            for name, own in files.items():
+                for file, path in own.items():
+                    copy.write_row((self._id, name, file, path, True))
+        if self._db.execute("SELECT count(*) FROM entries WHERE index = %s", [self._id]).fetchall()[0][0] > MOST_FILES:
+            raise DynctxError(f"An index has at most {MOST_FILES:,} files.")
+        self._replace_nodes(files, {name: leaf_hash(own) for name, own in files.items() if own})
+        self._rehash(files)
+
+    def undescribed(self) -> list[bytes]:
+        statement = """
+            SELECT path FROM entries e WHERE index = %s AND proved
+                AND NOT EXISTS (SELECT FROM files f WHERE f.space = %s AND f.file = e.file) LIMIT %s
+        """
+        return [path for (path,) in self._db.execute(statement, [self._id, self._space.id, MOST_FILES])]
+
+    def search(self, vector: bytes, count: int) -> list[tuple[bytes, int, float]]:
+        """An exact scan: an approximate index over the whole team would lose hits to the filter on proofs."""
+        statement = """
+            SELECT e.path, c.place - 1, -(v.embedding <#> %(query)b) AS score
+            FROM entries e
+            JOIN files f ON f.space = %(space)s AND f.file = e.file
+            CROSS JOIN unnest(f.chunks) WITH ORDINALITY AS c(chunk, place)
+            JOIN vectors v ON v.space = %(space)s AND v.chunk = c.chunk
+            WHERE e.index = %(index)s AND e.proved ORDER BY score DESC LIMIT %(count)s
+        """
+        given = {"query": self._space.vector(vector), "space": self._space.id, "index": self._id, "count": count}
+        return [(path, place, score) for path, place, score in self._db.execute(statement, given)]
+
+    def _nodes(self, names: Collection[str]) -> dict[str, bytes]:
+        rows = self._db.execute(
+            "SELECT name, hash FROM nodes WHERE index = %s AND name = ANY(%s)", [self._id, [*names]]
+        )
+        return {row[0]: row[1] for row in rows}
+
+    def _replace_nodes(self, names: Collection[str], hashes: Mapping[str, bytes]) -> None:
+        self._db.execute("DELETE FROM nodes WHERE index = %s AND name = ANY(%s)", [self._id, [*names]])
+        statement = "INSERT INTO nodes SELECT %s, * FROM unnest(%s::text[], %s::bytea[])"
+        self._db.execute(statement, [self._id, [*hashes], [*hashes.values()]])
+
+    def _rehash(self, changed: Collection[str]) -> None:
+        """Every node above them, from the bottom up."""
+        for depth in reversed(range(DEPTH)):
+            above = {name[:depth] for name in changed if len(name) > depth}
+            self._replace_nodes(above, parents(self._nodes([name + digit for name in above for digit in DIGITS])))
+
+
+def _with_all_below(names: Collection[str]) -> list[str]:
+    for _ in range(DEPTH):
+        names = {*names, *(name + digit for name in names if len(name) < DEPTH for digit in DIGITS)}
+    return list(names)

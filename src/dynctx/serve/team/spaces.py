@@ -1,0 +1,54 @@
+"""A team's vectors and files under one key, embedder and chunker. Everything is asked for by a proof."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from pgvector import HalfVector
+
+from dynctx.errors import DynctxError
+from dynctx.serve.team.database import Connection
+from dynctx.team.protocol import seal
+
+
+class Space:
+    def __init__(self, db: Connection, team: int, name: str) -> None:
+        """`name` ends in the vectors' length."""
+        self.db, self._dimensions = db, int(name.rpartition("-")[2])
+        find = "SELECT id FROM spaces WHERE team = %s AND name = %s"
+        if not (rows := db.execute(find, [team, name]).fetchall()):
+            db.execute("INSERT INTO spaces (team, name) VALUES (%s, %s) ON CONFLICT DO NOTHING", [team, name])
+            rows = db.execute(find, [team, name]).fetchall()
+        self.id: int = rows[0][0]
+
+    def vector(self, data: bytes) -> HalfVector:
+        if len(data) != 2 * self._dimensions or not np.isfinite(values := np.frombuffer(data, "<f2")).all():
+            raise DynctxError(f"A vector here is {self._dimensions} finite 16-bit floats.")
+        return HalfVector(values)
+
+    def vectors(self, proofs: Sequence[bytes]) -> list[bytes | None]:
+        seals, statement = (
+            list(map(seal, proofs)),
+            "SELECT chunk, embedding FROM vectors WHERE space = %s AND chunk = ANY(%s)",
+        )
+        rows = self.db.execute(statement, [self.id, seals], binary=True)
+        found = {chunk: vector.to_numpy().astype("<f2").tobytes() for chunk, vector in rows}
+        return [found.get(each) for each in seals]
+
+    def lacking(self, proofs: Sequence[bytes]) -> list[int]:
+        seals = list(map(seal, proofs))
+        rows = self.db.execute("SELECT chunk FROM vectors WHERE space = %s AND chunk = ANY(%s)", [self.id, seals])
+        held = {chunk for (chunk,) in rows}
+        return [place for place, each in enumerate(seals) if each not in held]
+
+    def put_vectors(self, vectors: Mapping[bytes, bytes]) -> None:
+        """The first one stays. They go in in order, so that two uploads can't deadlock."""
+        rows = sorted((seal(proof), data) for proof, data in vectors.items())
+        statement = """
+            INSERT INTO vectors (space, chunk, embedding)
+            SELECT %s, * FROM unnest(%b::bytea[], %b::halfvec[]) ON CONFLICT DO NOTHING
+        """
+        self.db.execute(statement, [self.id, [chunk for chunk, _ in rows], [self.vector(data) for _, data in rows]])
+
+    def describe(self, files: Mapping[bytes, Sequence[bytes]]) -> None:
+        rows = sorted((self.id, seal(proof), list(map(seal, chunks))) for proof, chunks in files.items())
+        self.db.cursor().executemany("INSERT INTO files VALUES (%s, %s, %s::bytea[]) ON CONFLICT DO NOTHING", rows)
