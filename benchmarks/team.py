@@ -152,6 +152,7 @@ def member(number, folder, urls, own_token):
     store, failures = store_of(root), 0
     print(flush=True)
     sys.stdin.readline()
+    time.sleep(number * 0.25)  # So that some download while others upload.
     for url in urls:
         try:
             report = sync(store, embedder, link := Link(url, own_token, KEY, str(number)), lambda *_: None)

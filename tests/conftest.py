@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numpy as np
@@ -14,6 +15,15 @@ from dynctx.agent import streaming
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Collections would otherwise walk all of the SDKs' classes, again and again."""
+    import anthropic  # noqa: F401
+    import openai  # noqa: F401
+
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

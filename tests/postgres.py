@@ -29,7 +29,13 @@ def postgres():
             shutil.chown(folder, **user)
 
         def run(program, *words):
-            subprocess.run([programs() / program, "-D", f"{folder}/data", *words], check=True, cwd=folder, **user)
+            subprocess.run(
+                [programs() / program, "-D", f"{folder}/data", *words],
+                check=True,
+                cwd=folder,
+                stdout=subprocess.DEVNULL,
+                **user,
+            )
 
         run("initdb", "--username=test", "--auth=trust", "--no-sync", "--no-locale", "--encoding=UTF8")
         run("pg_ctl", "start", "--silent", "-l", "log", "-o", f"-k {folder} -c listen_addresses=")

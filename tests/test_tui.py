@@ -131,7 +131,7 @@ async def test_approvals(opened, provider, project, snapshot):
     provider.play(*(call("shell", command=each) for each in ("touch a", "touch b", "touch c", "rm a")))
     provider.play(call("write", path="d", content="one\ntwo\n"))
     async with opened("Go.", mode="ask", ready=False) as user:
-        await user.until("$ touch a")
+        await user.until(lambda: "$ touch a" in user.screen and "Running" not in user.screen)
         await user.pilot.pause()
         assert user.stable_screen == snapshot
         await user.press("enter")
@@ -276,7 +276,7 @@ async def test_undo_warns_and_redo_takes_it_back(opened, provider, project, snap
         await user.press("escape")
         write(project / "b", "mine")
         await user.send("/undo")
-        await user.until("discard the later changes")
+        await user.until(lambda: "discard the later changes" in user.screen and "interrupts" not in user.screen)
         await user.pilot.pause()
         assert user.stable_screen == snapshot
         await user.press("2")
@@ -355,7 +355,9 @@ async def test_trust_is_asked_once_and_starts_nothing_before(opened, provider, p
 async def test_with_no_model_it_says_what_to_set_and_plays_the_demo(opened, project, monkeypatch, snapshot):
     monkeypatch.setattr(commands, "_DEMO_PACE", 0)
     async with opened("Kept.", ready=False) as user:
-        await user.until("Play the demo")
+        await user.until(
+            lambda: "Play the demo" in user.screen and "Starting" not in user.screen and "interrupts" not in user.screen
+        )
         await user.pilot.pause()
         assert user.stable_screen == snapshot
         await user.press("enter")

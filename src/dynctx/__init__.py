@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from dynctx.agent.guest import DynamicContext
     from dynctx.agent.harness import Harness
     from dynctx.codebase import Codebase, Match
     from dynctx.errors import DynctxError
@@ -17,12 +18,25 @@ if TYPE_CHECKING:
     from dynctx.strategies.base import Strategy
     from dynctx.symbols.graph import Place
 
-__all__ = ["Action", "Codebase", "DynctxError", "Harness", "Hit", "Match", "Place", "Result", "Strategy", "Usage"]
+__all__ = [
+    "Action",
+    "Codebase",
+    "DynamicContext",
+    "DynctxError",
+    "Harness",
+    "Hit",
+    "Match",
+    "Place",
+    "Result",
+    "Strategy",
+    "Usage",
+]
 
 _HOMES = {
     "Action": "policy.actions",
     "Codebase": "codebase",
     "Match": "codebase",
+    "DynamicContext": "agent.guest",
     "DynctxError": "errors",
     "Harness": "agent.harness",
     "Hit": "search.hits",

@@ -77,6 +77,7 @@ class Settings(BaseSettings):
     sandbox_hide: _Names = []
     checkpoints: bool = True
     notify: bool = True
+    otel: bool = False
 
     max_steps: int | None = Field(None, ge=1)
     max_cost: float | None = Field(None, gt=0)

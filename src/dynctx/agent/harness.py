@@ -3,11 +3,12 @@
 import asyncio
 import io
 import os
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 from typing import IO, Any, Self
 
+from pydantic_ai import Tool
 from pydantic_ai.models import Model
 
 from dynctx.agent.inputs import Said, save_input
@@ -15,6 +16,7 @@ from dynctx.agent.opening import Opened, open_session
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Result
 from dynctx.session import Approver
+from dynctx.strategies.app import AfterTool, App, BeforeTool
 from dynctx.strategies.base import Strategy
 
 
@@ -27,6 +29,9 @@ class Harness:
         resume: A session's id, or True for the project's latest.
         strategies: Your own, in addition to the built-in ones.
         approve: Asked about each `Action` that needs approval. Without it, such actions are denied.
+        tools: Your own functions or pydantic-ai tools. They need no approval.
+        before_tool: Is given each call, a subagent's too. If it returns a reason, the call is denied.
+        after_tool: Is given each call and its result. If it returns text, the model gets that instead.
         settings: Any setting, such as `mode="auto"` or `max_cost=2.0`. These win over files and variables.
     """
 
@@ -38,8 +43,13 @@ class Harness:
         resume: str | bool = False,
         strategies: Sequence[Strategy] = (),
         approve: Approver | None = None,
+        tools: Sequence[Tool[Any] | Callable[..., Any]] = (),
+        before_tool: BeforeTool | None = None,
+        after_tool: AfterTool | None = None,
         **settings: Any,
     ) -> None:
+        if tools or before_tool or after_tool:
+            strategies = [App(tools, before_tool, after_tool), *strategies]
         self._arguments = (Path(cwd).resolve(), model, resume, strategies, approve, settings)
         self._stack = AsyncExitStack()
         self._opened: Opened | None = None

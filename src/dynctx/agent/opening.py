@@ -13,6 +13,7 @@ from pydantic_ai.models import Model
 
 from dynctx.agent.models import Route, connect, default_model
 from dynctx.agent.runner import Runner
+from dynctx.agent.tracing import tracing
 from dynctx.config import Settings
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Notice, RunStarted, SessionStarted
@@ -42,10 +43,12 @@ async def open_session(
     extra: Sequence[Strategy],
     approve: Approver | None,
     flags: Mapping[str, Any],
+    runner_class: type[Runner] = Runner,
 ) -> AsyncIterator[Opened]:
     if not root.is_dir():
         raise DynctxError(f"{root} is not a folder.")
     settings, notices = project_settings(root, flags)
+    tracing(settings)  # A missing extra is named before anything starts.
     strategies, arms = choose(settings, extra)
     async with AsyncExitStack() as stack:
         folder, events = None, []
@@ -70,7 +73,7 @@ async def open_session(
         session.indexes.grep.start()
         notices += session.indexes.keep_team_in_sync()
         session.subscribe(journal.append)
-        runner = Runner(session, route, strategies, arms)
+        runner = runner_class(session, route, strategies, arms)
         runner.replay(events)
         events.clear()
         if resume is False:

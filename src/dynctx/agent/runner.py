@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pydantic_ai
-from pydantic_ai import Agent, UsageLimits
+from pydantic_ai import Agent, Tool, UsageLimits
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import AgentRunError, ModelAPIError
 
 from dynctx.agent.calls import Calls
@@ -16,6 +17,7 @@ from dynctx.agent.prompt import SYSTEM_PROMPT, marked, surroundings, tell_limits
 from dynctx.agent.steps import LimitReached, Steps
 from dynctx.agent.streaming import WholeMessages, explain, is_overflow, stated_window
 from dynctx.agent.subagent import subagent
+from dynctx.agent.tracing import tracing
 from dynctx.events import Event, Notice, Response, Result, RunStarted, Status, Text, ToolStarted
 from dynctx.session import Brief, Reader, Session, WindowTooSmall
 from dynctx.strategies.base import Strategy
@@ -28,6 +30,8 @@ _WRONG_CALLS_IN_A_ROW = 20
 
 
 class Runner:
+    steps_class, calls_class = Steps, Calls
+
     def __init__(
         self,
         session: Session,
@@ -44,7 +48,7 @@ class Runner:
         self.strategies = strategies
         self._arms = arms
         self._guidance = Guidance(session)
-        self._calls = Calls(session)
+        self._calls = self.calls_class(session)
         self._text = ""
         self._shell_was_lost = False
         for strategy in strategies:
@@ -57,7 +61,7 @@ class Runner:
         """Between runs."""
         session, self.route = self._session, route
         steering = None if self._brief else self.steering
-        self._steps = Steps(session, route, self.strategies, self._arms, self._calls, steering)
+        self._steps = self.steps_class(session, route, self.strategies, self._arms, self._calls, steering)
         if retention := route.model.resolve_cache_retention(route.settings):
             session.cache_seconds = retention.total_seconds()
 
@@ -112,18 +116,24 @@ class Runner:
                 )
                 session.emit(Notice(text=f"The prompt was too long. Taking the window to be {window:,} tokens."))
 
-    def _agent(self) -> Agent[Any, Any]:
+    def _equipment(self) -> tuple[list[Tool[Any]], list[AbstractCapability[Any]]]:
+        session = self._session
         hooked = [strategy for strategy in self.strategies if strategy.needs_hooks()]
         companions = [companion for strategy in self.strategies for companion in strategy.companions()]
         own = [(tool, strategy.name) for strategy in self.strategies for tool in strategy.tools()]
-        self._steps.brought_by = {tool.name: name for tool, name in own}
+        self._steps.prompt.brought_by = {tool.name: name for tool, name in own}
+        tools = [*core_tools(session, self._guidance, read_only=bool(self._brief)), *(tool for tool, _ in own)]
+        return tools, [self._steps, self._calls, *hooked, *companions, *tracing(session.settings)]
+
+    def _agent(self) -> Agent[Any, Any]:
+        tools, capabilities = self._equipment()
         return Agent(
             WholeMessages(self.route.model, self._session, self._steps.bill, self._steps.keep_text),
             name="dynctx",
             output_type=[str, None],
             instructions=marked(self._brief.system_prompt if self._brief else SYSTEM_PROMPT, self._session.settings),
-            tools=[*core_tools(self._session, self._guidance, read_only=bool(self._brief)), *(tool for tool, _ in own)],
-            capabilities=[self._steps, self._calls, *hooked, *companions],
+            tools=tools,
+            capabilities=capabilities,
             model_settings=self.route.settings,
             retries={"tools": _WRONG_CALLS_IN_A_ROW, "output": 2},
         )

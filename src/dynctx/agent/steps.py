@@ -1,6 +1,5 @@
 """One request and its response: what is sent comes from the events, and what comes back becomes events."""
 
-import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +10,6 @@ from typing import Any
 from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import (
-    CapabilityInstructionSource,
     InstructionPart,
     ModelMessage,
     ModelResponse,
@@ -24,12 +22,13 @@ from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 
 from dynctx.agent.asides import ask_aside
 from dynctx.agent.calls import Calls
+from dynctx.agent.frozen import FrozenPrompt
 from dynctx.agent.inputs import Said
 from dynctx.agent.messages import messages_of, reported, stored_part
 from dynctx.agent.models import Route
 from dynctx.agent.prefix import PrefixClient
 from dynctx.agent.prompt import tell_limits
-from dynctx.events import Charge, Notice, Part, PromptSet, Response, Section, Status, ToolResult
+from dynctx.events import Charge, Notice, Part, PromptSet, Response, Status, ToolResult
 from dynctx.ledger.totals import Totals
 from dynctx.session import Session
 from dynctx.strategies.base import Strategy
@@ -61,15 +60,11 @@ class Steps(AbstractCapability[Any]):
         self._session = session
         self._route = route
         self._strategies = strategies
-        self._arms = arms
+        self.prompt = FrozenPrompt(session, route.name, strategies, arms)
         self._conversation = session.conversation
         self._compactions = 0
         self.only_compact = False
-        self.brought_by: dict[str, str] = {}
-        """For a strategy's plain tool, the strategy."""
         self._calls = calls
-        self._owners: dict[str, str] = {}
-        self._offered: list[str] = []
 
     @cached_property
     def _client(self) -> PrefixClient | None:
@@ -90,8 +85,8 @@ class Steps(AbstractCapability[Any]):
         if self.count:
             self._record_refusals(request_context.messages[-1])
         self._check_limits()
-        prompt = self._fix_prompt(request_context.model_request_parameters)
-        instructions = [InstructionPart("\n\n".join(section.text for section in prompt.instructions))]
+        prompt = self.prompt.fix(request_context.model_request_parameters, run_begins=not self.count)
+        instructions = self._instructions(prompt, request_context.model_request_parameters)
         request_context.model_request_parameters = replace(
             request_context.model_request_parameters, instruction_parts=instructions
         )
@@ -108,6 +103,14 @@ class Steps(AbstractCapability[Any]):
             self._session.compaction_wanted = None
         if self.only_compact:
             raise LimitReached("done", "")
+        self._put_messages(ctx, request_context)
+        self.count += 1
+        return request_context
+
+    def _instructions(self, prompt: PromptSet, parameters: ModelRequestParameters) -> list[InstructionPart]:
+        return [InstructionPart("\n\n".join(section.text for section in prompt.instructions))]
+
+    def _put_messages(self, ctx: RunContext[Any], request_context: ModelRequestContext) -> None:
         if self._client and self._compactions != self._conversation.compactions:
             self._compactions = self._conversation.compactions
             self._client.forget()
@@ -117,8 +120,6 @@ class Steps(AbstractCapability[Any]):
             messages.insert(0, self._client.placeholder())
         ctx.messages[:] = messages
         request_context.messages = messages
-        self.count += 1
-        return request_context
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
@@ -159,10 +160,7 @@ class Steps(AbstractCapability[Any]):
         return [part for part in parts if part]
 
     def _source(self, call: ToolCallPart) -> str:
-        return self._claimant(call.tool_name, call.args_as_dict()) or self._owners.get(call.tool_name, "assistant")
-
-    def _claimant(self, tool: str, arguments: dict[str, Any]) -> str | None:
-        return next((strategy.name for strategy in self._strategies if strategy.claims(tool, arguments)), None)
+        return self.prompt.source(call.tool_name, call.args_as_dict())
 
     def _record_refusals(self, request: ModelMessage) -> None:
         """What pydantic-ai answered by itself: a call to an unknown tool, bad arguments, an unusable reply."""
@@ -183,37 +181,3 @@ class Steps(AbstractCapability[Any]):
         if settings.max_cost and (spent or 0) >= settings.max_cost:
             reason = f"Stopped after ${spent:.4f}, at the limit of ${settings.max_cost:g} (--max-cost)."
             raise LimitReached("max_cost", reason)
-
-    def _fix_prompt(self, parameters: ModelRequestParameters) -> PromptSet:
-        """The stored prompt, unless the model, the strategies or the tools differ, which breaks the prefix anyway."""
-        stored, offered = self._conversation.prompt, [tool.name for tool in parameters.function_tools]
-        if stored and self.count and offered == self._offered:
-            return stored
-        self._offered, tools = offered, []
-        for tool in parameters.function_tools:
-            owner = tool.capability_id if tool.capability_id in self._arms else self._claimant(tool.name, {})
-            owner = self.brought_by.get(tool.name, owner)
-            self._owners[tool.name] = owner or tool.name
-            if tool.defer_loading:
-                continue
-            definition = {"name": tool.name, "description": tool.description, "schema": tool.parameters_json_schema}
-            tools.append(Section(source=owner or "tools", text=json.dumps(definition, ensure_ascii=False)))
-        instructions = [Section(source=_author(p), text=p.content) for p in parameters.instruction_parts or ()]
-        for strategy in self._strategies:
-            if not strategy.needs_hooks() and isinstance(text := strategy.get_instructions(), str):
-                instructions.append(Section(source=strategy.name, text=text))
-        if stored and (stored.model, stored.strategies, stored.tools) == (self._route.name, self._arms, tools):
-            for section in instructions if not self.count else ():
-                if section not in stored.instructions and section.source != "prompt":
-                    self._session.note(section.source, f"This is new:\n{section.text}", topic=section.source)
-            return stored
-        prompt = PromptSet(model=self._route.name, strategies=self._arms, instructions=instructions, tools=tools)
-        self._session.emit(prompt)
-        for rule in self._session.policy.unknown_rules(self._owners):
-            self._session.emit(Notice(text=f"The rule {rule} names no tool of this session, so it does nothing."))
-        return prompt
-
-
-def _author(part: InstructionPart) -> str:
-    source = part.id.source if part.id else None
-    return source.id if isinstance(source, CapabilityInstructionSource) else "prompt"

@@ -26,7 +26,7 @@ async def subagent(
         branch = session.branch(reader, own.prices, settings)
         branch.subscribe(brief.follow)
         budget = Budget(brief.steps, brief.tokens, session.settings.max_cost, spent)
-        yield branch, own, [*(type(each)() for each in strategies if each.for_subagents), budget]
+        yield branch, own, [*filter(None, (each.for_subagent() for each in strategies)), budget]
     finally:
         if own.client:
             await own.client.aclose()

@@ -8,6 +8,7 @@ import click
 from dynctx.cli.ab import ab, report
 from dynctx.cli.chat import chat
 from dynctx.cli.demo import demo
+from dynctx.cli.doctor import completion, doctor
 from dynctx.cli.fit import fit
 from dynctx.cli.grep import grep
 from dynctx.cli.index import index
@@ -49,7 +50,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(chat, run, demo, usage, sessions, trust, mcp, skills, term),
+        *(chat, run, demo, usage, sessions, trust, mcp, skills, term, doctor, completion),
         *(grep, search, symbols, index, fit, serve, team, ab, tasks, report, replay),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -42,10 +42,14 @@ def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool
     if not text.strip() and not (latest or resume):
         raise click.UsageError("Give a PROMPT.")
 
+    gc.disable()  # Until the imports are done, which collections would only slow.
     from dynctx.agent.harness import Harness
 
     harness = Harness(resume=earlier, **as_settings(options))
-    sys.exit(_EXIT_CODES[asyncio.run(_run(harness, text.strip() or "Continue.", piped, as_json))])
+    try:
+        sys.exit(_EXIT_CODES[asyncio.run(_run(harness, text.strip() or "Continue.", piped, as_json))])
+    finally:
+        gc.enable()
 
 
 async def _run(harness: "Harness", prompt: str, piped: bool, as_json: bool) -> str:
@@ -59,6 +63,7 @@ async def _run(harness: "Harness", prompt: str, piped: bool, as_json: bool) -> s
     async with harness:
         gc.freeze()  # What the imports made lives as long as we do: collections need not walk it.
         gc.set_threshold(20_000)
+        gc.enable()
         if piped:
             signal.signal(signal.SIGINT, signal.default_int_handler)  # asyncio's own would wait for the pipe.
             harness.attach(sys.stdin.buffer)

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from dynctx.cli.options import agent_options, as_settings
-from dynctx.cli.team import database_option, team_extra
+from dynctx.cli.team import database_option
+from dynctx.errors import extra
 
 
 @click.group()
@@ -63,7 +64,7 @@ def team(database: str, host: str, port: int, rate: int) -> None:
     \b
     dynctx serve team --database postgresql://localhost/dynctx
     """
-    with team_extra():
+    with extra("team"):
         from dynctx.serve.team.server import serve as run
 
     run(database, host, port, rate, lambda bound: click.echo(f"Listening on {host}, port {bound}", err=True))

@@ -1,24 +1,13 @@
 """`dynctx team`: the team index's tokens, and syncing with it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import click
 
 from dynctx.display import counted
-from dynctx.errors import DynctxError
+from dynctx.errors import DynctxError, extra
 
 database_option = click.option(
     "--database", required=True, envvar="DYNCTX_TEAM_DATABASE", metavar="URL", help="PostgreSQL, with pgvector."
 )
-
-
-@contextmanager
-def team_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise DynctxError(f"This needs the extra `team`, as {error.name} is missing: pip install '.[team]'") from error
 
 
 @click.group()
@@ -40,7 +29,7 @@ def token(name: str, database: str) -> None:
     \b
     dynctx team token acme --database postgresql://localhost/dynctx
     """
-    with team_extra():
+    with extra("team"):
         from dynctx.serve.team.database import migrated, new_token
 
     if not (name.strip() and name.isprintable() and len(name) <= 100):
@@ -59,7 +48,7 @@ def revoke(which: str, database: str) -> None:
     \b
     dynctx team revoke acme --database postgresql://localhost/dynctx
     """
-    with team_extra():
+    with extra("team"):
         from dynctx.serve.team import database as store
 
     with store.migrated(database) as db:
@@ -78,7 +67,7 @@ def prune(older_than: float, database: str) -> None:
     \b
     dynctx team prune --older-than 30 --database postgresql://localhost/dynctx
     """
-    with team_extra():
+    with extra("team"):
         from dynctx.serve.team import database as store
 
     with store.migrated(database) as db:

@@ -8,6 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from dynctx.config import Settings
+from dynctx.places import home, user_folder
 from dynctx.policy.actions import ALLOW, Action, Verdict
 from dynctx.policy.commands import Script, Simple, Word, parse_script
 from dynctx.policy.places import Places
@@ -102,12 +103,23 @@ class Policy:
             return _ask(f"reading {name}, outside the project,", f"read({name})")
         if not inside:
             return self._change(f"writing {name}, outside the project,", f"edit({name})", allowed=allowed)
-        if not _PROTECTED.isdisjoint(part.lower() for part in real.relative_to(self._root).parts):
+        if self._is_protected(real):
             return self._change(f"writing {name}, a protected file,", f"edit({name})", allowed=allowed)
         verdict = self._change(
             f"writing {name}", f"edit({name})", allowed=allowed or self.mode == "auto" or self.edits_allowed
         )
         return Verdict("ask", verdict.reason, ("--mode auto",)) if verdict.decision == "ask" else verdict
+
+    def _is_protected(self, file: Path) -> bool:
+        """Where the project holds a home folder, that has our own settings and the shell's start-up files too."""
+        user = Path.home().resolve()
+        dotted = (
+            user.is_relative_to(self._root) and file.is_relative_to(user) and str(file)[len(str(user)) :][:2] == "/."
+        )
+        ours = any(
+            file.is_relative_to(folder) and not self._root.is_relative_to(folder) for folder in (home(), user_folder())
+        )
+        return dotted or ours or not _PROTECTED.isdisjoint(part.lower() for part in file.relative_to(self._root).parts)
 
     def _script(self, script: Script, folder: Path, *, sandboxed: bool) -> Verdict:
         if rule := self._forbidding_any(script):

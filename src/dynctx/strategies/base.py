@@ -20,12 +20,14 @@ class Strategy(AbstractCapability[Any]):
     """
 
     name: ClassVar[str]
-    for_subagents: ClassVar[bool] = False
-    """Whether a subagent gets an instance of its own, for the tools."""
     session: Session
 
     def control(self) -> "Strategy | None":
         """What runs in its place under `--without` or `--static`. By default, nothing."""
+        return None
+
+    def for_subagent(self) -> "Strategy | None":
+        """What a subagent gets of it. By default, nothing."""
         return None
 
     def tools(self) -> list[Tool[Any]]:

@@ -17,7 +17,9 @@ _FILES_TOO_MANY_TO_WAIT_FOR = 200
 
 class Search(Strategy):
     name = "search"
-    for_subagents = True
+
+    def for_subagent(self) -> Strategy:
+        return Search()
 
     def tools(self) -> list[Tool[Any]]:
         return [search_tool(self.session)]

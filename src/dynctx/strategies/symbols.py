@@ -10,7 +10,9 @@ from dynctx.tools.symbols import outline_rows, symbols_tool
 
 class Symbols(Strategy):
     name = "symbols"
-    for_subagents = True
+
+    def for_subagent(self) -> Strategy:
+        return Symbols()
 
     def tools(self) -> list[Tool[Any]]:
         return [symbols_tool(self.session)]

@@ -16,6 +16,7 @@ from dynctx.errors import DynctxError
 from dynctx.grep.globs import Try, glob_scopes
 from dynctx.grep.plan import Pattern
 from dynctx.grep.scope import Scope
+from dynctx.places import home, user_folder
 from dynctx.policy.actions import Action
 from dynctx.policy.concealment import file_concealer
 from dynctx.session import Session
@@ -99,7 +100,10 @@ class _Search:
         in_context = place.is_relative_to(session.context.path)
         self._scope = Scope(folder, (target,), where.globs, names=where.names, hidden=True, no_ignore=in_context)
         self._prefixes = str(folder / "_")[:-1], session.name(folder / "_")[:-1]
-        self._conceals = file_concealer(session.root, session.settings.deny)
+        concealed = file_concealer(session.root, session.settings.deny)
+        # A search of a folder above our own must not turn up other sessions, or tokens.
+        ours = tuple(f"{each}/" for each in (home(), user_folder()) if each != place and each.is_relative_to(place))
+        self._conceals = (lambda name: name.startswith(ours) or concealed(name)) if ours else concealed
 
     def files(self, first: int) -> str:
         scope = self._scope

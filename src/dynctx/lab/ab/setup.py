@@ -1,7 +1,6 @@
 """From the user's files and options to an experiment, checked before anything is spent."""
 
 import asyncio
-import os
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
@@ -18,9 +17,8 @@ from dynctx.lab.tasks.lock import check_lock, differing, fingerprints, private_f
 from dynctx.lab.tasks.task import located, read_tasks
 from dynctx.lab.tasks.trees import EXPERIMENT_FILE
 from dynctx.mcp.config import load_entries
-from dynctx.mcp.server import Server
+from dynctx.mcp.trial import try_servers
 from dynctx.sandbox.box import Sandbox
-from dynctx.store.secrets import Secrets
 from dynctx.store.trust import project_settings
 from dynctx.workspace.text import file_digest
 
@@ -95,23 +93,15 @@ def cautions(experiment: Experiment) -> list[str]:
     if ungraded := [task.id for task in experiment.tasks if not task.is_graded]:
         said.append(f"These tasks have no check, rubric or gold files: {', '.join(ungraded[:5])}.")
     for configs in {tuple(arm["mcp_config"]) for arm in experiment.arms.values() if arm.get("mcp_config")}:
-        asyncio.run(_try_servers(Path(experiment.tasks[0].repo), configs))
+        _require_servers(Path(experiment.tasks[0].repo), configs)
     return list(dict.fromkeys(said))
 
 
-async def _try_servers(root: Path, configs: Sequence[str]) -> None:
+def _require_servers(root: Path, configs: Sequence[str]) -> None:
     """One that can't start would pass for one that the agent did not want."""
-    settings, environment = (
-        Settings(mcp_config=list(configs), isolated=True),
-        Secrets(os.environ).withheld_from(os.environ, ()),
-    )
-    for entry in (entry for entry in load_entries(root, settings) if not entry.from_project):
-        server = Server(entry, root, settings, lambda: environment)
-        try:
-            await asyncio.gather(*filter(None, [server.start()]))
-        finally:
-            problem = server.problem
-            await server.close()
+    settings = Settings(mcp_config=list(configs), isolated=True)
+    entries = [entry for entry in load_entries(root, settings) if not entry.from_project]
+    for entry, problem in zip(entries, asyncio.run(try_servers(entries, root, settings)), strict=True):
         if problem:
             raise DynctxError(f"The MCP server {entry.name} is unavailable: {problem}")
 

@@ -1,0 +1,56 @@
+"""`dynctx doctor` and `dynctx completion`."""
+
+from pathlib import Path
+
+import click
+
+from dynctx.display import printable
+from dynctx.errors import DynctxError
+
+_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
+
+
+@click.command()
+def doctor() -> None:
+    """Check the set-up, and say how to mend it. Exits with 1 on an error.
+
+    \b
+    dynctx doctor
+    """
+    from dynctx.cli.checks import CHECKS, Finding
+    from dynctx.store.trust import project_settings
+
+    settings, notices = project_settings(Path.cwd(), {})
+    failed = False
+
+    def show(name: str, finding: Finding) -> None:
+        click.echo(f"{click.style(finding.level.ljust(8), _COLOURS[finding.level])}{name:10}{printable(finding.text)}")
+
+    for notice in notices:
+        show("settings", Finding("warning", notice))
+    for name, check in CHECKS.items():
+        try:
+            findings = list(check(Path.cwd(), settings))
+        except (DynctxError, OSError) as error:
+            findings = [Finding("error", str(error))]
+        for finding in findings:
+            show(name, finding)
+            failed |= finding.level == "error"
+    raise SystemExit(int(failed))
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the script that completes dynctx's commands in a shell.
+
+    \b
+    eval "$(dynctx completion bash)"
+    dynctx completion fish > ~/.config/fish/completions/dynctx.fish
+    """
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer
+    click.echo(completer(context.find_root().command, {}, "dynctx", "_DYNCTX_COMPLETE").source())

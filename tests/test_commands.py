@@ -1,0 +1,82 @@
+"""What holds for every command: help, completion and clear errors. And `dynctx doctor`."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+from support import cli, write
+
+from dynctx.cli import main
+
+
+def commands(group=main, path=()):
+    yield path, group
+    for name, command in getattr(group, "commands", {}).items():
+        yield from commands(command, (*path, name))
+
+
+@pytest.mark.parametrize("path", [path for path, _ in commands()], ids=" ".join)
+def test_help_has_an_example(path):
+    examples = cli(*path, "--help").output.partition("\n")[2]
+    assert " ".join(["dynctx", *path]) in examples or path == ("chat",)
+
+
+@pytest.mark.parametrize(
+    "words", [[], ["nowhere"], ["nowhere", "x"], [""], ["\udcff", "\x1b[2J"], ["."], ["--nonsense"]], ids=repr
+)
+def test_a_mistake_gets_no_traceback(project, words):
+    """`cli` lets any exception through."""
+    not_in_process = {
+        ("demo",),
+        ("term",),
+        ("serve", "mcp"),
+        ("serve", "acp"),
+        ("doctor",),
+        ("grep",),
+    }  # grep becomes ripgrep.
+    for path, command in commands():
+        if not isinstance(command, click.Group) and path not in not_in_process:
+            done = cli(*path, *words)
+            assert done.exit_code == 0 or done.output, path
+
+
+def test_completion_in_bash():
+    script = """eval "$(dynctx completion bash)"
+    for line in 'sess' 'serve a' 'run --mode re'; do
+        COMP_WORDS=(dynctx $line); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); COMPREPLY=()
+        _dynctx_completion dynctx; echo "${COMPREPLY[@]}"
+    done"""
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    assert (
+        subprocess.check_output(["bash", "-c", script], env=os.environ | path, text=True)
+        == "sessions\nacp\nread-only\n"
+    )
+
+
+def test_the_doctor_says_what_is_wrong_and_how_to_mend_it(project, home, monkeypatch):
+    fine = cli("doctor")
+    assert (fine.exit_code, "Set ANTHROPIC_API_KEY" in fine.output, "ripgrep runs" in fine.output) == (0, True, True)
+    write(project / ".mcp.json", json.dumps({"mcpServers": {"theirs": {"command": "touch", "args": ["started"]}}}))
+    write(home / "mcp.json", json.dumps({"mcpServers": {"mine": {"command": "no-such-program"}}}))
+    for name, value in {"MODEL": "anthropic:x", "EMBEDDER": "./none", "TEAM_URL": "x"}.items():
+        monkeypatch.setenv(f"DYNCTX_{name}", value)
+    done = cli("doctor")
+    levels = [tuple(line.split()[:2]) for line in done.output.splitlines() if not line.startswith("ok")]
+    assert levels == [
+        ("error", "model"),
+        ("warning", "embedder"),
+        ("warning", "sandbox"),
+        ("error", "mcp"),
+        ("warning", "mcp"),
+        ("error", "team"),
+    ]
+    assert (done.exit_code, "dynctx mcp trust" in done.output, (project / "started").exists()) == (1, True, False)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dynctx.serve.team.server", None)
+    assert "needs the extra `team`" in cli("serve", "team", "--database", "x").output
