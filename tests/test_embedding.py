@@ -94,9 +94,9 @@ async def test_summaries_shorten_the_hosts_requests_and_pointers_outlive_a_run(a
     provider.play(*summarising(provider, steps))
     first = await stream(own, "The task.")
     assert (provider.too_long, len(first.all_messages()), "1299" in str(first.all_messages())) == (0, 30, True)
-    assert [text in provider.last.text for text in ("A summary.", "Use tabs.", "The task.", "The host's.", "1299")] == [
-        True
-    ] * 4 + [False]
+    assert [
+        text in provider.last.text for text in ("A summary.", "Use tabs.", "The task.", "The host's.", "\n1299\n")
+    ] == [True] * 4 + [False]
     provider.stop_script()
     provider.play(*summarising(provider, [call("grep", pattern="^1299$", path="$CTX/history/chat.md")]))
     await stream(own, "Again.", first.all_messages())
@@ -105,7 +105,7 @@ async def test_summaries_shorten_the_hosts_requests_and_pointers_outlive_a_run(a
 
 async def test_a_fold_reaches_the_hosts_request(agent):
     agent.provider.play(*(call("shell", command=f"seq {n}000 {n}600") for n in range(1, 31)))
-    await stream(host(agent.model, mode="full"), "Go.")
+    await stream(host(agent.model, mode="full", context_window=24_000), "Go.")
     assert any("[folded" in result for result in agent.provider.last.results)
 
 

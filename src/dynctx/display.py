@@ -6,6 +6,7 @@ from typing import Any
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code not in (9, 10)}
 # These reorder what is shown, so a command could be made to look like another.
 _CONTROLS |= {code: f"\\u{code:04x}" for code in (*range(0x202A, 0x202F), *range(0x2066, 0x206A))}
+_CONTROLS |= dict.fromkeys(range(0xD800, 0xE000), "\N{REPLACEMENT CHARACTER}")  # From bytes that are no UTF-8.
 _LEADING = ("command", "pattern", "query", "task", "kind", "name", "path", "server", "tool", "job")
 
 

@@ -106,7 +106,10 @@ class _Steps(Steps):
                 if isinstance(last := messages[-1], ModelRequest):
                     messages[-1] = replace(last, parts=[*last.parts, part])
             self.notes.clear()
-        request_context.messages = shortened(request_context.messages, self._conversation)
+        request_context.messages = self._history(request_context)
+
+    def _history(self, request_context: ModelRequestContext) -> list[ModelMessage]:
+        return shortened(request_context.messages, self._conversation)
 
 
 class _Calls(Calls):

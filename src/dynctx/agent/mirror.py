@@ -63,7 +63,7 @@ def _response(message: ModelResponse, exchange: Exchange, keeps_thinking: bool) 
     for part in message.parts:
         if isinstance(part, ToolCallPart):
             parts.append(call := replace(part, id=None if drops else part.id))
-            call.args = exchange.folded.get(f"call:{part.tool_call_id}") or call.args  # type: ignore[assignment]
+            call.args = exchange.folded.get(f"call:{part.tool_call_id}") or call.args
         elif isinstance(part, TextPart) and part.content.strip():
             text = exchange.folded.get(f"text:{next(texts)}", part.content)
             parts.append(replace(part, content=text, id=None if drops else part.id))

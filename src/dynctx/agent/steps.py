@@ -90,7 +90,8 @@ class Steps(AbstractCapability[Any]):
         request_context.model_request_parameters = replace(
             request_context.model_request_parameters, instruction_parts=instructions
         )
-        self._session.ask_aside = partial(ask_aside, self._session, self._route, request_context)
+        history = partial(self._history, request_context)
+        self._session.ask_aside = partial(ask_aside, self._session, self._route, request_context, history)
         report_ended_jobs(self._session)
         if self._steering is not None and self.count:
             tell_limits(self._session)
@@ -109,6 +110,9 @@ class Steps(AbstractCapability[Any]):
 
     def _instructions(self, prompt: PromptSet, parameters: ModelRequestParameters) -> list[InstructionPart]:
         return [InstructionPart("\n\n".join(section.text for section in prompt.instructions))]
+
+    def _history(self, request_context: ModelRequestContext) -> list[ModelMessage]:
+        return messages_of(self._conversation.exchanges, images=self._route.takes_images)
 
     def _put_messages(self, ctx: RunContext[Any], request_context: ModelRequestContext) -> None:
         if self._client and self._compactions != self._conversation.compactions:

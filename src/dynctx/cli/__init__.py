@@ -43,6 +43,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except UnicodeEncodeError as error:
+            raise click.ClickException("An argument is not valid UTF-8.") from error
         except (DynctxError, OSError) as error:
             raise click.ClickException(printable(str(error))) from error
 
