@@ -68,8 +68,8 @@ def timed(root, home, variables, *words):
 
 def clone(database, folder):
     first, second = (shutil.copytree(sys.argv[1], folder / name) for name in ("first", "second"))
-    files = sorted(second.rglob("*.py"))
-    changed = random.Random(1).sample(files, round(0.08 * sum(path.is_file() for path in second.rglob("*"))))
+    files = sorted(path for path in second.rglob("*") if path.is_file())
+    changed = random.Random(1).sample(files, round(0.08 * len(files)))
     for file in changed:  # Every tenth line, so that most of the file's chunks differ.
         lines = file.read_bytes().split(b"\n")
         file.write_bytes(b"\n".join(line + b"  # changed" * (not at % 10) for at, line in enumerate(lines)))

@@ -91,11 +91,11 @@ def show(session: str | None) -> None:
     \b
     dynctx sessions show | less
     """
-    from dynctx.store import transcript
+    from dynctx import exports
     from dynctx.store.sessions import find_session
 
     folder = find_session(Path.cwd(), session)
-    click.echo(transcript.export(stored_events(folder)))
+    click.echo(exports.export(stored_events(folder)))
     click.echo(printable(f"$CTX is {folder.context}"))
 
 
@@ -111,10 +111,10 @@ def export(session: str | None, form: str, output: IO[str]) -> None:
     \b
     dynctx sessions export --format jsonl -o session.jsonl
     """
-    from dynctx.store import transcript
+    from dynctx import exports
     from dynctx.store.sessions import find_session
 
-    output.write(transcript.export(stored_events(find_session(Path.cwd(), session)), form))
+    output.write(exports.export(stored_events(find_session(Path.cwd(), session)), form))
 
 
 @sessions.command()

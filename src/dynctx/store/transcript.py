@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container
 
-from dynctx.display import printable
 from dynctx.events import (
     Call,
     Event,
@@ -18,7 +17,6 @@ from dynctx.events import (
     ToolResult,
     UserMessage,
 )
-from dynctx.store.atif import trajectory
 
 
 class Transcript:
@@ -54,15 +52,6 @@ class Transcript:
             case Result(reason=str(reason)):
                 return f"## Stopped\n\n{fenced(reason)}"
         return ""
-
-
-def export(events: Iterable[Event], form: str = "markdown") -> str:
-    """`markdown` is safe to print. `jsonl` has the events."""
-    if form == "atif":
-        return json.dumps(trajectory(events), indent=1)
-    if form == "jsonl":
-        return "".join(f"{event.model_dump_json(ensure_ascii=True)}\n" for event in events)
-    return printable("".join(map(Transcript().render, events)))
 
 
 def _call(call: Call) -> str:

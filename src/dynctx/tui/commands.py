@@ -14,11 +14,11 @@ from dynctx.agent.models import NoModel, suggested_models
 from dynctx.config import MODES, Mode
 from dynctx.display import counted, one_line
 from dynctx.errors import DynctxError
+from dynctx.exports import export
 from dynctx.lab.demo import demo_project
 from dynctx.session import Session
 from dynctx.store.journal import first_prompt, read_journal
 from dynctx.store.sessions import find_session, list_sessions
-from dynctx.store.transcript import export
 from dynctx.strategies.mcp import ServerUser
 from dynctx.terminals.recordings import share_recordings
 from dynctx.tui import questions, texts

@@ -7,7 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from dynctx.atif import trajectory
 from dynctx.display import counted, dollars
+from dynctx.exports import export
 from dynctx.lab.ab.analysis import Analysis
 from dynctx.lab.ab.arms import STRATEGIES
 from dynctx.lab.ab.retrieval import LEVELS
@@ -18,9 +20,7 @@ from dynctx.lab.report.files import write_report
 from dynctx.lab.report.parts import Bars, Detail, Range, Report, Table
 from dynctx.lab.scripted import is_scripted
 from dynctx.lab.tasks.lock import set_hash
-from dynctx.store.atif import trajectory
 from dynctx.store.journal import read_journal
-from dynctx.store.transcript import export
 
 _TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 _COLUMNS = ("success", *_TOKENS, "cost", "steps", "seconds", *RETRIEVAL, "real_citations")

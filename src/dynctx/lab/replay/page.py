@@ -6,12 +6,12 @@ from pathlib import Path
 
 from dynctx.display import counted, dollars
 from dynctx.events import Event, Response, ToolResult, UserMessage
+from dynctx.exports import export
 from dynctx.lab.replay import report
 from dynctx.lab.replay.recording import Recording
 from dynctx.lab.replay.simulation import ARMS
 from dynctx.lab.report.files import write_report
 from dynctx.lab.report.parts import Bars, Detail, Report, Table
-from dynctx.store.transcript import export
 
 _COLUMNS = (
     "input_tokens",
