@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of our own parsers. pytest does not run it; what it finds goes into test_fuzzed.py.
+"""Coverage-guided fuzzing of our own parsers. pytest does not run it; what it finds is kept as an ordinary test.
 
 uv run --with atheris tests/fuzz.py planner|terminal|policy|importers -max_total_time=600
 """
