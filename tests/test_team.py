@@ -262,9 +262,12 @@ def test_a_sync_cut_off_after_any_request_is_finished_by_the_next(team, monkeypa
     assert team.sync()["reused"] == 41
 
 
-def test_a_server_that_is_down_costs_only_speed(team):
+@pytest.mark.parametrize("hangs", [False, True])
+def test_a_server_that_is_down_costs_only_speed(team, hangs):
     with socket.socket() as nothing:
         nothing.bind(("127.0.0.1", 0))
+        if hangs:
+            nothing.listen()
         team.set("DYNCTX_TEAM_URL", f"http://127.0.0.1:{nothing.getsockname()[1]}")
         with Codebase(team.member("first", FILES)) as code:
             assert code.search("car")[0].path == "kingdom/garage.py"
@@ -272,7 +275,8 @@ def test_a_server_that_is_down_costs_only_speed(team):
         with chdir(team.root):
             assert "did not answer" in cli("index", "--status").output
     team.set("DYNCTX_TEAM_URL", team.url)
-    assert team.sync()["embedded"] == 0
+    with chdir(team.root):
+        assert "no problem seen" in cli("index", "search").output
     team.member("second", FILES)
     assert team.sync()["reused"] == 41
 
@@ -291,6 +295,13 @@ def test_mistakes_in_the_set_up_are_named(team):
     team.member("first", FILES)
     team.set("DYNCTX_TEAM_KEY", "short")
     assert "32 characters" in team.sync()
+    with chdir(team.root):
+        assert "The team index is not used" in cli("index", "--status").output
+    team.set("DYNCTX_TEAM_KEY", KEY)
+    team.set("DYNCTX_TEAM_URL", f"{team.url}/v\t1")
+    assert "Check DYNCTX_TEAM_URL" in team.sync()
+    with chdir(team.root):
+        assert "Check DYNCTX_TEAM_URL" in cli("index", "--status").output
     team.set("DYNCTX_TEAM_TOKEN", "")
     assert "needs DYNCTX_TEAM_TOKEN" in team.sync()
     assert "can't be used" in cli("team", "token", "a", "--database", f"postgresql:///x?host={team.folder}").output

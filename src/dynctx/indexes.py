@@ -144,8 +144,11 @@ class Indexes:
                 raise DynctxError(f"There are no vectors to share: {store.catalogue.fact('problem')}.")
             return sync(store, embedder, self._link, progress)
 
-    def keep_team_in_sync(self) -> list[str]:
-        """In the background, now and whenever files have changed. Returns what the user should be told."""
+    def warnings(self) -> list[str]:
+        return [f"The team index is not used. {self._team_problem}"] * bool(self._team_problem)
+
+    def keep_team_in_sync(self) -> None:
+        """In the background, now and whenever files have changed."""
 
         def work() -> None:
             synced = None
@@ -162,7 +165,6 @@ class Indexes:
         if self._link:
             self._syncing.append(threading.Thread(target=work, name="team sync", daemon=True))
             self._syncing[-1].start()
-        return [f"The team index is not used. {self._team_problem}"] * bool(self._team_problem)
 
     def _team(self) -> Remote | None:
         try:

@@ -54,6 +54,8 @@ def opened_indexes() -> Iterator["Indexes"]:
     from dynctx.store.trust import project_settings
 
     with closing(Indexes(Path.cwd(), project_settings(Path.cwd(), {})[0])) as indexes:
+        for warning in indexes.warnings():
+            click.echo(warning, err=True)
         yield indexes
 
 

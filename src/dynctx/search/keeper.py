@@ -89,6 +89,8 @@ class SearchIndex:
         with self.current(None, progress=progress, whole=True):
             if self._failure:
                 raise self._failure
+        if self._remote and self._wants_vectors:
+            self.run_builder()
 
     @contextmanager
     def current(

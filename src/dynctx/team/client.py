@@ -19,6 +19,7 @@ from dynctx.team.protocol import LARGEST_REQUEST, MOST_HITS, MOST_ITEMS
 
 _BATCH_BYTES = LARGEST_REQUEST // 4
 _MOST_WAITS = 3
+_GREETING_SECONDS = 3
 
 _Item = TypeVar("_Item")
 
@@ -41,6 +42,11 @@ class Client:
 
     def close(self) -> None:
         self._http.close()
+
+    def greet(self) -> None:
+        """So that a server that hangs holds up a build for seconds, and not for as long as an upload may take."""
+        with _answering():
+            self._http.get("health", timeout=_GREETING_SECONDS)
 
     def open(self, simhash: bytes) -> None:
         """A new index starts as a copy of the team's nearest, with nothing in it proved."""
@@ -110,16 +116,16 @@ class Client:
     def _post(self, route: str, body: object) -> Any:
         content = json.dumps(body, separators=(",", ":")).encode()
         for waits in range(_MOST_WAITS + 1):
-            try:
+            with _answering():
                 response = self._http.post(route, content=content)
-            except httpx2.HTTPError as error:
-                raise Unreachable(f"The team server did not answer: {str(error) or type(error).__name__}.") from error
             self.bytes_sent += len(content)
             self.bytes_received += len(response.content)
             if response.status_code != 429 or not self._patient or waits == _MOST_WAITS:
                 break
             with _understood():
                 time.sleep(min(60, int(response.headers.get("retry-after", 1))))
+        if response.status_code == 404:
+            raise Unreachable("There is no team server at that address. Check DYNCTX_TEAM_URL.")
         if response.status_code != 200:
             with _understood(f"The team server answered {response.status_code}."):
                 raise Unreachable(
@@ -127,6 +133,14 @@ class Client:
                 )
         with _understood():
             return response.json()
+
+
+@contextmanager
+def _answering() -> Iterator[None]:
+    try:
+        yield
+    except httpx2.HTTPError as error:
+        raise Unreachable(f"The team server did not answer: {str(error) or type(error).__name__}.") from error
 
 
 @contextmanager

@@ -36,7 +36,7 @@ def link_of(root: Path, settings: Settings) -> Link | None:
     if not (token.isascii() and token.isprintable()):
         raise DynctxError("The team token has a character that no token has. Copy it again.")
     try:
-        AnyHttpUrl(url)
+        url = str(AnyHttpUrl(url))
     except ValueError as error:
         raise DynctxError("DYNCTX_TEAM_URL must be an address such as https://index.example.com.") from error
     if not (file := private_folder(home()) / "machine-id").exists():

@@ -40,8 +40,17 @@ class Report:
 
 def sync(store: Store, embedder: Embedder, link: Link, progress: Progress) -> Report:
     """Hold the store's `embedding` lock."""
+    try:
+        return _sync(store, embedder, link, progress)
+    except Unreachable as error:
+        _record(store, PROBLEM, str(error))
+        raise
+
+
+def _sync(store: Store, embedder: Embedder, link: Link, progress: Progress) -> Report:
     dimensions = cached_vectors(embedder, ["dynctx"]).shape[1]
     with closing(Client(link, embedder.identity, dimensions, timeout=_TIMEOUT)) as client:
+        client.greet()
         report, entries = Report(), {entry.path: entry for entry in store.catalogue.entries() if entry.chunks}
         proofs = {path: client.keys.file_proof(path, entry.digest) for path, entry in entries.items()}
         match_trees(client, proofs)
@@ -118,9 +127,8 @@ def _record(store: Store, fact: str, value: str) -> None:
 def _embed_with_the_team(link: Link, store: Store, embedder: Embedder, progress: Progress) -> None:
     try:
         sync(store, embedder, link, progress)
-    except Unreachable as error:
+    except Unreachable:
         _record(store, SEARCHABLE, "")
-        _record(store, PROBLEM, str(error))
         building.embed_locally(store, embedder, progress)
 
 
