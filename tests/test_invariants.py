@@ -58,7 +58,8 @@ async def test_the_invariants_hold(agent, provider, project, seed):
                 broken += 1
         sent = [request for request in [previous, *provider.requests[first:]] if request]
         steps = [request for request in sent if not is_summary_request(request)]
-        unbroken = sum(later.continues(earlier) for earlier, later in pairwise(steps))
+        # A request that was cancelled in flight can reach the server after the next one.
+        unbroken = sum(later.continues(earlier) or earlier.continues(later) for earlier, later in pairwise(steps))
         assert unbroken >= len(steps) - 1 - broken
         if crashed := rng.random() < 0.5:
             data = agent.folder.journal.read_bytes()

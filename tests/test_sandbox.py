@@ -124,6 +124,14 @@ async def test_a_socket_of_the_host_is_covered(agent):
         assert (await agent.result(connect, mode="full")).startswith("Exit code 0")
 
 
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a folder away")
+async def test_a_socket_in_another_users_folder_does_not_stop_commands(agent):
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as server:
+        server.bind(f"{folder}/s")
+        os.chown(folder, 12345, 12345)
+        assert await agent.result(shell("true"), mode="auto") == "Exit code 0. No output."
+
+
 async def test_a_server_answers_the_next_command_and_ends_with_the_session(agent):
     serve = f"{sys.executable} -m http.server --bind 127.0.0.1 18731"
     ask = "until echo > /dev/tcp/127.0.0.1/18731; do sleep .05; done 2>/dev/null; kill -0 $server && echo answered"

@@ -91,12 +91,17 @@ def _sockets() -> list[Path]:
     rows = (row.split(None, 7) for row in Path("/proc/net/unix").read_bytes().splitlines())
     listed = {Path(os.fsdecode(row[7])) for row in rows if len(row) == 8 and row[7].startswith(b"/")}
     found = _existing([*listed, *Path("/run").glob("*.sock")])
-    return [path for path in found if _is_socket(path) and not path.is_relative_to("/dev")]
+    return [path for path in found if _is_open_socket(path) and not path.is_relative_to("/dev")]
 
 
-def _is_socket(path: Path) -> bool:
+def _is_open_socket(path: Path) -> bool:
+    """One in another user's private folder is out of reach as it is, even for root, and can't be mounted on."""
     with suppress(OSError):
-        return stat.S_ISSOCK(path.stat().st_mode)
+        user, groups = os.getuid(), {os.getgid(), *os.getgroups()}
+        return stat.S_ISSOCK(path.stat().st_mode) and all(
+            each.st_mode & (0o100 if each.st_uid == user else 0o010 if each.st_gid in groups else 0o001)
+            for each in map(os.stat, path.parents)
+        )
     return False
 
 

@@ -77,7 +77,7 @@ def _alive(process: psutil.Process) -> bool:
 
 def _signal(processes: set[psutil.Process], number: int) -> None:
     """Polls rather than waits: reaping our own children here would hide their exit from asyncio."""
-    for process in processes:
+    for process in sorted(processes, key=lambda each: each.pid):  # A shell first, or it reports its child's end.
         with suppress(psutil.Error):
             process.send_signal(number)
     deadline = time.monotonic() + _GRACE_SECONDS
