@@ -1,6 +1,6 @@
 """Which grams should a block's signature hold? Each scheme gets the same number of bytes.
 
-    uv run python benchmarks/grams.py LINUX
+    uv run benchmarks/grams.py LINUX
 
 Queries are cut from the tree's own lines. The figure is the geometric mean of the kilobytes left to read.
 """

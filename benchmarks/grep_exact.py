@@ -1,6 +1,6 @@
 """Instant Grep against ripgrep: generated cases, and the patterns of recorded agent runs.
 
-uv run python benchmarks/grep_exact.py --cases 100000 --runs RUNS --tree DJANGO
+uv run benchmarks/grep_exact.py --cases 100000 --runs RUNS --tree DJANGO
 """
 
 import argparse
@@ -81,7 +81,8 @@ def main():
         ):
             differences += own
             counts += counted
-            print(f"{len(differences)} differences so far: {dict(counts)}", file=sys.stderr)
+            if sys.stderr.isatty():
+                print(f"{len(differences)} differences so far: {dict(counts)}", file=sys.stderr)
     print(f"Generated: {len(differences)} differences in {options.cases:,} cases: {dict(counts)}")
     if options.runs:
         searches, before = sorted(set(recorded(options.runs))), len(differences)

@@ -1,6 +1,6 @@
 """Instant Grep beside ripgrep and ripgrepx, on a large tree.
 
-uv run python benchmarks/grep_speed.py LINUX QUERIES.jsonl --rgx PATH
+uv run benchmarks/grep_speed.py LINUX QUERIES.jsonl --rgx PATH
 """
 
 import argparse
@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from rig import PeakMemory, compile_imports
+from rig import PeakMemory, compile_imports, timed
 
 from dynctx import Codebase
 from dynctx.grep.keeper import index_file
@@ -30,12 +30,6 @@ OTHER_QUERIES = [
     r"struct \w+_ops \w+ = \{",
     "return 0;",
 ]
-
-
-def timed(work, *arguments, **options):
-    started = time.perf_counter()
-    result = work(*arguments, **options)
-    return time.perf_counter() - started, result
 
 
 def command(program, query, tree):

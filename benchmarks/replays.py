@@ -1,6 +1,6 @@
 """Recorded runs of other agents, replayed. The model's behaviour is held fixed, and look-backs are charged.
 
-    uv run benchmarks/replays.py FOLDER    # with mini-swe-agent.tar.xz and claude-code.tar.xz
+    uv run benchmarks/replays.py FOLDER    # with the folders mini-swe-agent and claude-code
 
 Targets, on mini-swe-agent's runs: 40% fewer input tokens and a 12% lower input bill, with at most 10 runs dearer.
 On Claude Code's: the cache model's bill for each unchanged run is within 10% of the usage that it records.
@@ -10,8 +10,6 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-
-from rig import scratch
 
 USUAL = ("--prices", "3,15,0.3,3.75")  # Cache reads at 0.1 and writes at 1.25 of the input price.
 
@@ -30,10 +28,8 @@ def replay(label, folder, *options):
     return report["runs"]
 
 
-with scratch() as folder:
-    for name in ("mini-swe-agent", "claude-code"):
-        subprocess.run(["tar", "xf", Path(sys.argv[1]) / f"{name}.tar.xz", "-C", folder], check=True)
-    replay("mini-swe-agent", folder / "mini-swe-agent", *USUAL)
-    runs = replay("Claude Code, at its model's prices", folder / "claude-code")
-    gaps = sorted(run["arms"]["recorded"]["input_cost"] / run["billed_input_cost"] - 1 for run in runs)
-    print("  the cache model against each run's own usage:", " ".join(f"{gap:+.1%}" for gap in gaps))
+folder = Path(sys.argv[1])
+replay("mini-swe-agent", folder / "mini-swe-agent", *USUAL)
+runs = replay("Claude Code, at its model's prices", folder / "claude-code")
+gaps = sorted(run["arms"]["recorded"]["input_cost"] / run["billed_input_cost"] - 1 for run in runs)
+print("  the cache model against each run's own usage:", " ".join(f"{gap:+.1%}" for gap in gaps))

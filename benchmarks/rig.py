@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -44,6 +45,12 @@ def tokens(text):
 def request_tokens(request):
     """Over the system text and the tools' JSON."""
     return tokens(request.system) + tokens(json.dumps(request.body["tools"]))
+
+
+def timed(work, *arguments, **options):
+    started = time.perf_counter()
+    result = work(*arguments, **options)
+    return time.perf_counter() - started, result
 
 
 def memory_mb(pid, field):

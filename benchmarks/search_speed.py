@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from rig import PeakMemory, compile_imports
+from rig import PeakMemory, compile_imports, timed
 
 from dynctx import Codebase
 from dynctx.embedders.distil import distilled
@@ -34,12 +34,6 @@ index, seconds = timed(SembleIndex.from_path, sys.argv[1], model_path=sys.argv[2
 times = {kind: [timed(index.search, each, top_k=10)[1] for each in own] for kind, own in json.load(sys.stdin).items()}
 print(json.dumps([seconds, len(index.chunks), times]))
 """
-
-
-def timed(work, *arguments):
-    started = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - started
 
 
 def show(name, seconds, chunks, times):
@@ -69,8 +63,8 @@ def edits(code, file):
 
 def ours(tree, queries, edited):
     with Codebase(tree, embedder=[f"distilled:{MODEL}"], grep_index="never") as code, PeakMemory() as memory:
-        seconds = timed(code.index, "search")
-        times = {kind: [timed(code.search, query) for query in own] for kind, own in queries.items()}
+        seconds, _ = timed(code.index, "search")
+        times = {kind: [timed(code.search, query)[0] for query in own] for kind, own in queries.items()}
         status = code._indexes.ranked.status()
         show("dynctx", seconds, status["chunks"], times)
         edits(code, tree / edited)

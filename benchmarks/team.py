@@ -22,7 +22,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from rig import compile_imports
+from rig import compile_imports, timed
 
 # isort: split
 from postgres import postgres, team_server
@@ -56,14 +56,12 @@ def token(database, team):
         return new_token(db, team)
 
 
-def timed(root, home, variables, *words):
+def run(root, home, variables, *words):
     environment = os.environ | {"DYNCTX_HOME": str(home), "DYNCTX_EMBEDDER": EMBEDDER} | variables
-    start = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-m", "dynctx", *words], cwd=root, env=environment, capture_output=True, text=True
-    )
+    command = [sys.executable, "-m", "dynctx", *words]
+    seconds, done = timed(subprocess.run, command, cwd=root, env=environment, capture_output=True, text=True)
     assert not done.returncode, done.stderr
-    return time.perf_counter() - start, done
+    return seconds, done
 
 
 def clone(database, folder):
@@ -75,17 +73,17 @@ def clone(database, folder):
         file.write_bytes(b"\n".join(line + b"  # changed" * (not at % 10) for at, line in enumerate(lines)))
 
     def top(home, variables):
-        answers = (timed(second, home, variables, "search", query, "--json")[1].stdout for query in QUERIES)
+        answers = (run(second, home, variables, "search", query, "--json")[1].stdout for query in QUERIES)
         return [[(hit["path"], hit["start"]) for hit in json.loads(answer)] for answer in answers]
 
-    alone, _ = timed(second, folder / "alone", {}, "search", QUERIES[0])
+    alone, _ = run(second, folder / "alone", {}, "search", QUERIES[0])
     with team_server(database) as server:
         team = {"DYNCTX_TEAM_URL": server.url, "DYNCTX_TEAM_TOKEN": token(database, "clone"), "DYNCTX_TEAM_KEY": KEY}
         shutil.copytree(folder / "alone/cache/vectors", folder / "teammate/cache/vectors")  # To save a second build.
-        timed(first, folder / "teammate", team, "team", "sync")
-        soon, done = timed(second, folder / "hasty", team, "search", QUERIES[0])
+        run(first, folder / "teammate", team, "team", "sync")
+        soon, done = run(second, folder / "hasty", team, "search", QUERIES[0])
         assert "the team's server covers most" in done.stderr, done.stderr
-        took, done = timed(second, folder / "new", team, "team", "sync", "--json")
+        took, done = run(second, folder / "new", team, "team", "sync", "--json")
         report = json.loads(done.stdout)
         same = sum(
             ours == local for ours, local in zip(top(folder / "new", team), top(folder / "alone", {}), strict=True)
