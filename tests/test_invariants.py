@@ -1,21 +1,25 @@
 """Seeded random sessions: calls, cancels, crashes, folds, summaries and resumes, in any mix.
 
 The provider refuses any request with an unpaired call, empty text or thinking from another prefix.
+SEEDS=100 makes the long run.
 """
 
+import os
 import random
 from dataclasses import replace
 from itertools import pairwise
 
+import httpx2
 import pytest
 from loopback import Failure, call, calls, say
+from loopback.requests import Request
 from support import ROUTES, is_summary_request, write
 
 from dynctx.events import Charge
 from dynctx.ledger.totals import Totals
 from dynctx.store.journal import read_journal
 
-BREAKS = ("fold", "summary", "prompt")
+BREAKS = (b"fold", b"summary", b"prompt")
 
 
 def some_reply(rng, request):
@@ -34,34 +38,46 @@ def some_reply(rng, request):
     return rng.choices([reply, say("Done."), Failure(529), replace(reply, cut_after="{")], [20, 1, 1, 1])[0]
 
 
-@pytest.mark.parametrize("seed", range(12))
-async def test_the_invariants_hold(agent, provider, project, seed):
-    rng = random.Random(seed)
+@pytest.fixture
+def sent(agent, monkeypatch):
+    """Each request for a step, with how many breaks of the prefix the journal held as it left.
+
+    The provider's own list won't do: a cancelled request may reach it late, or never.
+    """
+    requests, send = [], httpx2.AsyncClient.send
+
+    def record(client, outgoing, **options):
+        if not is_summary_request(request := Request(outgoing.url.path, {}, outgoing.content)):
+            lines = agent.folder.journal.read_bytes()
+            requests.append((request, sum(lines.count(b'"type":"%b"' % kind) for kind in BREAKS)))
+        return send(client, outgoing, **options)
+
+    monkeypatch.setattr(httpx2.AsyncClient, "send", record)
+    return requests
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 9))))
+async def test_the_invariants_hold(agent, provider, project, sent, seed):
+    rng, model = random.Random(seed), random.Random(f"model {seed}")
     write(project / "big.txt", "".join(f"value_{n} = compute({n})\n" for n in range(500)))
     provider.window = 8000
-    provider.play(*[lambda request: some_reply(rng, request)] * 2000)
+    provider.play(*[lambda request: some_reply(model, request)] * 2000)
     options = {"model": ROUTES[seed % 3], "context_window": 8000, "deny": ["mkdir *"], "max_steps": 14, "retries": 30}
-    crashed = False
     for session in range(4):
-        first, previous, broken = len(provider.requests), None if crashed or not session else provider.last, 0
         async with agent.harness(resume=bool(session), **options) as harness:
             for run in range(2):
                 cancel_at = rng.choice([None, rng.randrange(60)])
                 count = 0
                 async for event in harness.stream(f"Request {session}.{run}"):
-                    broken += event.type in BREAKS
+                    assert getattr(event, "status", None) != "error", event.reason
                     if (count := count + 1) == cancel_at:
                         harness.cancel()
-                assert event.status != "error", event.reason
             if rng.random() < 0.3:
                 await harness.compact()
-                broken += 1
-        sent = [request for request in [previous, *provider.requests[first:]] if request]
-        steps = [request for request in sent if not is_summary_request(request)]
-        # A request that was cancelled in flight can reach the server after the next one.
-        unbroken = sum(later.continues(earlier) or earlier.continues(later) for earlier, later in pairwise(steps))
-        assert unbroken >= len(steps) - 1 - broken
-        if crashed := rng.random() < 0.5:
+        for (earlier, breaks_before), (later, breaks) in pairwise(sent):
+            assert later.continues(earlier) or breaks > breaks_before
+        if rng.random() < 0.5:
+            sent.clear()
             data = agent.folder.journal.read_bytes()
             agent.folder.journal.write_bytes(data[: -rng.randrange(1, min(9000, len(data) // 3))])
 
