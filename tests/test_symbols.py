@@ -119,6 +119,8 @@ AB = "class A:\n    def go(self): pass\nclass B:\n    def go(self): pass\n"
             "callers n.py:f",
             "h",
         ),
+        ({"a.js": "class A {\n #go() {}\n run() { this.#go() }\n}"}, "callers A.#go", "run"),
+        ({"a.rb": "class A\n attr_reader :x, :y\n def run\n  y + 1\n end\nend"}, "callers A#y", "run"),
         ({"a.py": AB + "def f(c):\n if c:\n  x = A()\n else:\n  x = B()\n x.go()"}, "callers A.go", "f?"),
         (
             {"a.py": AB + "def f():\n x = A()\n x = B()\n x.go()\ndef g(x: B | A):\n x.go()\ndef h(x):\n x[0].go()"},

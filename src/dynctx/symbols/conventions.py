@@ -112,13 +112,9 @@ def _test_name(path: str) -> str:
 def _test_area(path: str) -> str:
     folders = path.split("/")[:-1]
     depth = next((depth for depth in range(1, len(folders) + 1) if is_test("/".join(folders[:depth]) + "/")), 0)
-    return (
-        "the code's own folders"
-        if not depth
-        else "/".join(folders[:depth]) + "/"
-        if depth < 3
-        else f"**/{folders[depth - 1]}/"
-    )
+    if not depth:
+        return "the code's own folders"
+    return "/".join(folders[:depth]) + "/" if depth < 3 else f"**/{folders[depth - 1]}/"
 
 
 def _area(path: str, within: str) -> str:

@@ -155,8 +155,8 @@ class Graph:
 
     def _asked(self, asked: str) -> list[Symbol]:
         """From `name`, `Class.name`, `module.name` or `path:name`."""
-        where, _, name = re.sub(r"::|#|->|\\", ".", asked.strip().removesuffix("()")).rpartition(":")
-        *outer, last = name.split(".")
+        where, _, name = re.sub(r"::|\.?#|->|\\", ".", asked.strip().removesuffix("()")).rpartition(":")
+        *outer, last = name.lstrip(".").split(".")
         found = self._sources.named(".".join([*outer[-1:], last]))
         if outer and not found:
             found = [each for each in self._sources.named(last) if outer[-1] in re.split(r"[/.]", each.path)]

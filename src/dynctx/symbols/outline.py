@@ -145,4 +145,4 @@ def _without_generics(text: str) -> str:
 def _names(text: str) -> list[str]:
     if text.isidentifier():
         return [text]
-    return re.split(r"::|\.", _without_generics(text).strip("*& ") or text)
+    return re.split(r"::|\.", _without_generics(text).strip("*&#: ") or text)

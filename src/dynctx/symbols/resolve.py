@@ -204,7 +204,7 @@ class Resolver:
         if language and language.global_names and same:
             included = {file for each in self._project.outline(path).imports for file in self._files(path, each.module)}
             return [each for each in same if each.path in included] or same
-        if family in ("rust", "python") and (files := self._files(path, name) if family == "rust" else []):
+        if family == "rust" and (files := self._files(path, name)):
             return _Module(tuple(files), name, path)
         return _FOREIGN if family in ("python", "go") else None
 

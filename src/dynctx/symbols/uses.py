@@ -68,7 +68,7 @@ class Parsed:
         """Not in strings or comments, and not where it is defined."""
         defined = [each.line for each in self.outline.definitions if each.name == name]
         uses = []
-        for found in re.finditer(rb"(?<![\w$])" + re.escape(name.encode()) + rb"(?![\w$])", self.source):
+        for found in re.finditer(rb"(?<![\w$])(?:(?<=\.)#)?" + re.escape(name.encode()) + rb"(?![\w$])", self.source):
             node = self._tree.root_node.descendant_for_byte_range(*found.span())
             if not node or node.byte_range != found.span() or found.start() in self._labels:
                 continue
@@ -121,7 +121,8 @@ class Parsed:
         receiver = None
         if (operator := whole.prev_sibling) and operator.type in _ACCESS:
             receiver = expression(self._text(before)) if (before := operator.prev_sibling) else (UNKNOWN,)
-        return Use(self._text(node), node.start_point[0] + 1, node.start_byte, receiver, node.start_byte in self._calls)
+        name = self._text(node).removeprefix("#")
+        return Use(name, node.start_point[0] + 1, node.start_byte, receiver, node.start_byte in self._calls)
 
     def _text(self, node: Node) -> str:
         return self.source[node.start_byte : min(node.end_byte, node.start_byte + _LONGEST_EXPRESSION)].decode(

@@ -2,6 +2,8 @@
 (module name: (_) @name) @class
 (method name: (_) @name) @function
 (singleton_method name: (_) @name) @function
+((call !receiver method: (_) @_attr arguments: (argument_list (simple_symbol) @name @function))
+  (#any-of? @_attr "attr_reader" "attr_writer" "attr_accessor"))
 (assignment left: (constant) @name) @variable
 (program (call !receiver arguments: (argument_list . (string) .)) @import)
 ; uses
