@@ -146,13 +146,17 @@ async def test_a_home_folder_as_the_project_is_not_indexed_unasked_or_opened_to_
     agent.project = Path.home()
     for number in range(300):
         write(agent.project / f"notes/{number}.py", "zebra = 1\n")
+    write(agent.project / ".ssh/key", "zebra's key")
     results = await agent.results(
-        call("grep", pattern="zebra|Do the task", path="."),
+        call("grep", pattern="zebra'|Do the task", path="."),
+        call("read", path=".ssh/key"),
+        call("shell", command="cat .ssh/key"),
+        call("shell", command="grep -r zebra ."),
         call("shell", command="touch x"),
         call("write", path=".config/dynctx/settings.toml", content='mode = "full"'),
         call("write", path=".bashrc", content="x"),
         mode="auto",
     )
-    assert "journal.jsonl" not in results[0]
-    assert ["needs approval" in result for result in results[1:]] == [True] * 3
+    assert results[0].startswith("No matches.")
+    assert ["needs approval" in result for result in results[1:]] == [True] * 6
     assert not list(index_folder(agent.project).glob("grep*"))

@@ -1,6 +1,7 @@
 """Which of many files a listing or a search must leave out."""
 
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -8,15 +9,14 @@ from dynctx.policy.rules import Rules
 from dynctx.workspace.hidden import HiddenFiles, repository_top
 
 
-def file_concealer(root: Path, deny: Iterable[str]) -> Callable[[str], bool]:
-    """A test on absolute paths that hold no link, for one search. It is quick where no rule reaches."""
-    hidden, rules = HiddenFiles(repository_top(root)), Rules(deny, root)
-    denies = bool(rules.of_kind("read"))
+def concealer(root: Path, rules: Rules) -> Callable[[str | Path], bool]:
+    """A test on absolute paths that hold no link, for one search or listing. It is quick where no rule reaches."""
+    hidden, denies = HiddenFiles(repository_top(root)), bool(rules.of_kind("read"))
 
     @cache
     def conceals(name: str) -> bool:
-        if hidden.reaches_by_name(name.rpartition("/")[0]) and hidden.hider(Path(name)):
+        if hidden.reaches_by_name(name.rpartition("/")[0]) and hidden.hider(Path(name), os.path.isdir(name)):  # noqa: PTH112
             return True
         return denies and bool(rules.for_path("read", Path(name)))
 
-    return conceals
+    return lambda path: conceals(str(path))

@@ -11,6 +11,7 @@ from dynctx.config import Settings
 from dynctx.places import home, user_folder
 from dynctx.policy.actions import ALLOW, Action, Verdict
 from dynctx.policy.commands import Script, Simple, Word, parse_script
+from dynctx.policy.concealment import concealer
 from dynctx.policy.places import Places
 from dynctx.policy.readonly import files_looked_at, searches_folders
 from dynctx.policy.rules import Rule, Rules
@@ -30,6 +31,8 @@ class Policy:
         self.sandbox = Sandbox(root, settings)
         self.judged_later: list[tuple[str, ...]] = []
         """How commands start that do nothing but bring an action back to this policy."""
+        self.private = _private_places(root)
+        """How the paths start that lie in the project and are not the project's."""
         self._root = root
         self._top = repository_top(root)
         self._context = context
@@ -77,10 +80,8 @@ class Policy:
         """Whether a deny rule covers a tool that needs no approval."""
         return bool(self._deny.for_text(action.kind, [action.target]))
 
-    def concealer(self) -> Callable[[Path], bool]:
-        """For one listing or search: whether it leaves out a path, which must hold no link."""
-        hidden = HiddenFiles(self._top)
-        return lambda path: bool(hidden.hider(path, os.path.isdir(path)) or self._deny.for_path("read", path))  # noqa: PTH112
+    def concealer(self) -> Callable[[str | Path], bool]:
+        return concealer(self._root, self._deny)
 
     def unknown_rules(self, tools: Collection[str]) -> list[str]:
         """Rules that can match nothing, as they name no tool of this session."""
@@ -98,8 +99,10 @@ class Policy:
         allowed = bool(self._allow.for_path(kind, real))
         name = self._name(real)
         if kind == "read":
-            if inside or allowed or real.is_relative_to(self._context.path) or self.mode == "full":
+            if allowed or real.is_relative_to(self._context.path) or self.mode == "full":
                 return ALLOW
+            if inside:
+                return _ask(f"reading {name}, a protected file,", f"read({name})") if self._is_private(real) else ALLOW
             return _ask(f"reading {name}, outside the project,", f"read({name})")
         if not inside:
             return self._change(f"writing {name}, outside the project,", f"edit({name})", allowed=allowed)
@@ -111,15 +114,11 @@ class Policy:
         return Verdict("ask", verdict.reason, ("--mode auto",)) if verdict.decision == "ask" else verdict
 
     def _is_protected(self, file: Path) -> bool:
-        """Where the project holds a home folder, that has our own settings and the shell's start-up files too."""
-        user = Path.home().resolve()
-        dotted = (
-            user.is_relative_to(self._root) and file.is_relative_to(user) and str(file)[len(str(user)) :][:2] == "/."
-        )
-        ours = any(
-            file.is_relative_to(folder) and not self._root.is_relative_to(folder) for folder in (home(), user_folder())
-        )
-        return dotted or ours or not _PROTECTED.isdisjoint(part.lower() for part in file.relative_to(self._root).parts)
+        parts = (part.lower() for part in file.relative_to(self._root).parts)
+        return self._is_private(file) or not _PROTECTED.isdisjoint(parts)
+
+    def _is_private(self, file: Path) -> bool:
+        return f"{file}/".startswith(self.private)
 
     def _script(self, script: Script, folder: Path, *, sandboxed: bool) -> Verdict:
         if rule := self._forbidding_any(script):
@@ -165,7 +164,9 @@ class Policy:
                 yield from (verdict for verdict in verdicts if not sandboxed or verdict.decision == "deny")
 
     def _may_find_secrets(self, command: Simple, folders: Iterable[Path], hidden: HiddenFiles) -> bool:
-        return searches_folders(command) and bool(self._deny.of_kind("read") or any(map(hidden.reach, folders)))
+        return searches_folders(command) and bool(
+            self._deny.of_kind("read") or self.private or any(map(hidden.reach, folders))
+        )
 
     def _forbidding_any(self, script: Script) -> Rule | None:
         return next(filter(None, map(self._forbidding, script.commands + script.nested)), None)
@@ -209,6 +210,12 @@ class Policy:
 
     def _name(self, path: Path) -> str:
         return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
+
+
+def _private_places(root: Path) -> tuple[str, ...]:
+    """A project that holds a home folder has its keys, the shell's start-up files and our own files too."""
+    starts = [(Path.home().resolve(), "/."), *((folder, "/") for folder in (home(), user_folder()) if folder != root)]
+    return tuple(f"{folder}{start}" for folder, start in starts if folder.is_relative_to(root))
 
 
 def _ask(what: str, rule: str | None) -> Verdict:

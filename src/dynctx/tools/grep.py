@@ -12,13 +12,13 @@ from typing import Annotated, Any
 from pydantic import Field
 from pydantic_ai import Tool
 
+from dynctx.display import counted
 from dynctx.errors import DynctxError
 from dynctx.grep.globs import Try, glob_scopes
 from dynctx.grep.plan import Pattern
 from dynctx.grep.scope import Scope
 from dynctx.places import home, user_folder
 from dynctx.policy.actions import Action
-from dynctx.policy.concealment import file_concealer
 from dynctx.session import Session
 from dynctx.store.capped import CappedFile
 from dynctx.tools.base import tool
@@ -100,10 +100,11 @@ class _Search:
         in_context = place.is_relative_to(session.context.path)
         self._scope = Scope(folder, (target,), where.globs, names=where.names, hidden=True, no_ignore=in_context)
         self._prefixes = str(folder / "_")[:-1], session.name(folder / "_")[:-1]
-        concealed = file_concealer(session.root, session.settings.deny)
-        # A search of a folder above our own must not turn up other sessions, or tokens.
-        ours = tuple(f"{each}/" for each in (home(), user_folder()) if each != place and each.is_relative_to(place))
-        self._conceals = (lambda name: name.startswith(ours) or concealed(name)) if ours else concealed
+        concealed = session.policy.concealer()
+        # A search of a folder above them must not turn up other sessions, tokens or keys.
+        private = (*session.policy.private, *(f"{each}/" for each in (home(), user_folder())))
+        ours = tuple(start for start in private if not f"{place}/".startswith(start))
+        self._conceals: Callable[[str], bool] = lambda name: name.startswith(ours) or concealed(name)
 
     def files(self, first: int) -> str:
         scope = self._scope
@@ -155,7 +156,7 @@ class _Search:
         last = first + count - 1
         if last == total:
             return rows
-        files = f"{len(matches.files)} file{'s' * (len(matches.files) > 1)}"
+        files = counted(len(matches.files), "file")
         parts = [f"Matches {first}-{last} of {total} in {files}." if count else f"{total} matches in {files}."]
         parts += [f"More: offset={last + 1}."] * (last < len(hits))
         if (first == 1 and not self._scope.no_ignore) or matches.saved:  # What lies in $CTX is saved already.
