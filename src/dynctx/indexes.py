@@ -1,9 +1,7 @@
 """A project's indexes, the one tree of files that they all follow, and the questions that they answer."""
 
 import os
-import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeVar, get_args
 
@@ -13,24 +11,21 @@ from dynctx.grep.keeper import GrepIndex
 from dynctx.grep.plan import Pattern
 from dynctx.grep.scope import Scope
 from dynctx.places import index_folder
-from dynctx.policy.concealment import file_concealer
+from dynctx.policy.concealment import concealer
+from dynctx.policy.rules import Rules
 from dynctx.search.damage import again_if_cleared
 from dynctx.search.hits import Hit
 from dynctx.search.keeper import SearchIndex
-from dynctx.search.remote import Remote
-from dynctx.team.link import Link, link_of
+from dynctx.team.membership import Membership
 from dynctx.workspace.jobs import Progress
 from dynctx.workspace.tree import Tree
 
 if TYPE_CHECKING:
     from dynctx.symbols.graph import Place
-    from dynctx.team.sync import Report
 
 SymbolQuestion = Literal["def", "refs", "callers", "callees", "blast", "outline", "conventions"]
 
 _LARGEST_SOURCE, _LARGEST_CONTEXT = 1_000_000, 20_000_000
-
-_TEAM_SECONDS = 60
 
 _Item = TypeVar("_Item")
 
@@ -60,11 +55,9 @@ class Indexes:
         self.tree = Tree(root, watch=settings.watch, no_ignore=self._ours)
         self.grep = GrepIndex(self.tree, settings.grep_index)
         largest = _LARGEST_CONTEXT if self._ours else _LARGEST_SOURCE
-        self._link: Link | None = None
-        self._team_problem: DynctxError | None = None
-        self._closing, self._syncing = threading.Event(), list[threading.Thread]()
+        self.team = Membership(root, settings, wanted=not (self._ours or settings.isolated))
         self.ranked = SearchIndex(
-            self.tree, stored_in or index_folder(root), settings.embedder, self._concealer, largest, self._team()
+            self.tree, stored_in or index_folder(root), settings.embedder, self._concealer, largest, self.team.remote()
         )
         self._all: dict[str, Index] = {"grep": self.grep, "search": self.ranked}
 
@@ -131,58 +124,10 @@ class Indexes:
             self.tree.refresh()
             return list(self.tree.state.files)
 
-    def sync_with_team(self, progress: Progress) -> "Report":
-        from dynctx.search.store import Store
-        from dynctx.team.sync import sync
-
-        if not self._link:
-            raise self._team_problem or DynctxError("Set DYNCTX_TEAM_URL, DYNCTX_TEAM_TOKEN and DYNCTX_TEAM_KEY.")
-        with self.ranked.current(None, vectors=False, progress=progress) as current:
-            store = Store(self.root, current.view.store.folder, current.view.store.largest)
-        with closing(store.catalogue), store.embedding:
-            if not (embedder := store.choose_embedder(self._settings.embedder)):
-                raise DynctxError(f"There are no vectors to share: {store.catalogue.fact('problem')}.")
-            return sync(store, embedder, self._link, progress)
-
-    def warnings(self) -> list[str]:
-        return [f"The team index is not used. {self._team_problem}"] * bool(self._team_problem)
-
-    def keep_team_in_sync(self) -> None:
-        """In the background, now and whenever files have changed."""
-
-        def work() -> None:
-            synced = None
-            while True:
-                with suppress(DynctxError, OSError):
-                    with self.ranked.current(None, vectors=False) as current:
-                        state, failed = current.view.merkle.entries(), current.view.store.catalogue.fact("team problem")
-                    if state != synced or failed:
-                        self.ranked.run_builder()
-                        synced = state
-                if self._closing.wait(_TEAM_SECONDS):
-                    return
-
-        if self._link:
-            self._syncing.append(threading.Thread(target=work, name="team sync", daemon=True))
-            self._syncing[-1].start()
-
-    def _team(self) -> Remote | None:
-        try:
-            self._link = None if self._ours or self._settings.isolated else link_of(self.root, self._settings)
-        except DynctxError as error:
-            self._team_problem = error
-        if not self._link:
-            return None
-        from dynctx.team.remote import TeamRemote
-
-        return TeamRemote(self._link)
-
     def close(self) -> None:
-        self._closing.set()
         for index in self._all.values():
             index.close()
-        for thread in self._syncing:
-            thread.join()
+        self.team.close()
         self.tree.close()
 
     def _within(self, path: Path | None) -> str:
@@ -198,7 +143,7 @@ class Indexes:
         return sorted({found.path.removeprefix("./") for found in search})
 
     def _concealer(self) -> Callable[[str], bool]:
-        return (lambda _: False) if self._ours else file_concealer(self.root, self._settings.deny)
+        return (lambda _: False) if self._ours else concealer(self.root, Rules(self._settings.deny, self.root))
 
     def _shown(self) -> Callable[[str], bool]:
         conceals = self._concealer()

@@ -34,6 +34,11 @@ def private_folder(path: Path) -> Path:
     return path
 
 
+def owner_only(path: str, flags: int) -> int:
+    """An opener for `open`."""
+    return os.open(path, flags, 0o600)
+
+
 def _folder(default: Path) -> Path:
     return Path(os.environ.get("DYNCTX_HOME") or default).expanduser().resolve()
 

@@ -1,22 +1,19 @@
 """A bare repository whose work tree is the project. It reads no git configuration and no attributes but ours."""
 
 import os
-import shutil
-import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
 
-from dynctx.errors import DynctxError
 from dynctx.places import private_folder
+from dynctx.workspace.git import UNCONFIGURED, run_git
 
 _CONFIG = """\
 [core]
 bare = false
 looseCompression = 1
-quotePath = false
 [user]
 name = dynctx
 email = dynctx@localhost
@@ -31,19 +28,12 @@ _NEVER_SOURCE = "node_modules/\n__pycache__/\n.venv/\n.mypy_cache/\n.pytest_cach
 class Git:
     def __init__(self, store: Path, root: Path) -> None:
         self.store, self.root = store, root
-        self._environment = {
-            "PATH": os.environ.get("PATH", os.defpath),
-            "GIT_DIR": str(store),
-            "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_CONFIG_GLOBAL": os.devnull,
-            "LC_ALL": "C",
-        }
+        # The home folder may hold global ignore and attribute files.
+        self._environment = UNCONFIGURED | {"GIT_DIR": str(store), "HOME": str(store), "XDG_CONFIG_HOME": str(store)}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Sessions of a project share the store and its index."""
-        if not shutil.which("git"):
-            raise DynctxError("git is not installed")
         with FileLock(private_folder(self.store.parent) / f"{self.store.name}.lock"):
             if not (self.store / "info/attributes").exists():
                 private_folder(self.store / "info")
@@ -69,9 +59,4 @@ class Git:
         return self._run(["commit-tree", tree], message.encode(), self._environment).strip()
 
     def _run(self, words: list[str], data: bytes, environment: dict[str, str]) -> str:
-        done = subprocess.run(
-            ["git", *words], input=data, capture_output=True, cwd=self.root, env=environment, start_new_session=True
-        )
-        if done.returncode:
-            raise DynctxError(f"git failed: {' '.join(done.stderr.decode(errors='replace').split())[:300]}")
-        return os.fsdecode(done.stdout)
+        return os.fsdecode(run_git(self.root, *words, variables=environment, given=data))

@@ -1,19 +1,21 @@
 """What the user's own repository says should be saved: the files that it tracks, and the rules of folders above."""
 
 import os
-import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from dynctx.errors import DynctxError
+from dynctx.workspace.git import run_git
 from dynctx.workspace.hidden import repository_top
 
 
 def tracked(root: Path) -> list[str]:
     """Some may match an ignore rule."""
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z"]
-    listed = subprocess.run(command, cwd=root, stdin=subprocess.DEVNULL, capture_output=True).stdout
-    return os.fsdecode(listed).split("\0")[:-1]
+    with suppress(DynctxError):  # It is no repository.
+        return os.fsdecode(run_git(root, "ls-files", "-z")).split("\0")[:-1]
+    return []
 
 
 def outer_rules(root: Path) -> Iterator[str]:

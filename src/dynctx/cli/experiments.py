@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from dynctx.display import counted, one_line, printable
+from dynctx.lab.ab.publishing import publish
 from dynctx.lab.ab.records import Experiment, Slot, write_experiment
-from dynctx.lab.ab.results import publish
 from dynctx.lab.ab.runner import Runner, holding
 from dynctx.lab.ab.runs import finished_run
 from dynctx.lab.ab.setup import carried_on, cautions

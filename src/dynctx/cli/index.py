@@ -54,7 +54,7 @@ def opened_indexes() -> Iterator["Indexes"]:
     from dynctx.store.trust import project_settings
 
     with closing(Indexes(Path.cwd(), project_settings(Path.cwd(), {})[0])) as indexes:
-        for warning in indexes.warnings():
+        for warning in indexes.team.warnings():
             click.echo(warning, err=True)
         yield indexes
 

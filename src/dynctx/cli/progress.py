@@ -2,7 +2,7 @@
 
 import click
 
-from dynctx.display import describe_call, dollars, one_line, printable
+from dynctx.display import counted, describe_call, dollars, one_line, printable
 from dynctx.events import (
     Call,
     Delta,
@@ -70,7 +70,7 @@ class Progress:
             self.say(f"{result.reason} `dynctx run --continue` goes on.", colour="yellow")
         usage = result.usage
         self.say(
-            f"{result.steps} step{'s' * (result.steps != 1)}, {usage.input_tokens:,} tokens in "
+            f"{counted(result.steps, 'step')}, {usage.input_tokens:,} tokens in "
             f"({usage.cache_read_tokens:,} cached), {usage.output_tokens:,} out, {dollars(usage.cost)}. "
             f"Session {result.session}",
             dim=True,

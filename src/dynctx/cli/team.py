@@ -88,6 +88,6 @@ def sync(as_json: bool) -> None:
     from dynctx.cli.index import opened_indexes, progress_bar
 
     with opened_indexes() as indexes, progress_bar("the team") as progress:
-        report = indexes.sync_with_team(progress)
+        report = indexes.team.sync(indexes.ranked, progress)
     said = f"Reused {counted(report.reused, 'chunk')}, embedded {report.embedded:,}, sent {report.bytes_sent:,} bytes."
     click.echo(json.dumps(vars(report)) if as_json else said)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from dynctx.display import counted
+
 
 @click.command()
 @click.argument("session", required=False)
@@ -32,7 +34,7 @@ def usage(session: str | None, by_request: bool, as_json: bool) -> None:
         data = [each.model_dump() for each in requests] if by_request else {"session": folder.id, **total.model_dump()}
         click.echo(json.dumps(data, indent=2))
         return
-    click.echo(f"Session {folder.id}: {total.requests} request{'s' * (total.requests != 1)}")
+    click.echo(f"Session {folder.id}: {counted(total.requests, 'request')}")
     tables.show(tables.by_request(requests) if by_request else tables.by_source(total))
     click.echo("Totals are the provider's figures. Shares, and what was kept out, are estimates.")
     if total.unmeasured_requests:

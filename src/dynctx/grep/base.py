@@ -18,6 +18,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from dynctx.grep.signatures import WORDS, Rows, Slots, Tiles
+from dynctx.places import owner_only
 
 FILE = np.dtype([("kind", "<u8"), ("size", "<u8")])
 
@@ -66,7 +67,7 @@ class BaseWriter:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._draft = path.with_suffix(".draft")
-        self._file = open(self._draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+        self._file = open(self._draft, "wb", opener=owner_only)  # noqa: SIM115
         self._checksum = xxhash.xxh3_64()
         self._heights: list[int] = []
         self._slots: list[bytes] = []

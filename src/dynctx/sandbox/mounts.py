@@ -2,7 +2,6 @@
 
 import os
 import stat
-import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,7 +9,9 @@ from pathlib import Path
 
 import platformdirs
 
+from dynctx.errors import DynctxError
 from dynctx.places import home, user_folder
+from dynctx.workspace.git import run_git
 from dynctx.workspace.hidden import IGNORE_FILES, repository_top
 
 _CACHES = (
@@ -74,10 +75,10 @@ def _git_files(root: Path) -> Iterator[Path]:
     modules = (config.parent for depth in (1, 2, 3) for config in git.glob(f"modules/{'*/' * depth}config"))
     for folder in (git, *git.glob("worktrees/*"), *modules):
         yield from (folder / name for name in _RUN_BY_GIT)
-    if b"hookspath" in (git / "config").read_bytes().lower() if (git / "config").is_file() else False:
-        asked = subprocess.run(["git", "config", "--file", git / "config", "core.hooksPath"], capture_output=True)
-        if name := os.fsdecode(asked.stdout).strip():
-            yield root / name
+    if (config := git / "config").is_file() and b"hookspath" in config.read_bytes().lower():
+        with suppress(DynctxError):
+            if name := os.fsdecode(run_git("/", "config", "--file", str(config), "core.hooksPath")).strip():
+                yield root / name
 
 
 def _folders_above(paths: Iterable[Path], tops: Sequence[Path]) -> list[Path]:

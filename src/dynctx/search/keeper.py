@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from dynctx.errors import DynctxError
 from dynctx.search.damage import DAMAGE, Cleared
-from dynctx.search.remote import Remote
+from dynctx.search.remote import PROBLEM, Remote
 from dynctx.workspace.jobs import Job, Progress
 from dynctx.workspace.tree import Tree
 
@@ -64,7 +64,7 @@ class SearchIndex:
         self._wants_vectors = bool(embedders) and embedders[0].lower() != "none"
         self._conceals, self._largest = conceals, largest
         self._job = Job(
-            remote.builder if remote else "dynctx.search.store", str(tree.root), str(self._folder), str(largest)
+            remote.builder if remote else "dynctx.search.builder", str(tree.root), str(self._folder), str(largest)
         )
         self._lock = threading.RLock()
         self._sync: Sync | None = None
@@ -85,11 +85,11 @@ class SearchIndex:
             pass
 
     def build(self, progress: Progress | None = None) -> None:
-        self._retry_at, self._insist = 0, True
+        self._retry_at, self._insist, earlier = 0, True, self._thread
         with self.current(None, progress=progress, whole=True):
             if self._failure:
                 raise self._failure
-        if self._remote and self._wants_vectors:
+        if self._remote and self._wants_vectors and self._thread is earlier:
             self.run_builder()
 
     @contextmanager
@@ -165,7 +165,7 @@ class SearchIndex:
                 "changed": len(sync.changes()),
                 "index_bytes": sum(file.stat().st_size for file in self._folder.rglob("*")),
                 "embedder": catalogue.fact("embedder") or f"none ({catalogue.fact('problem') or 'not chosen yet'})",
-                **({"team": catalogue.fact("team problem") or "no problem seen"} if self._remote else {}),
+                **({"team": catalogue.fact(PROBLEM) or "no problem seen"} if self._remote else {}),
             }
 
     def clear(self) -> None:

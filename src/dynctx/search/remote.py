@@ -6,10 +6,13 @@ if TYPE_CHECKING:
     from dynctx.embedders.base import Embedder, Vectors
     from dynctx.search.view import View
 
+PROBLEM = "team problem"
+"""The fact in the catalogue that says why the last sync failed."""
+
 
 class Remote(Protocol):
     builder: str
-    """The module to run in the place of `dynctx.search.store`."""
+    """The module to run in the place of `dynctx.search.builder`."""
     given: bytes
     """What that reads first from its input."""
 

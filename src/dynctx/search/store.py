@@ -1,7 +1,5 @@
-"""A project's search index on the disk, and bringing it up to date. As a program, it does so for a list of changes."""
+"""A project's search index on the disk, and bringing it up to date."""
 
-import marshal
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -12,7 +10,6 @@ from filelock import FileLock
 
 from dynctx.embedders import first_available
 from dynctx.embedders.base import Embedder, Vectors
-from dynctx.errors import DynctxError
 from dynctx.places import private_folder
 from dynctx.search.catalogue import Catalogue
 from dynctx.search.chunks import Chunk
@@ -154,27 +151,3 @@ def _embed(
     return [
         (each.id, vectors[places[each.id]] if vectors is not None and each.id in places else None) for each in files
     ]
-
-
-def embed_locally(store: Store, embedder: Embedder, progress: Progress) -> None:
-    store.embed(embedder, in_parallel if embedder.is_quick else map, progress)
-
-
-def main(embed: Callable[[Store, Embedder, Progress], None]) -> None:
-    (root, folder, largest), (changes, embedders) = sys.argv[1:], marshal.load(sys.stdin.buffer)
-    try:
-        store, progress = Store(Path(root), Path(folder), int(largest)), partial(print, flush=True)
-        if changes:
-            with store.lock:
-                known = {each.path: (each.id, each.digest) for each in store.catalogue.entries()}
-                store.apply(list(map(Change._make, changes)), known, in_parallel, progress)
-        if embedders is not None:
-            with store.embedding:
-                if embedder := store.choose_embedder(embedders):
-                    embed(store, embedder, progress)
-    except DynctxError as error:
-        sys.exit(str(error))
-
-
-if __name__ == "__main__":
-    main(embed_locally)

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from dynctx.errors import DynctxError
 from dynctx.events import JOURNAL_FORMAT, Delta, Event, Nested, Notice, Result, SessionStarted, UserMessage
+from dynctx.places import owner_only
 
 
 @cache
@@ -24,7 +25,7 @@ class Journal:
     """
 
     def __init__(self, path: Path) -> None:
-        self._file = open(path, "a+b", buffering=0, opener=lambda p, flags: os.open(p, flags, 0o600))  # noqa: SIM115
+        self._file = open(path, "a+b", buffering=0, opener=owner_only)  # noqa: SIM115
         size = self._file.tell()
         self._torn = size > 0 and os.pread(self._file.fileno(), 1, size - 1) != b"\n"
 

@@ -11,6 +11,7 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
+from dynctx.display import counted
 from dynctx.events import KeptOut
 from dynctx.ledger.estimate import estimate_file_tokens, estimate_tokens
 from dynctx.previews.lines import error_lines, preview_lines
@@ -102,7 +103,7 @@ class Outputs(_LongResults):
         return f"{heading} Start, error-like lines and end:\n{preview_lines(output.path, _PREVIEW_TOKENS)}"
 
     def _heading(self, output: LongOutput, what: str) -> str:
-        size = f"{output.lines:,} line{'s' * (output.lines != 1)}, {output.size:,} bytes"
+        size = f"{counted(output.lines, 'line')}, {output.size:,} bytes"
         pointer = self.session.name(output.path)
         kept = f"is in {pointer} but {output.loss}" if output.loss else f"is in {pointer} in full"
         return f"{output.status} {what} ({size}) {kept}.".lstrip()

@@ -14,9 +14,10 @@ from functools import partial
 import numpy as np
 
 from dynctx.embedders.base import Embedder, Vectors
-from dynctx.search import store as building
+from dynctx.search import builder
 from dynctx.search.catalogue import Entry
 from dynctx.search.documents import embedded_texts
+from dynctx.search.remote import PROBLEM
 from dynctx.search.store import Store
 from dynctx.search.vectors import VectorCache, cached_vectors
 from dynctx.team.client import Client, Unreachable
@@ -24,8 +25,8 @@ from dynctx.team.link import Link
 from dynctx.team.protocol import DEPTH, DIGITS, leaf_hash, leaf_of, seal, whole_tree
 from dynctx.workspace.jobs import Progress
 
-SEARCHABLE, PROBLEM = "team searchable", "team problem"
-"""Facts in the catalogue: the embedder for which the server can answer for most files, and why the last sync failed."""
+SEARCHABLE = "team searchable"
+"""The fact in the catalogue that names the embedder for which the server can answer for most files."""
 
 _TIMEOUT = 30
 _CHUNKS_A_BATCH = 4000
@@ -129,8 +130,8 @@ def _embed_with_the_team(link: Link, store: Store, embedder: Embedder, progress:
         sync(store, embedder, link, progress)
     except Unreachable:
         _record(store, SEARCHABLE, "")
-        building.embed_locally(store, embedder, progress)
+        builder.embed_locally(store, embedder, progress)
 
 
 if __name__ == "__main__":
-    building.main(partial(_embed_with_the_team, Link(*marshal.load(sys.stdin.buffer))))
+    builder.main(partial(_embed_with_the_team, Link(*marshal.load(sys.stdin.buffer))))

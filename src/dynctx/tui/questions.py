@@ -117,9 +117,9 @@ async def confirm_undo(app: "Dynctx", undo: Undo) -> bool:
     choices = [Choice("yes", f"{verb}{', and discard the later changes' * bool(since)}"), Choice("no", "Cancel")]
     title = f"{verb} “{one_line(undo.turn.prompt, 60)}”?"
     hint = f"/{'undo' if undo.redo else 'redo'} takes it back, until your next message"
-    return (await app.ask(title, body, choices[:: -1 if since or (files.unsaved and files.deleted) else 1], hint))[
-        0
-    ] == "yes"
+    risky = since or (files.unsaved and files.deleted)
+    key, _ = await app.ask(title, body, choices[::-1] if risky else choices, hint)
+    return key == "yes"
 
 
 async def review_plan(app: "Dynctx") -> tuple[str | None, str]:

@@ -1,12 +1,11 @@
 """What was typed in a project before: JSON lines, each with a version."""
 
 import json
-import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from dynctx.places import private_folder, project_folder
+from dynctx.places import owner_only, private_folder, project_folder
 
 _READ_BYTES = 4_000_000
 
@@ -37,7 +36,7 @@ class Recall:
             drafts.append(draft)
             with suppress(OSError):  # A full disk must not keep the message from being sent.
                 private_folder(self._file.parent)
-                with open(self._file, "a", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                with open(self._file, "a", opener=owner_only) as file:
                     file.write(f"{json.dumps({'version': 1, **asdict(draft)})}\n")
         self._place = len(drafts)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+from dynctx.display import first_few
 from dynctx.events import Charge, KeptOut
 from dynctx.lab.ab import pilot
 from dynctx.lab.ab.records import read_experiment, slots
@@ -77,14 +78,12 @@ class Analysis:
             )
             said += [f"Void ({count}): {reason}" for reason, count in voids.most_common(3)]
         if ungraded := [task.id for task in self.experiment.tasks if not task.is_graded]:
-            said.append(
-                f"With no check, rubric or gold files, success only means finishing: {', '.join(ungraded[:5])}."
-            )
+            said.append(f"With no check, rubric or gold files, success only means finishing: {first_few(ungraded, 5)}.")
         if any(task.instance_id and not task.check for task in self.experiment.tasks):
             said.append("For benchmark rows, success means finding the gold files. Their tests have not been run.")
         checks = {run.slot.task.id: run.outcome.check.reason for run in self.runs if run.outcome.check}
         if lost := [task for task, reason in checks.items() if reason.startswith(("Exit code 126", "Exit code 127"))]:
-            said.append(f"The check could not be started, which counts as a failure, in: {', '.join(lost[:5])}.")
+            said.append(f"The check could not be started, which counts as a failure, in: {first_few(lost, 5)}.")
         for status, count in Counter(run.status for run in self.runs if run.status != "done").items():
             said.append(f"{count} of the runs ended with {status}, and were graded as they stood.")
         if any(run.usage.unmeasured_requests for run in self.runs):

@@ -1,62 +1,27 @@
-"""An experiment's report and the other files that are made from its journals."""
+"""An experiment's analysis as a report's tables and charts."""
 
-import hashlib
-import json
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dynctx.atif import trajectory
 from dynctx.display import counted, dollars
 from dynctx.exports import export
 from dynctx.lab.ab.analysis import Analysis
 from dynctx.lab.ab.arms import STRATEGIES
 from dynctx.lab.ab.retrieval import LEVELS
-from dynctx.lab.ab.retrieval import MEASURES as RETRIEVAL
 from dynctx.lab.ab.runs import Run
 from dynctx.lab.ab.statistics import DECIDING, FEWEST_TASKS, RATIOS, Comparison
-from dynctx.lab.report.files import write_report
 from dynctx.lab.report.parts import Bars, Detail, Range, Report, Table
 from dynctx.lab.scripted import is_scripted
 from dynctx.lab.tasks.lock import set_hash
 from dynctx.store.journal import read_journal
 
-_TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
-_COLUMNS = ("success", *_TOKENS, "cost", "steps", "seconds", *RETRIEVAL, "real_citations")
+TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 
 
-def publish(out: Path) -> tuple[Analysis, Report]:
-    analysis = Analysis(out)
-    report, scripted = _report(analysis), {arm: is_scripted(own) for arm, own in analysis.experiment.arms.items()}
-    rows = [
-        {"task": run.slot.task.id, "arm": run.slot.arm, "repeat": run.slot.repeat, "scripted": scripted[run.slot.arm]}
-        | {"status": run.status, **{name: run.measures.get(name) for name in _COLUMNS}}
-        for run in analysis.runs
-    ]
-    write_report(out, report, analysis.summary(), rows)
-    for run in analysis.runs:
-        (run.slot.folder / "trajectory.json").write_text(json.dumps(trajectory(read_journal(run.slot.journal))))
-    _write_predictions(out, analysis)
-    return analysis, report
-
-
-def _write_predictions(out: Path, analysis: Analysis) -> None:
-    """SWE-bench caches its results by run id and takes an instance once, so each arm and repeat has its own."""
-    files: dict[str, list[str]] = {}
-    for run in (run for run in analysis.runs if run.slot.task.instance_id):
-        slot, patch = run.slot, run.slot.folder / "patch.diff"
-        mark = hashlib.sha256(f"{out.resolve()}{analysis.experiment.arms[slot.arm]}".encode(errors="replace"))
-        run_id = f"dynctx-{slot.arm.replace('+', '_')}-{slot.repeat}-{mark.hexdigest()[:8]}"
-        text = patch.read_bytes().decode(errors="replace") if patch.exists() else ""
-        row = {"instance_id": slot.task.instance_id, "model_name_or_path": run_id, "model_patch": text}
-        files.setdefault(run_id, []).append(f"{json.dumps(row)}\n")
-    for run_id, lines in files.items():
-        (out / "predictions").mkdir(exist_ok=True)
-        (out / "predictions" / f"{run_id}.jsonl").write_text("".join(lines))
-
-
-def _report(analysis: Analysis) -> Report:
+def report_of(analysis: Analysis) -> Report:
     experiment, arms = analysis.experiment, analysis.arms
     sizes = (counted(len(experiment.tasks), "task"), counted(len(arms), "arm"), counted(experiment.repeats, "repeat"))
     about = (
@@ -136,12 +101,10 @@ def _screening(analysis: Analysis) -> Iterator[Table]:
     if not analysis.set_aside:
         return
     title = f"Without the {counted(len(analysis.set_aside), 'task')} that screening sets aside"
-    rows = _comparisons(title, analysis.screened, deciding=True).rows
     note = (
         "The tasks were chosen by these same runs, which exaggerates differences in success. Confirm with fresh runs."
     )
-    headings = ["Arm", "Measure", "Change", "Interval", "", "Tasks", "Verdict"]
-    yield Table(title, headings, rows, note, left=2, prose=True, headline=True)
+    yield replace(_comparisons(title, analysis.screened, deciding=True), note=note)
     yield Table("Set aside", ["Task", "Reason"], [list(item) for item in analysis.set_aside.items()], left=2)
 
 
@@ -150,7 +113,7 @@ def _tokens(arms: dict[str, Any]) -> Table:
         [
             arm,
             source,
-            *(f"{share[kind]:,}" for kind in _TOKENS),
+            *(f"{share[kind]:,}" for kind in TOKENS),
             dollars(share["cost"]),
             f"{share.get('kept_out_tokens') or 0:,}" * (share is not own),
         ]

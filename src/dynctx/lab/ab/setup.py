@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from dynctx.agent.models import NoModel, default_model
 from dynctx.agent.opening import checked_route
 from dynctx.config import Settings
+from dynctx.display import first_few
 from dynctx.errors import DynctxError
 from dynctx.lab.ab.arms import Arm, checked
 from dynctx.lab.ab.records import Experiment, read_experiment
@@ -91,7 +93,7 @@ def cautions(experiment: Experiment) -> list[str]:
     for (one, own), (other, theirs) in combinations(experiment.arms.items(), 2):
         said += [f"The arms {one} and {other} have the same settings."] * (own == theirs)
     if ungraded := [task.id for task in experiment.tasks if not task.is_graded]:
-        said.append(f"These tasks have no check, rubric or gold files: {', '.join(ungraded[:5])}.")
+        said.append(f"These tasks have no check, rubric or gold files: {first_few(ungraded, 5)}.")
     for configs in {tuple(arm["mcp_config"]) for arm in experiment.arms.values() if arm.get("mcp_config")}:
         _require_servers(Path(experiment.tasks[0].repo), configs)
     return list(dict.fromkeys(said))
@@ -108,11 +110,8 @@ def _require_servers(root: Path, configs: Sequence[str]) -> None:
 
 def _sandbox_problem(flags: Mapping[str, Any]) -> str | None:
     nowhere = Path("/nonexistent")
-    box = Sandbox(nowhere, project_settings(nowhere, flags)[0])
-    try:
+    with closing(Sandbox(nowhere, project_settings(nowhere, flags)[0])) as box:
         return box.problem
-    finally:
-        box.close()
 
 
 def _with_model(arm: Arm, usual: Arm, file: Path) -> Arm:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from dynctx.display import first_few
 from dynctx.errors import DynctxError
 from dynctx.lab.tasks.task import Task
 from dynctx.lab.tasks.trees import tree_digest
@@ -71,8 +72,7 @@ def check_lock(file: Path, prints: Mapping[str, str]) -> bool:
 
 
 def differing(old: Mapping[str, str], new: Mapping[str, str]) -> str:
-    names = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
-    return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+    return first_few(sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name)), 5)
 
 
 def _hash(data: object) -> str:

@@ -3,34 +3,19 @@
 import hashlib
 import os
 import shutil
-import subprocess
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from dynctx.errors import DynctxError
 from dynctx.lab.tasks.task import Task
+from dynctx.workspace.git import UNCONFIGURED, run_git
 from dynctx.workspace.ripgrep import Ripgrep
 from dynctx.workspace.text import file_digest
 
 EXPERIMENT_FILE = "experiment.json"
 
-_PLAIN = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-
 
 def git(folder: Path | str, *words: str, variables: Mapping[str, str] | None = None) -> str:
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    try:
-        done = subprocess.run(
-            ["git", "-C", folder, "-c", "core.quotePath=false", "-c", "log.showSignature=false", *words],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env={**inherited, **(variables or {})},
-        )
-    except FileNotFoundError as error:
-        raise DynctxError("git is not installed.") from error
-    if done.returncode:
-        raise DynctxError(f"git, in {folder}: {' '.join(done.stderr.decode(errors='replace').split())[:300]}")
-    return done.stdout.decode(errors="replace")
+    return run_git(folder, *words, variables=variables).decode(errors="replace")
 
 
 def lay_out(task: Task, target: Path, without: Collection[Path]) -> None:
@@ -56,7 +41,7 @@ def lay_out(task: Task, target: Path, without: Collection[Path]) -> None:
                 target / original.relative_to(task.repo) if original.is_relative_to(task.repo) else original
             )
     if tells:
-        git(target, "init", "--quiet", "--initial-branch=main", "--template=", variables=_PLAIN)
+        git(target, "init", "--quiet", "--initial-branch=main", "--template=", variables=UNCONFIGURED)
         _commit_all(target)
 
 
@@ -102,13 +87,20 @@ def _check_out(repo: str, commit: str, target: Path) -> None:
     tree = git(repo, "rev-parse", "--verify", f"{commit}:./").strip()
     objects = git(repo, "rev-parse", "--path-format=absolute", "--git-path", "objects").strip()
     target.mkdir()
-    git(target, "init", "--quiet", "--initial-branch=main", "--template=", variables=_PLAIN)
-    git(target, "read-tree", "--reset", "-u", tree, variables=_PLAIN | {"GIT_ALTERNATE_OBJECT_DIRECTORIES": objects})
+    git(target, "init", "--quiet", "--initial-branch=main", "--template=", variables=UNCONFIGURED)
+    git(
+        target,
+        "read-tree",
+        "--reset",
+        "-u",
+        tree,
+        variables=UNCONFIGURED | {"GIT_ALTERNATE_OBJECT_DIRECTORIES": objects},
+    )
     (target / ".git/index").unlink()
     _commit_all(target, "--force")
 
 
 def _commit_all(target: Path, *flags: str) -> None:
-    git(target, "-c", "core.looseCompression=1", "add", "--all", *flags, variables=_PLAIN)
+    git(target, "-c", "core.looseCompression=1", "add", "--all", *flags, variables=UNCONFIGURED)
     identity = ["-c", "user.name=dynctx", "-c", "user.email=dynctx@localhost", "-c", "gc.auto=0"]
-    git(target, *identity, "commit", "--quiet", "--allow-empty", "--message=Start", variables=_PLAIN)
+    git(target, *identity, "commit", "--quiet", "--allow-empty", "--message=Start", variables=UNCONFIGURED)

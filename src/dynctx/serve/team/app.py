@@ -27,9 +27,8 @@ _MANY = Body(embed=True, max_length=protocol.MOST_ITEMS)
 
 
 def _team(request: Request, authorization: Annotated[str, Header()] = "") -> int:
-    with (
-        request.app.state.pool.connection() as db
-    ):  # On its own: the count must not hold up the token's other requests.
+    # On a connection of its own: the count must not hold up the token's other requests.
+    with request.app.state.pool.connection() as db:
         admitted = admit(db, authorization.removeprefix("Bearer "))
     if not admitted:
         raise HTTPException(

@@ -26,10 +26,8 @@ class Space:
         return HalfVector(values)
 
     def vectors(self, proofs: Sequence[bytes]) -> list[bytes | None]:
-        seals, statement = (
-            list(map(seal, proofs)),
-            "SELECT chunk, embedding FROM vectors WHERE space = %s AND chunk = ANY(%s)",
-        )
+        seals = list(map(seal, proofs))
+        statement = "SELECT chunk, embedding FROM vectors WHERE space = %s AND chunk = ANY(%s)"
         rows = self.db.execute(statement, [self.id, seals], binary=True)
         found = {chunk: vector.to_numpy().astype("<f2").tobytes() for chunk, vector in rows}
         return [found.get(each) for each in seals]

@@ -1,0 +1,37 @@
+"""The program that applies a list of changes to the search index, and prints `done total` as it goes."""
+
+import marshal
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from dynctx.embedders.base import Embedder
+from dynctx.errors import DynctxError
+from dynctx.search.store import Change, Store
+from dynctx.workspace.jobs import Progress
+from dynctx.workspace.workers import in_parallel
+
+
+def embed_locally(store: Store, embedder: Embedder, progress: Progress) -> None:
+    store.embed(embedder, in_parallel if embedder.is_quick else map, progress)
+
+
+def main(embed: Callable[[Store, Embedder, Progress], None]) -> None:
+    (root, folder, largest), (changes, embedders) = sys.argv[1:], marshal.load(sys.stdin.buffer)
+    try:
+        store, progress = Store(Path(root), Path(folder), int(largest)), partial(print, flush=True)
+        if changes:
+            with store.lock:
+                known = {each.path: (each.id, each.digest) for each in store.catalogue.entries()}
+                store.apply(list(map(Change._make, changes)), known, in_parallel, progress)
+        if embedders is not None:
+            with store.embedding:
+                if embedder := store.choose_embedder(embedders):
+                    embed(store, embedder, progress)
+    except DynctxError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main(embed_locally)
