@@ -18,7 +18,7 @@ from dynctx.search.view import View
 from dynctx.search.words import terms
 
 GROUPS = {
-    "words": ("file", "chunk", "chunks", "identifiers", "title_file", "title_chunk"),
+    "words": ("file", "chunk", "chunks", "identifiers", "rare_terms", "title_file", "title_chunk"),
     "vectors": ("vector", "vector_mean", "title_vector"),
     "file names": ("path", "stem", "title_stem", "rare_stem"),
     "definitions": (
@@ -40,6 +40,7 @@ SIGNALS = tuple(name for names in GROUPS.values() for name in names)
 
 _FILES, _TERMS, _SEEDS, _MOST_DEFINERS = 150, 48, 10, 40
 _MOST_ABOVE_THE_CODE = 2
+_RARE_SHARE = 0.05
 _KIND_SIGNALS = {
     "class": "defines_type",
     "type": "defines_type",
@@ -125,7 +126,18 @@ class Evidence:
             self._put("title_file", files.best("body", title, self._depth, within))
             self._put("title_names", files.best("names", title, self._depth, within))
             self._put_chunks("title_chunk", chunks.best("body", title, 3 * self._depth, within))
+            self._rare_terms()
         return seeds
+
+    def _rare_terms(self) -> None:
+        """An error code or an option's name can single out a file, and in a long issue BM25 would drown it."""
+        files, traits, shares = self._lexical.files, self._view.traits, defaultdict[int, float](float)
+        for term in sorted(self.rarity, key=lambda term: -self.rarity[term])[:_TERMS]:
+            if 0 < files.frequency("body", term) <= min(_MOST_DEFINERS, _RARE_SHARE * files.size):
+                holders = files.best("body", {term: 1}, _MOST_DEFINERS, self._within)
+                for file in (main := [file for file in holders if file in traits and traits[file].main]):
+                    shares[file] += 1 / len(main)
+        self._signals["rare_terms"].update({file: math.log1p(share) for file, share in shares.items()})
 
     def _put(self, name: str, scores: _Scores) -> None:
         """As a share of the best score in the product's own code: tests and prose repeat a question's words more."""
