@@ -46,7 +46,7 @@ def test_a_file_as_people_write_it(project, monkeypatch, key):
         ('{"mcpservers": []}', "must be of the form"),
         ('{"a": {"command": "x"}}', "must be of the form"),
         ("[]", "must be of the form"),
-        ("[" * 100_000, "not valid JSON"),
+        ("[" * 100_000, "nested more than 32"),
         ("{}".encode("utf-16"), "not UTF-8"),
     ],
     ids=range(6),

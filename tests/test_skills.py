@@ -8,6 +8,7 @@ from loopback import call
 from support import cli, write
 
 from dynctx import DynctxError
+from dynctx.skills.library import find_skills
 from dynctx.skills.skill import read_skill
 
 
@@ -74,12 +75,47 @@ def test_a_skill_as_people_write_it(tmp_path, text, description):
         ("# No front matter", ":1: it must start"),
         ("---\nname: a\n---\n", ":2: the front matter needs a description"),
         ('---\nname: a\ndescription: "unclosed\n---\n', ":3: the front matter is not valid YAML"),
-        ("---".encode("utf-16"), ":1: it is UTF-16"),
+        ("---".encode("utf-16"), ":1: it is not UTF-8"),
+        ("---\ndescription: Café\n---\n".encode("cp1252"), ":1: it is not UTF-8 text, at line 2"),
+        ("---\nname: [a]\ndescription: A\n---\n", ":2: the name must be text"),
+        (f"---\nx: {'[' * 40}{']' * 40}\n---\n", ":2: it is nested more than 32"),
+        pytest.param(f"---\nx: {'[' * 100_000}\n---\n", ":2: the front matter is over 20,000", id="long"),
     ],
 )
 def test_one_that_cannot_load_is_reported_with_file_and_line(tmp_path, text, words):
     with pytest.raises(DynctxError, match=f"SKILL.md{words}"):
         read_skill(write(tmp_path / "a/SKILL.md", text))
+
+
+def test_aliases_are_never_expanded(tmp_path):
+    lists = "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 20))
+    extra = f"a0: &a0 x\n{lists}disable-model-invocation: *a19\nmetadata: *a19\n"
+    assert list(read_skill(skill(tmp_path, "a", extra=extra)).warnings()) == ["metadata should map keys to text"]
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "warned"),
+    [
+        ("a/SKILL.md", "name: a\ncompatibility: Needs: git\nmetadata:\n  v: 1.0\nallowed-tools: Bash(git:*) Read", []),
+        ("cafe\u0301/SKILL.md", "name: café", []),
+        ("a/skill.md", "name: a", ["named SKILL.md"]),
+        ("a/SKILL.md", "license: MIT", ["have a name"]),
+        ("a/SKILL.md", "name: a\ncompatibility: >\n" + "  word\n" * 101, ["1 to 500"]),
+        ("a/SKILL.md", "name: a\nmetadata:\n  v: [1]\nallowed-tools: [Read]", ["metadata", "allowed-tools"]),
+    ],
+    ids=range(6),
+)
+def test_departures_from_the_standard_are_warned_of(tmp_path, name, fields, warned):
+    loaded = read_skill(write(tmp_path / name, f"---\ndescription: A.\n{fields}\n---\nBody"))
+    assert all(words in warning for words, warning in zip(warned, loaded.warnings(), strict=True))
+
+
+def test_a_misnamed_folder_and_a_folder_for_a_file_are_reported(project):
+    skill(project / ".agents/Skills", "a")
+    (project / ".claude/skills/b/SKILL.md").mkdir(parents=True)
+    misnamed, folder = find_skills(project).problems
+    assert "Rename it to skills" in misnamed
+    assert "is a folder" in folder
 
 
 async def test_a_bad_skill_costs_only_itself_and_links_reach_no_further(agent, provider, project, tmp_path):

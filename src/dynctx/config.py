@@ -2,16 +2,17 @@
 
 import difflib
 import re
-import tomllib
+import reprlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from dynctx.errors import DynctxError
 from dynctx.places import user_folder
+from dynctx.userfiles import blamed_on, is_there, parse_toml, plain_keys, read_table
 
 PROJECT_FILE = Path(".dynctx/settings.toml")
 
@@ -23,6 +24,7 @@ MODES = {
     "full": "Asks nothing, and has no sandbox",
 }
 Effort = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+TOOLS = ("read", "write", "edit", "shell", "grep", "search", "symbols", "explore", "mcp")
 
 
 def _lowered(value: object) -> object:
@@ -34,8 +36,17 @@ def listed(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     if value.lstrip().startswith("["):
-        return tomllib.loads(f"items = {value}")["items"]
-    return [item.strip() for item in re.split(r",(?![^(]*\))", value) if item.strip()]
+        return parse_toml(f"items = {value}")["items"]
+    return [item.strip() for item in re.findall(r"(?:\([^()]*+\)|[^,])++", value) if item.strip()]
+
+
+def _tool_names(names: list[str]) -> list[str]:
+    """Ours are in lower case. Those of other tools may not be."""
+    return [plain if (plain := name.strip().lower()) in TOOLS else name for name in names]
+
+
+def _table(value: object) -> object:
+    return plain_keys(value.items()) if isinstance(value, dict) else value
 
 
 _Names = Annotated[list[str], NoDecode, BeforeValidator(listed)]
@@ -64,7 +75,7 @@ class Settings(BaseSettings):
     effort: Annotated[Effort | None, BeforeValidator(_lowered)] = None
     context_window: int | None = Field(None, ge=4000)
     images: bool | None = None
-    prices: Prices | None = None
+    prices: Annotated[Prices | None, BeforeValidator(_table)] = None
     retries: int = Field(6, ge=0)
 
     mode: Annotated[Mode, BeforeValidator(_lowered)] = "ask"
@@ -90,10 +101,10 @@ class Settings(BaseSettings):
     static: bool = False
     isolated: bool = False
     mcp_config: _Names = []
-    mcp_control: Literal["schemas", "tool-search"] = "schemas"
+    mcp_control: Annotated[Literal["schemas", "tool-search"], BeforeValidator(_lowered)] = "schemas"
     mcp_timeout: float = Field(120, gt=0)
     mcp_start_timeout: float = Field(60, gt=0)
-    deny_tools: _Names = []
+    deny_tools: Annotated[_Names, AfterValidator(_tool_names)] = []
     read_lines: int | None = Field(None, ge=1)
     cache_prefix: str = ""
     inline_chars: int = Field(10_000, ge=2000)
@@ -137,7 +148,7 @@ def load_settings(root: Path, flags: Mapping[str, Any], *, trusted: bool) -> tup
     project = read_file(root / PROJECT_FILE)
     try:
         environment = checked_values(EnvSettingsSource(Settings)(), "DYNCTX_* in the environment")
-    except SettingsError as error:
+    except (SettingsError, RecursionError) as error:
         raise DynctxError(f"DYNCTX_* in the environment: {error}. Give it as JSON.") from error
     given = checked_values({key: value for key, value in flags.items() if value is not None}, "Options")
     left_out: list[str] = []
@@ -150,24 +161,18 @@ def load_settings(root: Path, flags: Mapping[str, Any], *, trusted: bool) -> tup
 
 def read_file(path: Path) -> dict[str, Any]:
     """The checked values of one settings file; none if it does not exist."""
-    if not path.is_file():
+    if not is_there(path):
         return {}
-    values = {key.lower().replace("-", "_"): value for key, value in read_table(path).items()}
-    if (version := values.pop("version", 1)) != 1:
+    with blamed_on(str(path)):
+        values = plain_keys(read_table(path).items())
+    if (version := values.pop("version", 1)) not in (1, "1"):
         raise DynctxError(f"{path} has version {version!r}, and this dynctx reads version 1.")
     return checked_values(values, str(path))
 
 
-def read_table(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise DynctxError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except (tomllib.TOMLDecodeError, OSError) as error:
-        raise DynctxError(f"{path}: {error}") from error
-
-
 def checked_values(values: Mapping[str, Any], origin: str) -> dict[str, Any]:
+    with blamed_on(origin):
+        values = plain_keys(values.items())
     for key in values.keys() - Settings.model_fields.keys():
         near = difflib.get_close_matches(key, Settings.model_fields, 1)
         hint = f" Did you mean {near[0]!r}?" if near else ""
@@ -175,7 +180,9 @@ def checked_values(values: Mapping[str, Any], origin: str) -> dict[str, Any]:
     try:
         settings = Settings(**values)
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, e['loc']))} = {e['input']!r}: {e['msg']}" for e in error.errors())
+        faults = (
+            f"{'.'.join(map(str, e['loc']))} = {reprlib.repr(e['input'])}: {e['msg']}" for e in error.errors()[:5]
+        )
         raise DynctxError(f"{origin}: {'; '.join(faults)}") from error
     return {key: getattr(settings, key) for key in values}
 

@@ -1,5 +1,6 @@
 """Reading the MCP configuration files that people already have."""
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,11 +14,14 @@ from dynctx.mcp.launch import Launch, resolve, sensitive
 from dynctx.places import user_folder
 from dynctx.store.secrets import MASK
 from dynctx.store.trust import Trust
+from dynctx.userfiles import TooDeep, is_there, parse_json, read_text
 
 PROJECT_FILES = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 
 _TABLES = ("mcpservers", "servers")
-_LARGEST = 1_000_000
+_OFF = (("disabled", "true"), ("enabled", "false"))
+_MOST_SERVERS = 500
+_LONGEST_JSON5 = 100_000  # Its parser is hundreds of times slower than JSON's.
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ def user_file() -> Path:
 def all_entries(root: Path, settings: Settings) -> Iterator[Entry]:
     """Every entry of every file, those that win first."""
     for name in reversed(settings.mcp_config):
-        if not (file := root / Path(name).expanduser()).is_file():
+        if not (file := root / Path(name).expanduser()).exists():
             raise DynctxError(f"The MCP configuration {file} does not exist.")
         yield from _entries(file, root, from_project=False)
     own = [] if settings.isolated else [user_file(), Path.home() / ".cursor/mcp.json"]
@@ -76,20 +80,20 @@ def load_entries(root: Path, settings: Settings) -> list[Entry]:
 
 def read_document(file: Path) -> dict[str, Any]:
     """JSON, with comments and trailing commas as editors allow. A broken file is an error, never "no servers"."""
-    if not file.is_file():
+    if not is_there(file):
         return {}
-    if file.stat().st_size > _LARGEST:
-        raise DynctxError(f"{file} is over {_LARGEST:,} bytes, which is too large for an MCP configuration.")
+    text = read_text(file)
     try:
-        text = file.read_text("utf-8-sig")
-        document = json5.loads(text, allow_duplicate_keys=False) if text.strip() else {}
-    except UnicodeDecodeError as error:
-        raise DynctxError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
-    except (ValueError, RecursionError) as error:
+        document = _parsed(text) if text.strip() else {}
+    except TooDeep as error:
+        raise DynctxError(f"{file}: {error}") from error
+    except ValueError as error:
         raise DynctxError(f"{file} is not valid JSON: {str(error).replace('<string>:', 'line ')}") from error
     tables = server_tables(document) if isinstance(document, dict) else [None]
     if not all(isinstance(table, dict) for table in tables) or (not tables and set(document) - {"inputs", "$schema"}):
         raise DynctxError(f'{file} must be of the form {{"mcpServers": {{"NAME": {{...}}}}}}.')
+    if sum(map(len, server_tables(document))) > _MOST_SERVERS:
+        raise DynctxError(f"{file} has over {_MOST_SERVERS} servers.")
     return dict(document)
 
 
@@ -97,8 +101,18 @@ def server_tables(document: Mapping[str, Any]) -> list[Any]:
     return [value for key, value in document.items() if key.lower() in _TABLES]
 
 
+def _parsed(text: str) -> Any:
+    try:
+        return parse_json(text)
+    except json.JSONDecodeError as error:
+        if len(text) > _LONGEST_JSON5:
+            raise ValueError(f"{error}. Past {_LONGEST_JSON5:,} characters, it may have no comments.") from error
+    return parse_json(text, json5.loads)
+
+
 def _disabled(written: Any) -> bool:
-    return isinstance(written, dict) and (written.get("disabled") is True or written.get("enabled") is False)
+    fields = written.items() if isinstance(written, dict) else ()
+    return any((key.lower(), str(value).lower()) in _OFF for key, value in fields)
 
 
 def _entries(file: Path, root: Path, *, from_project: bool) -> Iterator[Entry]:

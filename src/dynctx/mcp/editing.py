@@ -9,6 +9,7 @@ from dynctx.mcp.config import read_document, server_tables
 from dynctx.places import private_folder
 from dynctx.store.atomic import write_atomically
 from dynctx.store.bundled import bundled_folder
+from dynctx.userfiles import read_text
 
 
 def presets() -> dict[str, dict[str, Any]]:
@@ -36,7 +37,7 @@ def remove_server(file: Path, name: str) -> None:
 def _rewritable(file: Path) -> dict[str, Any]:
     document = read_document(file)
     try:
-        json.loads(file.read_text("utf-8-sig").strip() or "{}" if file.exists() else "{}")
+        json.loads(read_text(file).strip() or "{}" if file.exists() else "{}")
     except ValueError as error:
         raise DynctxError(f"{file} has comments or syntax that rewriting it would lose. Edit it by hand.") from error
     return document

@@ -1,6 +1,5 @@
 """Questions with their right files: from a list, or from what commits and sessions asked and then changed."""
 
-import json
 import os
 import re
 import subprocess
@@ -8,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from dynctx.errors import DynctxError
 from dynctx.events import FileSeen, UserMessage
 from dynctx.store.journal import read_journal
 from dynctx.store.sessions import list_sessions
+from dynctx.userfiles import blamed_on, path_inside, read_rows
 from dynctx.workspace.roles import is_prose, is_test
 
 _MOST_COMMITS, _MOST_FILES, _FEWEST_WORDS = 1000, 5, 3
@@ -36,22 +35,19 @@ def from_project(root: Path) -> list[Example]:
 
 def from_file(file: Path) -> dict[tuple[str, Path], list[Example]]:
     """By project and folder. A line is {"repo", "query", "gold_files"}, and "project" joins versions of one."""
-    try:
-        lines = file.read_text("utf-8-sig").split("\n")
-    except UnicodeDecodeError as error:
-        raise DynctxError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
     found: dict[tuple[str, Path], list[Example]] = {}
-    for number, line in enumerate(lines, 1):
-        try:
-            if row := line.strip() and json.loads(line):
-                folder, right = (file.parent / row["repo"]).resolve(), row["gold_files"]
-                if not (folder.is_dir() and isinstance(right, list) and right and row["query"].strip()):
-                    raise ValueError("repo must be a folder, query some text and gold_files a list of paths")
-                found.setdefault((str(row.get("project", folder)), folder), []).append(
-                    Example(row["query"], frozenset(right))
-                )
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise DynctxError(f"{file}:{number}: {'it lacks ' * isinstance(error, KeyError)}{error}") from error
+    for place, row in read_rows(file):
+        repo, query, right = row.get("repo"), row.get("query"), row.get("gold_files")
+        right = [right] if isinstance(right, str) else right
+        with blamed_on(place):
+            if not (isinstance(repo, str) and os.path.isdir(folder := file.parent / os.path.expanduser(repo))):  # noqa: PTH111, PTH112
+                raise ValueError("repo must be a folder.")
+            if not (isinstance(query, str) and query.strip()):
+                raise ValueError("query must be some text.")
+            if not (isinstance(right, list) and right and all(isinstance(path, str) for path in right)):
+                raise ValueError("gold_files must be a list of paths.")
+            example, folder = Example(query, frozenset(map(path_inside, right))), folder.resolve()
+        found.setdefault((str(row.get("project") or folder), folder), []).append(example)
     return found
 
 

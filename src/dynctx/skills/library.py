@@ -9,6 +9,7 @@ from pathlib import Path
 from dynctx.errors import DynctxError
 from dynctx.skills.skill import Skill, read_skill
 from dynctx.store.bundled import bundled_folder
+from dynctx.userfiles import DEEPEST, is_there
 from dynctx.workspace.hidden import HiddenFiles, repository_top
 
 FOLDERS = (".dynctx/skills", ".agents/skills", ".claude/skills")
@@ -34,7 +35,12 @@ def find_skills(root: Path, *, isolated: bool = False) -> Library:
     library, names, seen = Library(), set(), set()
     hidden = HiddenFiles(top)
     for place, within in [*places, (bundled_folder("skills"), None)]:
-        for file in skill_files(place):
+        try:
+            files = list(skill_files(place)) if is_there(place) else []
+        except DynctxError as error:
+            library.problems.append(str(error))
+            continue
+        for file in files:
             if (real := file.resolve()) in seen or hidden.hider(file) or hidden.hider(real):
                 continue
             try:
@@ -55,7 +61,7 @@ def skill_files(folder: Path, depth: int = 0) -> Iterator[Path]:
     if not folder.is_dir() or not os.access(folder, os.R_OK | os.X_OK):
         return
     entries = sorted(folder.iterdir())
-    if own := [entry for entry in entries if entry.name.lower() == "skill.md" and entry.is_file()]:
+    if own := [entry for entry in entries if entry.name.lower() == "skill.md" and entry.exists()]:
         yield own[0]
     elif depth < _DEEPEST:
         for entry in entries:
@@ -71,7 +77,7 @@ def copy_skill(skill: Skill, target: Path, conceals: Callable[[Path], bool]) -> 
     source = skill.file.parent.resolve()
     room = _MOST_COPIED
 
-    def copy(folder: Path, to: Path) -> None:
+    def copy(folder: Path, to: Path, depth: int) -> None:
         nonlocal room
         to.mkdir(mode=0o700)
         for entry in sorted(folder.iterdir()):
@@ -80,14 +86,14 @@ def copy_skill(skill: Skill, target: Path, conceals: Callable[[Path], bool]) -> 
             if entry.is_symlink():
                 real = Path(os.path.realpath(entry))
                 (to / entry.name).symlink_to(target / real.relative_to(source) if real.is_relative_to(source) else real)
-            elif entry.is_dir() and entry.name not in _LINKED and room > 0:
-                copy(entry, to / entry.name)
+            elif entry.is_dir() and entry.name not in _LINKED and room > 0 and depth < DEEPEST:
+                copy(entry, to / entry.name, depth + 1)
             elif entry.is_file() and (size := max(4096, entry.stat().st_size)) <= room:
                 room -= size
                 shutil.copy(entry, to / entry.name)
             else:
                 (to / entry.name).symlink_to(entry)
 
-    copy(source, target)
+    copy(source, target, 0)
     (target / "SKILL.md").unlink(missing_ok=True)
     shutil.copyfile(skill.file, target / "SKILL.md")

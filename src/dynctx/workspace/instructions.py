@@ -1,5 +1,6 @@
 """Finding the AGENTS.md and CLAUDE.md files that govern a path."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -7,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dynctx.errors import DynctxError
-from dynctx.workspace.text import require_text
+from dynctx.workspace.text import decode, require_text
 
 _NAMES = ("agents.md", "claude.md")
 _IMPORT = re.compile(r"^@(\S+)[ \t]*$", re.MULTILINE)
+_DEEPEST = 10
 
 _Conceals = Callable[[Path], bool]
 
@@ -46,8 +48,10 @@ def instructions_in(folder: Path, within: Path, conceals: _Conceals, most_chars:
     return [item for key, item in found.items() if key]
 
 
-def _load(file: Path, within: Path, conceals: _Conceals, most_chars: int, visited: set[Path]) -> Iterator[Instructions]:
-    if not file.is_file() or (target := file.resolve()) in visited:
+def _load(
+    file: Path, within: Path, conceals: _Conceals, most_chars: int, visited: set[Path], depth: int = 0
+) -> Iterator[Instructions]:
+    if not os.path.exists(file) or (target := file.resolve()) in visited:  # noqa: PTH110
         return
     visited.add(target)
     try:
@@ -55,14 +59,18 @@ def _load(file: Path, within: Path, conceals: _Conceals, most_chars: int, visite
             raise DynctxError(f"{file} leads outside the project.")
         if conceals(target):
             raise DynctxError(f"{file} is hidden by an ignore file or a deny rule.")
+        if depth > _DEEPEST:
+            raise DynctxError(f"{file} is more than {_DEEPEST} imports deep.")
         require_text(target, str(file))
-        with target.open(encoding="utf-8-sig", errors="backslashreplace") as stream:
-            text = stream.read(most_chars + 1)
+        with target.open(encoding="utf-8-sig", errors="surrogateescape") as stream:
+            start = stream.read(most_chars + 1)
     except (DynctxError, OSError) as error:
         yield Instructions(file, problem=str(error))
         return
-    imports = [file.parent / name for name in _IMPORT.findall(text)]
-    own = _IMPORT.sub(lambda match: "" if (file.parent / match[1]).is_file() else match[0], text[:most_chars])
+    if (text := decode(start.encode(errors="surrogateescape"))) != start:
+        yield Instructions(file, problem=f"some characters of {file}, which is not UTF-8 text. Save it as UTF-8.")
+    imports = [name for name in _IMPORT.findall(text) if os.path.isfile(file.parent / name)]  # noqa: PTH113
+    own = _IMPORT.sub(lambda match: "" if match[1] in imports else match[0], text[:most_chars])
     yield Instructions(file, own.strip(), cut=len(text) > most_chars)
-    for imported in imports:
-        yield from _load(imported, within, conceals, most_chars, visited)
+    for name in imports:
+        yield from _load(file.parent / name, within, conceals, most_chars, visited, depth + 1)

@@ -8,16 +8,16 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from dynctx.config import checked_values, listed, read_table
+from dynctx.config import TOOLS, checked_values, listed
 from dynctx.errors import DynctxError
 from dynctx.strategies import BUILT_IN
+from dynctx.userfiles import blamed_on, plain_keys, read_table
 
 STRATEGIES = [kind.name for kind in BUILT_IN]
 PRESETS = ("static", "dynamic")
 
 _NAME = re.compile(r"\w[\w.+-]{0,59}")
 _PRESET = re.compile(r"(static|dynamic)((?:[+-]\w+)*)", re.IGNORECASE)
-_TOOLS = ("read", "write", "edit", "shell", "grep", "search", "symbols", "explore", "mcp")
 _LISTS = ("mcp_config", "allow", "deny", "pass_env", "deny_tools", "sandbox_write", "sandbox_hide")
 
 Arm = dict[str, Any]
@@ -33,7 +33,8 @@ def read_arms(specs: Sequence[str], file: Path | None, *, ablate: bool, shared: 
     for name, table in tables.items():
         if not isinstance(table, dict):
             raise DynctxError(f"{file}: each arm is a table, such as [{name}], with its settings below it.")
-        given.append((name, {key.lower().replace("-", "_"): value for key, value in table.items()}))
+        with blamed_on(f"{file}: the arm {name}"):
+            given.append((name, plain_keys(table.items())))
     names = ["dynamic", *(f"dynamic-{name}" for name in STRATEGIES)] if ablate else [] if given else PRESETS
     given += [(name, {}) for name in names if name not in dict(given)]
     arms = {name: _arm(name, own, shared) for name, own in given}
@@ -51,8 +52,8 @@ def combined(*layers: Mapping[str, Any]) -> Arm:
 def checked(values: Mapping[str, Any], origin: str) -> Arm:
     settings: Arm = to_jsonable_python(checked_values(values, origin))
     for tool in settings.get("deny_tools", ()):
-        if tool not in _TOOLS and not tool.startswith("mcp__"):
-            raise DynctxError(f"{origin}: there is no tool {tool!r}. The tools are {', '.join(_TOOLS)}.")
+        if tool not in TOOLS and not tool.startswith("mcp__"):
+            raise DynctxError(f"{origin}: there is no tool {tool!r}. The tools are {', '.join(TOOLS)}.")
     return settings
 
 
@@ -72,16 +73,18 @@ def _arm(name: str, own: dict[str, Any], shared: Mapping[str, Any]) -> Arm:
         raise DynctxError(
             f"{origin}: a name has at most 60 letters, digits and . + - _, and KEY=VALUE words follow it."
         )
-    base = str(own.pop("base", name if _PRESET.fullmatch(name) or not own else "dynamic"))
+    base = str(own.pop("base", name if _PRESET.fullmatch(name) or not own else "dynamic")).strip()
     if not (preset := _PRESET.fullmatch(base)):
         raise DynctxError(f"{origin}: {base!r} is no preset. Use static, dynamic, static+NAME or dynamic-NAME.")
-    added = [each.lower() for each in listed(own.pop("with", []))]
+    with blamed_on(f"{origin}: with"):
+        if not isinstance(added := listed(own.pop("with", [])), list):
+            raise ValueError("it must be a list of strategies")
     common, settings = checked(shared, "Options"), checked(own, origin)
     changes = [
         *(("-", each.lower()) for each in common.pop("without", ())),
         *re.findall(r"([+-])(\w+)", preset[2].lower()),
         *(("-", each.lower()) for each in settings.pop("without", ())),
-        *(("+", each) for each in added),
+        *(("+", str(each).lower()) for each in added),
     ]
     on = (
         set() if settings.pop("static", common.pop("static", False)) or preset[1].lower() == "static" else {*STRATEGIES}

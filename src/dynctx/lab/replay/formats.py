@@ -13,19 +13,18 @@ from dynctx.errors import DynctxError
 from dynctx.events import Share, Text, Thinking
 from dynctx.lab.replay.recording import Recording, Step
 from dynctx.store.journal import read_journal
+from dynctx.userfiles import TooDeep, read_text, shallow
 
-_LARGEST = 500_000_000
+_LARGEST, _DEEPEST = 500_000_000, 100
 _ACTION = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.DOTALL)
 
 
 def read_recordings(path: Path, warn: Callable[[str], None]) -> list[Recording]:
     """One, or for a run that compacted itself, one for each stretch."""
-    if path.stat().st_size > _LARGEST:
-        raise DynctxError(f"{path} is over {_LARGEST:,} bytes.")
     try:
         recordings = [each for each in _recognised(path, _documents(path, warn)) if each.steps]
-    except UnicodeDecodeError as error:
-        raise DynctxError(f"{path} is not UTF-8 text.") from error
+    except TooDeep as error:
+        raise DynctxError(f"{path}: {error}.") from error
     except (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError) as error:
         raise DynctxError(f"{path} is malformed: {type(error).__name__} {str(error)[:200]}") from error
     if not recordings:
@@ -35,16 +34,16 @@ def read_recordings(path: Path, warn: Callable[[str], None]) -> list[Recording]:
 
 def _documents(path: Path, warn: Callable[[str], None]) -> list[Any]:
     """One JSON document, or one a line."""
-    text = path.read_text("utf-8-sig")
+    text = read_text(path, _LARGEST)
     try:
-        whole = json.loads(text)
+        whole = shallow(json.loads, text, _DEEPEST)
         return whole if isinstance(whole, list) else [whole]
-    except ValueError:
+    except json.JSONDecodeError:
         documents, skipped = [], []
     for number, line in enumerate(text.split("\n"), 1):
         try:
-            documents += [json.loads(line)] if line.strip() else []
-        except ValueError:
+            documents += [shallow(json.loads, line, _DEEPEST)] if line.strip() else []
+        except json.JSONDecodeError:
             skipped.append(number)
     if skipped and len(documents) > len(skipped):
         warn(f"{path}: skipped {len(skipped)} lines that are not JSON, the first being line {skipped[0]}.")

@@ -1,27 +1,19 @@
 """A task, and the files that hold them: our own rows, SWE-bench's and ContextBench's."""
 
 import difflib
-import json
 import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from dynctx.errors import DynctxError
 from dynctx.lab.tasks.patches import Span, changed_spans
+from dynctx.userfiles import parse_json, path_inside, read_rows
 
-_LARGEST_FILE = 200_000_000
 _LAST_LINE = 2_000_000
 _IN_A_CONTAINER = re.compile(r"^/(?:workspace/[^/]+__[^/]+|workspace|testbed|app)/")
-
-
-def _inside(path: str) -> str:
-    plain = PurePosixPath(path.strip().replace("\\", "/"))
-    if plain.is_absolute() or ".." in plain.parts or not plain.parts or "\0" in path:
-        raise ValueError("it must be a path inside the repository")
-    return str(plain)
 
 
 def _ordered(span: Span) -> Span:
@@ -30,7 +22,7 @@ def _ordered(span: Span) -> Span:
     return span
 
 
-_Inside = Annotated[str, AfterValidator(_inside)]
+_Inside = Annotated[str, AfterValidator(path_inside)]
 _Paths = Annotated[list[_Inside], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
@@ -69,16 +61,16 @@ class Task(BaseModel):
 def read_tasks(file: Path) -> list[Task]:
     """`repo` is left as it is written."""
     tasks: dict[str, Task] = {}
-    for number, row in _rows(file):
+    for place, row in read_rows(file):
         try:
-            task = Task.model_validate(_as_ours({key.strip().lower(): value for key, value in row.items()}))
+            task = Task.model_validate(_as_ours(row))
         except ValidationError as error:
             fault = error.errors()[0]
-            raise DynctxError(f"{file}:{number}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from error
+            raise DynctxError(f"{place}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from error
         except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise DynctxError(f"{file}:{number}: {'it lacks ' * isinstance(error, KeyError)}{error}") from error
+            raise DynctxError(f"{place}: {'it lacks ' * isinstance(error, KeyError)}{error}") from error
         if tasks.setdefault(task.id, task) is not task:
-            raise DynctxError(f"{file}:{number}: the id {task.id!r} is used twice.")
+            raise DynctxError(f"{place}: the id {task.id!r} is used twice.")
     if not tasks:
         raise DynctxError(f"{file} has no tasks.")
     return list(tasks.values())
@@ -97,23 +89,6 @@ def located(tasks: Iterable[Task], file: Path, clones: Path | None) -> list[Task
     return found
 
 
-def _rows(file: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    if file.stat().st_size > _LARGEST_FILE:
-        raise DynctxError(f"{file} is over {_LARGEST_FILE:,} bytes. Split it.")
-    try:
-        lines = file.read_text("utf-8-sig").split("\n")
-    except UnicodeDecodeError as error:
-        raise DynctxError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
-    for number, line in enumerate(lines, 1):
-        try:
-            row = json.loads(line.strip()) if line.strip() else {}
-        except (ValueError, RecursionError) as error:
-            raise DynctxError(f"{file}:{number}: each line must be one JSON object: {error}") from error
-        if not isinstance(row, dict):
-            raise DynctxError(f"{file}:{number}: each line must be one JSON object.")
-        yield from [(number, row)] * bool(row)
-
-
 def _as_ours(row: dict[str, Any]) -> dict[str, Any]:
     row = {key: value for key, value in row.items() if value not in (None, "")}
     if "prompt" in row or not row.keys() & {"problem_statement", "gold_context"}:
@@ -125,7 +100,7 @@ def _as_ours(row: dict[str, Any]) -> dict[str, Any]:
     if context := row.get("gold_context"):
         spans = [
             (_IN_A_CONTAINER.sub("", span["file"]), span["start_line"], span["end_line"])
-            for span in (json.loads(context) if isinstance(context, str) else context)
+            for span in (parse_json(context) if isinstance(context, str) else context)
         ]
     name = row.get("instance_id") or row["id"]
     return row | {
