@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import difflib
 import io
 import os
 import re
@@ -17,7 +18,8 @@ from pydantic_ai.tools import ToolAnnotations
 from pydantic_ai.toolsets import FunctionToolset
 from support import write
 
-from dynctx import Strategy
+from dynctx import DynctxError, Strategy
+from dynctx.workspace.diffs import unified_diff
 from dynctx.workspace.edits import Replacement, apply_replacements
 from dynctx.workspace.pages import read_page
 
@@ -226,3 +228,43 @@ async def test_reads_run_together_and_changes_run_in_order(agent):
     results = await agent.results(calls(*reads, *changes, call("read", path="a")), strategies=[Meeting()])
     assert results[:4] == ["met", "(empty folder)", "No files.", "met"]
     assert results[-1] == "1\t2"
+
+
+async def test_what_cannot_be_shown_or_matched_as_usual_is_explained(agent, project):
+    write(project / "mac.txt", "one\rtwo\r")
+    write(project / "nfd.txt", "cafe\u0301\n")
+    write(project / "wide.txt", "one\n".encode("utf-16"))
+    os.truncate(write(project / "huge.png", ""), 2**31)
+    shown, lines, accents, written, image = await agent.results(
+        call("read", path="mac.txt"),
+        call("edit", path="mac.txt", old="one\ntwo", new="x"),
+        call("edit", path="nfd.txt", old="café", new="x"),
+        call("write", path="wide.txt", content="two\n"),
+        call("read", path="huge.png"),
+    )
+    assert "CR alone" in shown
+    assert "CR alone" in lines
+    assert "composes its accents" in accents
+    assert "is now UTF-8" in written
+    assert "over 50,000,000 bytes" in image
+
+
+@pytest.mark.parametrize(("count", "words"), [(100_001, "over 100,000 times"), (3000, "over 20,000,000 bytes")])
+def test_a_replacement_that_would_fill_the_memory_is_refused(count, words):
+    with pytest.raises(DynctxError, match=words):
+        apply_replacements(b"a" * count, [Replacement("a", "b" * 10_000, everywhere=True)])
+
+
+@pytest.mark.parametrize(("start", "end", "new"), [(0, 1, []), (9, 11, ["@@ -1"]), (20, 20, ["x"]), (0, 20, [])])
+def test_a_diff_is_numbered_as_the_whole_file_is(start, end, new):
+    before = [f"line {n}" for n in range(20)]
+    after = [*before[:start], *new, *before[end:]]
+    expected = "\n".join(difflib.unified_diff(before, after, "f", "f", lineterm=""))
+    assert unified_diff("f", "\n".join(before).encode(), "\n".join(after).encode()) == expected
+
+
+def test_thousands_of_scattered_changes_are_shown_as_one():
+    before = b"same\n" * 10 + b"".join(b"old %d\nkept %d\n" % (n, n) for n in range(5000))
+    rows = unified_diff("f", before, before.replace(b"old", b"new")).split("\n")
+    assert rows[2] == "@@ -8,10003 +8,10003 @@"
+    assert {"-kept 7", "+kept 7", "+new 4999"} <= set(rows)

@@ -18,8 +18,9 @@ from dynctx.store.secrets import MASK
 from dynctx.tools.base import tool
 from dynctx.tools.guidance import Guidance
 from dynctx.tools.read import not_found
-from dynctx.workspace.edits import Replacement, apply_replacements, unified_diff, with_conventions
-from dynctx.workspace.text import LARGEST_EDIT, decode, digest, require_text
+from dynctx.workspace.diffs import unified_diff
+from dynctx.workspace.edits import Replacement, apply_replacements, with_conventions
+from dynctx.workspace.text import LARGEST_EDIT, decode, digest, is_utf16, require_text
 
 WRITE = "Create a file, with its folders, or replace all of one. To change part of a file, use edit."
 EDIT = (
@@ -57,7 +58,7 @@ def write_tool(session: Session, guidance: Guidance) -> Tool[Any]:
             copy = session.context.folder("replaced") / f"{digest(before)[:8]}{file.suffix}"
             copy.write_bytes(before)
             report += f" You had not read all of it; what it held is in {session.name(copy)}."
-        return report
+        return report + " It was UTF-16 or UTF-32, and is now UTF-8." * is_utf16(before or b"")
 
     return write
 

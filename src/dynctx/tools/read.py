@@ -20,7 +20,7 @@ from dynctx.tools.guidance import Guidance
 from dynctx.tools.paging import paged
 from dynctx.workspace.images import IMAGE_SUFFIXES, load_picture
 from dynctx.workspace.pages import read_page
-from dynctx.workspace.text import file_digest, require_text
+from dynctx.workspace.text import ends_lines_with_cr, file_digest, require_text
 
 DESCRIPTION = (
     "Read a file as numbered lines, view an image, or list a folder. Long files come in pages: "
@@ -30,6 +30,7 @@ DESCRIPTION = (
 _PAGE_LINES = 2000
 _LARGE, _LINES_BESIDE_AN_OUTLINE = 30_000, 100
 _QUICKER_THAN_A_THREAD = 20_000
+_LARGEST_IMAGE = 50_000_000
 
 
 def read_tool(session: Session, guidance: Guidance) -> Tool[Any]:
@@ -85,6 +86,8 @@ def _entries(session: Session, folder: Path) -> list[str]:
 async def _picture(session: Session, file: Path, name: str) -> list[str | BinaryContent]:
     if not session.reader.takes_images:
         raise DynctxError(f"{name} is an image, and this model is not known to take images (setting: images).")
+    if file.stat().st_size > _LARGEST_IMAGE:
+        raise DynctxError(f"{name} is over {_LARGEST_IMAGE:,} bytes. Scale it down with a command.")
     picture = await asyncio.to_thread(load_picture, file, name)
     caption = f"{name}, {picture.size[0]}x{picture.size[1]} pixels"
     return [caption, BinaryContent(picture.data, media_type=picture.media_type)]
@@ -113,6 +116,8 @@ def _text(
         return "(empty file)" if page.total == 0 else f"(the file ends before line {first}{size})", seen
     rows = [f"{number}\t{line}" for number, line in enumerate(page.lines, first)]
     last = first + len(rows) - 1
+    if page.total == 1 and ends_lines_with_cr(page.lines[0]):
+        rows.append("[Its lines end in CR alone, so every tool counts them as one.]")
     if page.cut_at is not None:
         rows.append(f"[Line {first} goes on: offset={first}, column={page.cut_at}. The next is offset={last + 1}.]")
     elif page.more:

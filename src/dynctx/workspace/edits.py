@@ -2,14 +2,17 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from dynctx.errors import DynctxError
-from dynctx.workspace.text import decode
+from dynctx.workspace.text import LARGEST_EDIT, decode, ends_lines_with_cr
 
 _NEWLINE = re.compile(rb"\r?\n")
 _MOST_HINT_LINES = 20_000
+_MOST_MATCHES = 100_000
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,6 @@ def with_conventions(content: bytes, before: bytes) -> bytes:
     return mark + content.removeprefix(mark) if before.startswith(mark) else content
 
 
-def unified_diff(name: str, before: bytes, after: bytes) -> str:
-    old, new = (decode(data).splitlines() for data in (before, after))
-    return "\n".join(difflib.unified_diff(old, new, name, name, lineterm=""))
-
-
 def _apply(data: bytes, replacement: Replacement) -> tuple[bytes, list[int]]:
     old, new = replacement.old.encode(), replacement.new.encode()
     if not old:
@@ -52,7 +50,9 @@ def _apply(data: bytes, replacement: Replacement) -> tuple[bytes, list[int]]:
     if old == new:
         raise DynctxError("`old` and `new` are the same.")
     pattern = re.compile(rb"\r?\n".join(map(re.escape, _NEWLINE.split(old))))
-    matches = list(pattern.finditer(data))
+    matches = list(islice(pattern.finditer(data), _MOST_MATCHES + 1))
+    if len(matches) > _MOST_MATCHES:
+        raise DynctxError(f"`old` occurs over {_MOST_MATCHES:,} times. Add surrounding lines, or use a command.")
     if not matches:
         raise DynctxError(f"`old` was not found. {_hint(data, replacement.old)}")
     if len(matches) == 1 and not replacement.everywhere:
@@ -64,18 +64,23 @@ def _apply(data: bytes, replacement: Replacement) -> tuple[bytes, list[int]]:
             f"`old` occurs {len(matches)} times (lines {', '.join(map(str, lines[:10]))}). "
             "Add surrounding lines to single one out, or set replace_all."
         )
-    pieces = _NEWLINE.split(new)
-    return pattern.sub(lambda match: _joined(pieces, match), data), lines
+    if len(data) + sum(len(new) - len(match[0]) for match in matches) > LARGEST_EDIT:
+        raise DynctxError(f"The file would be over {LARGEST_EDIT:,} bytes. Change it with a command.")
+    return b"".join(_replaced(data, matches, _NEWLINE.split(new))), lines
 
 
-def _joined(pieces: list[bytes], match: re.Match[bytes]) -> bytes:
+def _replaced(data: bytes, matches: list[re.Match[bytes]], pieces: list[bytes]) -> Iterator[bytes]:
     """The new lines take the endings of those they replace, or else of the line they are in."""
-    if len(pieces) == 1:
-        return pieces[0]
-    nearby = _NEWLINE.search(match.string, match.end()) or _NEWLINE.search(match.string)
-    endings = _NEWLINE.findall(match[0]) or [nearby[0] if nearby else b"\n"]
-    ended = (piece + endings[min(i, len(endings) - 1)] for i, piece in enumerate(pieces[:-1]))
-    return b"".join(ended) + pieces[-1]
+    done, first = 0, _NEWLINE.search(data)
+    nearby = first
+    for match in matches:
+        if nearby and nearby.start() < match.end():
+            nearby = _NEWLINE.search(data, match.end())
+        endings = _NEWLINE.findall(match[0]) or [own[0] if (own := nearby or first) else b"\n"]
+        ended = (piece + endings[min(i, len(endings) - 1)] for i, piece in enumerate(pieces[:-1]))
+        yield b"".join([data[done : match.start()], *ended, pieces[-1]])
+        done = match.end()
+    yield data[done:]
 
 
 def _line_numbers(data: bytes, offsets: list[int]) -> list[int]:
@@ -92,7 +97,11 @@ def _hint(data: bytes, old: str) -> str:
     text = decode(data).replace("\r\n", "\n")
     if old in text:
         return "Bytes shown as \\xNN are not UTF-8 and can't be matched: choose text beside them."
-    lines, wanted = text.split("\n")[:_MOST_HINT_LINES], old.strip("\n").split("\n")
+    if ends_lines_with_cr(text) and old.replace("\n", "\r") in text:
+        return "The file's lines end in CR alone: write \\r for each line break."
+    if any(unicodedata.normalize(form, old) in text for form in ("NFC", "NFD")):
+        return "The file has that text, but composes its accents otherwise (NFC or NFD): choose text beside them."
+    lines, wanted = text.split("\n", _MOST_HINT_LINES)[:_MOST_HINT_LINES], old.strip("\n").split("\n")
     index, anchor = max(enumerate(wanted), key=lambda item: len(item[1].strip()))
     stripped = [line.strip()[:200] for line in lines]
     near = difflib.get_close_matches(anchor.strip()[:200], stripped, 1, 0.7)

@@ -30,6 +30,11 @@ def is_utf16(data: bytes) -> bool:
     return data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
+def ends_lines_with_cr(text: str) -> bool:
+    """As old Macs did. ripgrep, git and our own tools count such a file as one line."""
+    return "\r" in text.rstrip("\r") and "\n" not in text
+
+
 def runs(text: str) -> list[bytes]:
     """What lies between ASCII spaces and punctuation, in UTF-8. It is several times quicker than a regex."""
     return text.encode(errors="replace").translate(_ONLY_WORDS).split()
