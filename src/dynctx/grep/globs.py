@@ -7,6 +7,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from dynctx.errors import DynctxError
+
+_LONGEST, _MOST_BRACES = 4000, 100
 _LEADING_FOLDERS = re.compile(r"(?:[^*?\[{\\]*/)?")
 
 
@@ -20,6 +23,8 @@ class Try(NamedTuple):
 
 def glob_scopes(root: Path, target: Path, glob: str) -> list[Try]:
     """One or more tries, until one covers a file."""
+    if len(glob) > _LONGEST or glob.count("{") > _MOST_BRACES:
+        raise DynctxError(f"A glob may have at most {_LONGEST:,} characters and {_MOST_BRACES} pairs of braces.")
     if not glob or glob.startswith("!"):
         return [Try(target, (glob,) if glob else ())]
     leading = _LEADING_FOLDERS.findall(glob)[0]

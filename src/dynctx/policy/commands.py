@@ -10,6 +10,8 @@ from pathlib import PurePath
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from dynctx.errors import DynctxError
+
 _STRUCTURE = frozenset(
     "program list pipeline subshell compound_statement negated_command redirected_statement if_statement "
     "elif_clause else_clause while_statement do_group case_statement case_item for_statement comment command "
@@ -27,7 +29,12 @@ _SHELLS = frozenset("bash dash sh zsh".split())
 _MISREAD = re.compile(r"\S\\\n\S|[\r\v\f]")
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
 _CTX = re.compile(r"""^("?)\$(?:CTX\b|\{CTX\})""")
+_BRACES = re.compile(r"[^{]*+\{(?>.*?(?:,|\.\.)).*\}", re.DOTALL)
 _DEEPEST = 5
+_LONGEST, _MOST_NODES, _DEEPEST_NODE = 1_000_000, 20_000, 500
+_MOST_WORDS_READ = 2_000_000
+_MOST_BARS = 4000  # After an error in a pipeline, tree-sitter's memory grows with the square of its length.
+_LONGEST_LITERAL = 131_072  # Linux passes no longer argument to a program.
 
 
 @dataclass(frozen=True)
@@ -84,28 +91,56 @@ class Script:
     """False if it may run a command that is not listed, so that a deny rule can't be checked."""
 
 
+@dataclass
+class _Spent:
+    """By a command and all the code that it holds as text."""
+
+    characters: int = 0
+    nodes: int = 0
+    words: int = 0
+
+
 @cache
 def _parser() -> Parser:
     return Parser(Language(tree_sitter_bash.language()))
 
 
-def parse_script(text: str, depth: int = 0) -> Script:
+def parse_script(text: str) -> Script:
+    """Refuses a command that is too large to judge quickly."""
+    return _parse(text, 0, _Spent())
+
+
+def _parse(text: str, depth: int, spent: _Spent) -> Script:
+    spent.characters += len(text)
+    _refuse_if(spent.characters > _LONGEST, f"is over {_LONGEST:,} characters")
+    _refuse_if(text.count("|") > _MOST_BARS, f"has over {_MOST_BARS:,} | signs")
     root = _parser().parse(text.encode(errors="replace")).root_node
+    spent.nodes += root.descendant_count
+    _refuse_if(spent.nodes > _MOST_NODES, f"has over {_MOST_NODES:,} pieces of syntax")
     script = Script(complete=not (root.has_error or _MISREAD.search(text) or depth > _DEEPEST))
-    stack = [root]
+    stack = [(root, 0)]
     while stack:
-        node = stack.pop()
-        stack += reversed(node.named_children)
+        node, level = stack.pop()
+        _refuse_if(level > _DEEPEST_NODE, f"is nested or chained more than {_DEEPEST_NODE} deep")
+        stack += ((child, level + 1) for child in reversed(node.named_children))
         _visit(node, script)
     for command in script.commands:
+        for reading in command.readings():
+            spent.words += len(reading)
+            _refuse_if(spent.words > _MOST_WORDS_READ, "has too many options or arguments to check")
         _add_embedded(command, script)
     for code in script.embedded if depth <= _DEEPEST else ():
-        inner = parse_script(code, depth + 1)
+        inner = _parse(code, depth + 1, spent)
         script.nested += inner.commands + inner.nested
         script.writes += inner.writes
         script.complete &= inner.complete
     script.understood &= script.complete
     return script
+
+
+def _refuse_if(past_a_limit: bool, fault: str) -> None:
+    if past_a_limit:
+        raise DynctxError(f"Not run: the command {fault}. Split it, or write it to a file and run that.")
 
 
 def _visit(node: Node, script: Script) -> None:
@@ -171,7 +206,7 @@ def _add_embedded(command: Simple, script: Script) -> None:
             if flag is None:  # A script file is a program like any other; with none, the code comes by stdin.
                 script.complete &= bool(operands) or any(word.text in ("--version", "--help") for word in code)
                 continue
-            code = [word for word in code[flag:] if word in operands][:1]
+            code = [word for word in code[flag:] if not word.text.startswith("-")][:1]
         elif name != "eval":
             continue
         script.embedded.append(" ".join(word.text for word in code))
@@ -183,7 +218,7 @@ def _word(node: Node) -> Word:
     rest = _CTX.sub(r"\1", text)
     expanding = _QUOTED.sub(lambda quoted: re.sub(r"\\.|[^$`]", "", quoted[0]) * (quoted[0][0] == '"'), rest)
     # Python's glob and expanduser don't read `[...]`, `~+` and `~user` as bash does.
-    if not re.search(r"[$`(\[]|^~[^/]|\{.*(,|\.\.).*\}", expanding):
+    if not (re.search(r"[$`(\[]|^~[^/]", expanding) or _BRACES.match(expanding) or len(text) > _LONGEST_LITERAL):
         try:
             if len(values := shlex.split(text)) == 1:
                 # A quoted '$CTX' or '~' is an ordinary name, which we would resolve to the wrong place.

@@ -1,6 +1,7 @@
 """Code and questions as the same terms: a name whole, and the stem of each of its parts."""
 
 import re
+import unicodedata
 
 from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
@@ -20,7 +21,7 @@ FILLERS = frozenset(
 
 
 def words(text: str) -> list[str]:
-    return _WORD.findall(text)
+    return _WORD.findall(unicodedata.normalize("NFC", text))
 
 
 def parts(word: str) -> list[str]:
