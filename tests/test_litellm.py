@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from loopback import Failure, call, say
+from loopback import Failure, call, say, server
 
 from dynctx import DynctxError
 
@@ -31,11 +31,20 @@ async def test_failures_are_retried_by_us_alone(agent, provider, project, option
     assert (result.status, len(provider.requests), len(agent.of_type("retry"))) == ("done", 3, 2)
     assert agent.of_type("retry")[0].seconds == 0.05
     assert not (project / "x").exists()
+    precise, final = Failure(429, "slow", {"retry-after-ms": "40"}), Failure(500, "no", {"x-should-retry": "false"})
+    assert (await agent.run(precise, final, **options)).status == "error"
+    assert [retry.seconds for retry in agent.of_type("retry")] == [0.04]
+
+
+async def test_a_spent_quota_is_not_retried(agent, provider, monkeypatch):
+    monkeypatch.setitem(server._ERROR_TYPES, 429, "insufficient_quota")
+    result = await agent.run(Failure(429, "Top up"), model="litellm:openai/gpt-4.1", base_url=f"{provider.url}/v1")
+    assert (result.status, len(provider.requests)) == ("error", 1)
 
 
 async def test_an_unknown_provider_and_a_missing_extra_are_named(agent, monkeypatch):
     with pytest.raises(DynctxError, match="no provider 'antropic'"):
         await agent.run(model="antropic:claude")
     monkeypatch.setitem(sys.modules, "litellm", None)
-    with pytest.raises(DynctxError, match="`litellm` extra"):
+    with pytest.raises(DynctxError, match=r"extra `litellm`.*uv tool install"):
         await agent.run(model="gemini:some-model")

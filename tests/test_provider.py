@@ -2,15 +2,18 @@
 
 import asyncio
 import json
+import re
 from dataclasses import replace
 
+import httpx2
 import pytest
-from loopback import Failure, Reply, call, calls, say
+from loopback import Failure, Reply, call, calls, say, streams
 from loopback.requests import Refusal, Request
 from pydantic_ai.models.test import TestModel
-from support import ANTHROPIC, CHAT, RESPONSES, write
+from support import ANTHROPIC, CHAT, RESPONSES, summarising, write
 
 from dynctx import DynctxError, Harness, Strategy
+from dynctx.embedders.hosted import Hosted
 
 
 def thoughtful(reply):
@@ -86,6 +89,103 @@ async def test_rate_limits_and_overload_are_retried_visibly_in_one_layer(any_age
     assert (retries[1].time - retries[0].time).total_seconds() >= 0.2
 
 
+async def test_what_the_sdks_would_retry_is_retried_after_the_wait_that_they_would_take(agent):
+    result = await agent.run(
+        Failure(408, headers={"retry-after-ms": "30", "retry-after": "9.5"}),
+        Failure(409, headers={"retry-after": "0"}),
+        Failure(400, headers={"x-should-retry": "true"}),
+    )
+    precise, unhurried, _ = (retry.seconds for retry in agent.of_type("retry"))
+    assert (result.status, precise, unhurried > 0) == ("done", 0.03, True)
+
+
+async def test_an_error_inside_a_stream_is_retried_unless_the_quota_is_spent(agent, monkeypatch):
+    def failing(api, error):
+        whole = getattr(streams, api)
+        monkeypatch.setattr(streams, api, lambda *a: [*list(whole(*a))[:3], error] if a[0].text == "No" else whole(*a))
+
+    failing("messages", {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}})
+    assert (await agent.run(say("No"), say("Yes"))).text == "Yes"
+    failing("completions", {"error": {"code": "insufficient_quota", "message": "Top up"}})
+    assert "Top up" in (await agent.run(say("No"), model=CHAT)).reason
+    assert not agent.of_type("retry")
+
+
+async def test_a_refusal_ends_the_run_and_its_call_is_neither_run_nor_kept(any_agent, provider, project):
+    reason = "refusal" if any_agent.model == ANTHROPIC else "content_filter"
+    provider.play(streams.Stopped("Well,", [("shell", {"command": "touch x"})], reason=reason))
+    async with any_agent.harness() as harness:
+        with pytest.raises(DynctxError, match=r"^The provider refused to go on\. Try"):
+            await harness.run("First")
+        await harness.run("Second")
+    assert (len(provider.requests), provider.last.texts("call"), list(project.iterdir())) == (2, [], [])
+
+
+async def test_other_servers_stop_reasons(agent):
+    cut = streams.Stopped(calls=[("read", {"path": "."})], reason="model_length")
+    aborted, ended = streams.Stopped("Half", reason="abort"), streams.Stopped("Whole.", reason="eos")
+    assert "output limit" in await agent.result(cut, aborted, ended, model=CHAT)
+    assert (agent.events[-1].text, len(agent.of_type("retry"))) == ("Whole.", 1)
+
+
+@pytest.mark.parametrize(
+    ("failure", "window"),
+    [
+        (Failure(413, "Request exceeds the maximum size"), None),
+        (Failure(400, "Too much media: 0 document pages + 103 images > 100"), None),
+        (Failure(400, "input length and `max_tokens` exceed context limit: 49000 + 4096 > 50000, decrease"), 50_000),
+    ],
+)
+async def test_a_request_that_is_too_large_is_summarised(agent, provider, failure, window):
+    provider.play(*summarising(provider, [call("read", path="."), failure]))
+    async with agent.harness() as harness:
+        reader = lambda: harness._open.session.reader  # noqa: E731
+        before = reader().window
+        events = [event.type async for event in harness.stream("Go")]
+        assert (events.count("summary"), events[-2], reader().window) == (1, "response", window or before)
+
+
+async def test_a_window_learned_from_a_refusal_lasts_while_the_model_does(agent, provider):
+    async def window(**options):
+        async with agent.harness(resume=True, **options) as harness:
+            return harness._open.session.reader.window
+
+    await agent.run(
+        *summarising(provider, [call("read", path="."), Failure(400, "prompt is too long: 9 tokens > 9000 maximum")])
+    )
+    assert (await window(), await window(context_window=20_000)) == (9000, 20_000)
+    assert await window(model=CHAT) > 100_000
+
+
+async def test_another_providers_call_ids_and_invented_names_are_made_acceptable(agent, provider, monkeypatch):
+    whole, odd = streams.completions, lambda event: re.sub(r"call_\d+_0", "functions.read:0", json.dumps(event))
+    monkeypatch.setattr(streams, "completions", lambda *a: [json.loads(odd(event)) for event in whole(*a)])
+    await agent.run(call("read", path="."), model=CHAT)
+    await agent.run(call("functions.read", path="."), resume=True, model=CHAT, max_steps=1)
+    await agent.run(call("read", path="."), resume=True)
+    await agent.run(resume=True)
+    sent = [json.loads(block.raw)[1] for block in provider.last.blocks if block.kind == "call"]
+    assert [each["name"] for each in sent] == ["read", "functions_read", "read"]
+    assert all(re.fullmatch(r"[\w-]{1,40}", each["id"]) for each in sent)
+    assert provider.last.continues(provider.requests[-2])
+
+
+def test_embedding_requests_keep_to_the_limits_even_at_a_token_a_byte(monkeypatch):
+    batches = []
+
+    def answer(request):
+        batches.append([len(text.encode()) for text in json.loads(request.content)["input"]])
+        return httpx2.Response(200, json={"data": [{"index": n, "embedding": [1]} for n in range(len(batches[-1]))]})
+
+    monkeypatch.setenv("VOYAGE_API_KEY", "none")
+    embedder = Hosted("voyage", "m")
+    embedder._client = embedder._client.with_options(http_client=httpx2.Client(transport=httpx2.MockTransport(answer)))
+    assert len(embedder.embed(["語" * 4000] * 40 + ["x"] * 200)) == 240
+    assert max(map(max, batches)) <= 8191
+    assert max(map(sum, batches)) <= 120_000
+    assert max(map(len, batches)) <= 128
+
+
 async def test_retries_run_out_and_the_session_goes_on(any_agent, provider):
     provider.play(*[Failure(529, "Overloaded")] * 3)
     async with any_agent.harness(retries=2) as harness:
@@ -101,6 +201,8 @@ async def test_retries_run_out_and_the_session_goes_on(any_agent, provider):
     [
         (Failure(401, "bad key"), "Check the API key"),
         (Failure(400, "no such field"), "400: no such field"),
+        (Failure(500, "for good", {"x-should-retry": "false"}), "500: for good"),
+        (Failure(402, "no credit"), "402: no credit"),
         (Failure(429, "quota", {"retry-after": "4000"}), "a wait of 4000 s"),
     ],
 )

@@ -1,6 +1,16 @@
 """A reply as each API streams it. Each generator stops early where the reply is cut."""
 
 import json
+from dataclasses import dataclass
+
+from loopback.replies import Reply
+
+
+@dataclass
+class Stopped(Reply):
+    """A reply with a stop reason of its own, in the API's words."""
+
+    reason: str = ""
 
 
 def _pieces(reply, text, last):
@@ -12,6 +22,12 @@ def _pieces(reply, text, last):
         return [text[start : start + 12] for start in range(0, len(text), 12)], cut
     half = len(text) // 2
     return [piece for piece in (text[:half], text[half:]) if piece], cut
+
+
+def _reason(reply, out_of_tokens, calling, done):
+    if isinstance(reply, Stopped):
+        return reply.reason
+    return out_of_tokens if reply.out_of_tokens else calling if reply.calls else done
 
 
 def _parts(reply, number):
@@ -51,7 +67,7 @@ def messages(reply, request, bill, number):
         if cut:
             return
         yield {"type": "content_block_stop", "index": index}
-    reason = "max_tokens" if reply.out_of_tokens else "tool_use" if reply.calls else "end_turn"
+    reason = _reason(reply, "max_tokens", "tool_use", "end_turn")
     yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": bill["output_tokens"]}}
     yield {"type": "message_stop"}
 
@@ -74,7 +90,7 @@ def completions(reply, request, bill, number):
             index += 1
         if cut:
             return
-    yield chunk({}, "length" if reply.out_of_tokens else "tool_calls" if reply.calls else "stop")
+    yield chunk({}, _reason(reply, "length", "tool_calls", "stop"))
     usage = {
         "prompt_tokens": bill["input_tokens"],
         "completion_tokens": bill["output_tokens"],
@@ -117,6 +133,6 @@ def responses(reply, request, bill, number):
         "output_tokens_details": {"reasoning_tokens": 0},
     }
     final = base | {"status": "completed", "usage": usage, "output": [item[1] for item in items]}
-    if reply.out_of_tokens:
-        final |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    if reason := _reason(reply, "max_output_tokens", None, None):
+        final |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
     yield {"type": f"response.{final['status']}", "response": final}

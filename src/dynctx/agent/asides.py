@@ -8,7 +8,8 @@ from pydantic_ai.models import ModelRequestContext
 
 from dynctx.agent.messages import reported
 from dynctx.agent.models import Route
-from dynctx.agent.streaming import WholeMessages, explain, is_overflow
+from dynctx.agent.overflow import is_overflow
+from dynctx.agent.streaming import WholeMessages, explain
 from dynctx.errors import DynctxError
 from dynctx.events import Charge
 from dynctx.ledger.shares import charge_to

@@ -9,8 +9,10 @@ from typing import Any
 import httpx2
 from pydantic_ai.profiles import ModelProfile
 
-from dynctx.errors import DynctxError
+from dynctx.errors import DynctxError, extra
 
+_BUILT_IN = "anthropic, openai, ollama, llamacpp, vllm"
+_RETRY_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry")
 _CACHE_POINTS = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
 
 
@@ -19,7 +21,8 @@ def _import() -> Any:
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
     os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
     os.environ["LITELLM_MODE"] = "PRODUCTION"
-    import litellm
+    with extra("litellm"):
+        import litellm
 
     litellm.suppress_debug_info = True
     return litellm
@@ -31,14 +34,11 @@ class LiteLLMTransport(httpx2.AsyncBaseTransport):
         self._base_url = base_url
         try:
             self._litellm = _import()
-        except ImportError as error:
-            raise DynctxError(
-                f"{model} needs litellm: install dynctx with its `litellm` extra. "
-                "Built in are anthropic, openai, ollama, llamacpp and vllm."
-            ) from error
+        except DynctxError as error:  # The provider may be a misspelt one of ours.
+            raise DynctxError(f"{model} is not of a built-in provider ({_BUILT_IN}). {error}") from error
         if model.partition("/")[0] not in self._litellm.provider_list:
             raise DynctxError(
-                f"There is no provider {model.partition('/')[0]!r}. Use anthropic, openai, ollama, llamacpp, vllm, "
+                f"There is no provider {model.partition('/')[0]!r}. Use {_BUILT_IN}, "
                 "or litellm:PROVIDER/NAME with a provider that litellm has."
             )
 
@@ -60,8 +60,9 @@ class LiteLLMTransport(httpx2.AsyncBaseTransport):
             )
         except Exception as error:
             status, payload = self._failure(error)
-            wait = (getattr(error, "litellm_response_headers", None) or {}).get("retry-after")
-            return httpx2.Response(status, json=payload, headers={"retry-after": wait} if wait else {})
+            theirs = getattr(error, "litellm_response_headers", None) or {}
+            headers = {name: theirs[name] for name in _RETRY_HEADERS if name in theirs}
+            return httpx2.Response(status, json=payload, headers=headers)
         return httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=self._events(chunks))
 
     async def _events(self, chunks: Any) -> AsyncIterator[bytes]:
@@ -83,10 +84,17 @@ class LiteLLMTransport(httpx2.AsyncBaseTransport):
 
     def _failure(self, error: Exception) -> tuple[int, dict[str, Any]]:
         status = getattr(error, "status_code", 400)
-        too_long = isinstance(error, self._litellm.ContextWindowExceededError)
-        return status, {
-            "error": {"message": str(error), "code": "context_length_exceeded" if too_long else str(status)}
-        }
+        code = str(status)
+        if isinstance(error, self._litellm.ContextWindowExceededError):
+            code = "context_length_exceeded"
+        elif _quota_is_spent(error):
+            code = "insufficient_quota"
+        return status, {"error": {"message": str(error), "code": code}}
+
+
+def _quota_is_spent(error: BaseException | None) -> bool:
+    """litellm calls that a rate limit. The provider's code is left only in the text of it or of its causes."""
+    return error is not None and ("insufficient_quota" in str(error) or _quota_is_spent(error.__context__))
 
 
 def _event(data: dict[str, Any]) -> bytes:

@@ -2,9 +2,12 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
+import xxhash
 from pydantic_ai.messages import (
     BinaryContent,
     ModelMessage,
@@ -36,6 +39,31 @@ def messages_of(exchanges: Iterable[Exchange], *, images: bool = True) -> list[M
         answer += [_said(group, images) for group in exchange.texts if group]
         messages.append(ModelRequest(answer))
     return messages
+
+
+def acceptable_to(provider: str, messages: list[ModelMessage]) -> list[ModelMessage]:
+    """Anthropic and OpenAI refuse a whole history for one call with an odd name, or an odd, long or repeated id.
+
+    Models invent such names, and other providers give such ids. An id is renewed from its message's place, which
+    holds for as long as the prefix does.
+    """
+    if provider not in ("anthropic", "openai"):
+        return messages
+    ids: dict[str, str] = {}
+
+    def mended(part: Any) -> Any:
+        if not isinstance(part, ToolCallPart | ToolReturnPart):
+            return part
+        name = re.sub(r"[^\w-]", "_", part.tool_name, flags=re.ASCII)[:64] or "_"
+        return replace(part, tool_name=name, tool_call_id=ids.get(part.tool_call_id, part.tool_call_id))
+
+    sent: list[ModelMessage] = []
+    for place, message in enumerate(messages):
+        if isinstance(message, ModelResponse):
+            foreign = [call.tool_call_id for call in message.tool_calls if message.provider_name != provider]
+            ids = {old: f"call_{xxhash.xxh3_64_hexdigest(f'{place} {old}'.encode())}" for old in foreign}
+        sent.append(replace(message, parts=[*map(mended, message.parts)]))
+    return sent
 
 
 def reported(response: ModelResponse) -> Share:

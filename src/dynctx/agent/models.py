@@ -55,17 +55,20 @@ class NoModel(DynctxError):
     """No model is named, and no key is set."""
 
 
+def _defaults() -> list[str]:
+    return [name for variable, name in _DEFAULTS.items() if os.environ.get(variable, "").strip()]
+
+
 def suggested_models() -> list[str]:
     """Of the providers whose keys are set."""
-    defaults = [name for variable, name in _DEFAULTS.items() if os.environ.get(variable)]
+    defaults = _defaults()
     providers = tuple(f"{name.partition(':')[0]}:" for name in defaults)
     return list(dict.fromkeys([*defaults, *(name for name in known_model_names() if name.startswith(providers))]))
 
 
 def default_model() -> str:
-    for variable, name in _DEFAULTS.items():
-        if os.environ.get(variable):
-            return name
+    if defaults := _defaults():
+        return defaults[0]
     raise NoModel(
         "No model is configured. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a local one, such as "
         "--model ollama:qwen3-coder. `dynctx demo` needs no key."

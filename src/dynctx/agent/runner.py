@@ -7,15 +7,16 @@ from typing import Any
 import pydantic_ai
 from pydantic_ai import Agent, Tool, UsageLimits
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.exceptions import AgentRunError, ModelAPIError
+from pydantic_ai.exceptions import AgentRunError, ModelAPIError, OutputTokenLimitExceeded
 
 from dynctx.agent.calls import Calls
 from dynctx.agent.inputs import Said
 from dynctx.agent.messages import messages_of
 from dynctx.agent.models import Route
+from dynctx.agent.overflow import has_too_many_tokens, is_overflow, noticed_window, stated_window, window_notice
 from dynctx.agent.prompt import SYSTEM_PROMPT, marked, surroundings, tell_limits
 from dynctx.agent.steps import LimitReached, Steps
-from dynctx.agent.streaming import WholeMessages, explain, is_overflow, stated_window
+from dynctx.agent.streaming import WholeMessages, explain
 from dynctx.agent.subagent import subagent
 from dynctx.agent.tracing import tracing
 from dynctx.events import Event, Notice, Response, Result, RunStarted, Status, Text, ToolStarted
@@ -45,6 +46,8 @@ class Runner:
         self._session = session
         self.steering: list[Said] = []
         """What the user has said during the run. It goes with the next request."""
+        self.cut_off = False
+        """Whether the last run ended at the model's output limit."""
         self.strategies = strategies
         self._arms = arms
         self._guidance = Guidance(session)
@@ -67,9 +70,16 @@ class Runner:
 
     def replay(self, events: Iterable[Event]) -> None:
         """Take up a stored session where it stopped."""
+        same_model, window = False, None
         for event in events:
             self._observe(event)
             self._shell_was_lost |= isinstance(event, ToolStarted) and event.name == "shell"
+            if isinstance(event, RunStarted):
+                same_model = (event.model, event.base_url) == (self.route.name, self.route.base_url)
+            elif isinstance(event, Notice) and same_model:
+                window = noticed_window(event) or window
+        if window and not self._session.settings.context_window:
+            self._narrow(window)
 
     async def run(self, said: Said | None) -> Result:
         """A provider's failure ends in a `Result`. A cancel and a fault of ours do too, and are then raised.
@@ -84,6 +94,7 @@ class Runner:
         except WindowTooSmall as error:
             return self._end("error", str(error))
         except AgentRunError as error:
+            self.cut_off = isinstance(error, OutputTokenLimitExceeded)
             advice = " Even summarised it does not fit: use a larger model, or a new session." * is_overflow(error)
             theirs = isinstance(error, ModelAPIError) and not is_overflow(error)
             return self._end("error", explain(error) + advice, provider_failed=theirs)
@@ -103,18 +114,26 @@ class Runner:
             looked_at = any(strategy.companions() for strategy in self.strategies)
             history = messages_of(session.conversation.exchanges) if looked_at else None
             try:
-                await self._agent().run("-", message_history=history, usage_limits=UsageLimits(request_limit=None))
+                unlimited = UsageLimits(request_limit=None)
+                outcome = await self._agent().run("-", message_history=history, usage_limits=unlimited)
+                self.cut_off = outcome.response.finish_reason == "length"
                 return
             except AgentRunError as error:
                 if not is_overflow(error) or self._brief or refused_at == session.conversation.step:
                     raise
                 refused_at, session.compaction_wanted = session.conversation.step, "overflow"
                 self._steps.count -= 1
-                window = min(session.reader.window, stated_window(error) or session.meter.window.size())
-                session.reader = Reader.sized(
-                    window, session.settings.inline_chars, takes_images=session.reader.takes_images
-                )
-                session.emit(Notice(text=f"The prompt was too long. Taking the window to be {window:,} tokens."))
+                if has_too_many_tokens(error):
+                    self._narrow(stated_window(error) or session.meter.window.size())
+                    session.emit(window_notice(session.reader.window))
+                else:
+                    session.emit(Notice(text=f"The request was too large, so it is summarised. {explain(error)}"))
+
+    def _narrow(self, window: int) -> None:
+        session, reader = self._session, self._session.reader
+        session.reader = Reader.sized(
+            min(window, reader.window), session.settings.inline_chars, takes_images=reader.takes_images
+        )
 
     def _equipment(self) -> tuple[list[Tool[Any]], list[AbstractCapability[Any]]]:
         session = self._session
@@ -153,7 +172,7 @@ class Runner:
     def _begin(self, said: Said | None) -> None:
         session = self._session
         self._steps.begin_run()
-        self._text = ""
+        self._text, self.cut_off = "", False
         route, mode = self.route, session.policy.mode
         session.emit(
             RunStarted(session=session.id, model=route.name, base_url=route.base_url, mode=mode, strategies=self._arms)

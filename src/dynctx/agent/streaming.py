@@ -8,15 +8,17 @@ from itertools import count
 
 from pydantic_ai.capabilities import TRANSIENT_MODEL_ERRORS
 from pydantic_ai.exceptions import (
+    ContentFilterError,
     ModelAPIError,
     ModelAuthenticationError,
     ModelConnectionError,
-    ModelContextWindowExceededError,
     ModelHTTPError,
     ModelInvalidResponseError,
+    ModelQuotaExceededError,
     OutputTokenLimitExceeded,
 )
 from pydantic_ai.messages import (
+    FinishReason,
     ModelMessage,
     ModelResponse,
     ModelResponseStreamEvent,
@@ -32,12 +34,20 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
+from dynctx.agent.messages import acceptable_to
 from dynctx.events import Delta, Retry
 from dynctx.session import Session
 
 FIRST_WAIT = 1.0
 _LONGEST_BACKOFF = 30.0
 _LONGEST_WAIT = 300.0
+_OTHER_ENDINGS: dict[str, FinishReason] = {
+    "eos": "stop",
+    "eos_token": "stop",
+    "stop_sequence": "stop",
+    "model_length": "length",
+}
+"""Stop reasons of servers that imitate OpenAI's. Any other unknown one, such as `abort`, is a broken stream."""
 
 
 class WholeMessages(WrapperModel):
@@ -65,16 +75,14 @@ class WholeMessages(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
+        messages = acceptable_to(self.system, messages)
         for attempt in count(1):
             try:
                 return await self._attempt(messages, model_settings, model_request_parameters)
             except ModelAPIError as error:
-                if not isinstance(error, (*TRANSIENT_MODEL_ERRORS, ModelInvalidResponseError)):
-                    raise
                 backoff = min(_LONGEST_BACKOFF, FIRST_WAIT * 2 ** (attempt - 1)) * random.uniform(0.75, 1)
-                wait = backoff if (asked := _asked_wait(error)) is None else asked
-                refused = isinstance(error, ModelHTTPError) and error.provider_retry_hint is False
-                if refused or attempt > self._session.settings.retries or wait > _LONGEST_WAIT:
+                wait = _asked_wait(error) or backoff
+                if not _may_pass(error) or attempt > self._session.settings.retries or wait > _LONGEST_WAIT:
                     raise
                 self._session.emit(Retry(attempt=attempt, seconds=round(wait, 2), reason=explain(error)))
                 await asyncio.sleep(wait)
@@ -97,6 +105,10 @@ class WholeMessages(WrapperModel):
                     self._keep(stream.get())
                 raise
         self._bill(response := stream.get())
+        details = response.provider_details or {}
+        response.finish_reason = response.finish_reason or _OTHER_ENDINGS.get(details.get("finish_reason", ""))
+        if response.finish_reason == "content_filter":  # It can stop a message anywhere, even inside a call.
+            raise ContentFilterError(f"The provider refused to go on. {details.get('refusal', '')}")
         scripted = self.system in ("function", "test")
         if response.finish_reason == "error" or not (scripted or response.finish_reason):
             raise ModelConnectionError(self.model_name, "The stream ended before the message did")
@@ -115,27 +127,27 @@ def explain(error: Exception) -> str:
     text = " ".join(text.split())[:500].rstrip(".") + "."
     if isinstance(error, ModelAuthenticationError):
         text += " Check the API key."
-    elif isinstance(error, ModelAPIError) and (error.retry_after or 0) > _LONGEST_WAIT:
-        text += f" It asks for a wait of {error.retry_after:.0f} s; go on then with --continue."
+    elif isinstance(error, ContentFilterError):
+        text += " Try another model, or other words in a new session."
+    elif isinstance(error, ModelAPIError) and (wait := _asked_wait(error)) > _LONGEST_WAIT:
+        text += f" It asks for a wait of {wait:.0f} s; go on then with --continue."
     elif isinstance(error, ModelConnectionError) and (request := getattr(error.__cause__, "request", None)):
         text += f" ({request.url.netloc.decode()})"
     return text
 
 
-def is_overflow(error: Exception) -> bool:
-    """pydantic-ai does not know llama.cpp's wording."""
-    return isinstance(error, ModelContextWindowExceededError) or "exceeds the available context size" in str(error)
+def _may_pass(error: ModelAPIError) -> bool:
+    """As the SDKs judge it: `x-should-retry` decides, and 409 is a lock's timeout. A spent quota does not pass."""
+    if isinstance(error, ModelHTTPError) and error.provider_retry_hint is not None:
+        return error.provider_retry_hint and not isinstance(error, ModelQuotaExceededError)
+    conflict = isinstance(error, ModelHTTPError) and error.status_code == 409
+    return conflict or isinstance(error, (*TRANSIENT_MODEL_ERRORS, ModelInvalidResponseError))
 
 
-def stated_window(error: Exception) -> int | None:
-    found = re.search(r"> (\d+) maximum|context (?:length is|size \() ?(\d+)", str(error))
-    return int(found[1] or found[2]) if found else None
-
-
-def _asked_wait(error: ModelAPIError) -> float | None:
-    """pydantic-ai reads `retry-after` only in whole seconds."""
+def _asked_wait(error: ModelAPIError) -> float:
+    """0 if it asks for none. pydantic-ai reads `retry-after` only in whole seconds."""
     header = (error.headers or {}).get("retry-after", "") if isinstance(error, ModelHTTPError) else ""
-    return float(header) if re.fullmatch(r"\d+\.\d+", header) else error.retry_after
+    return error.retry_after or (float(header) if re.fullmatch(r"\d+\.\d+", header) else 0)
 
 
 def _delta(event: ModelResponseStreamEvent) -> Delta | None:

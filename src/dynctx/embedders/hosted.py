@@ -1,7 +1,7 @@
 """Voyage, and any server that speaks OpenAI's embeddings API. The openai SDK does the retrying for both."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import openai
@@ -11,8 +11,10 @@ from dynctx.embedders.base import Vectors, normalised
 from dynctx.errors import DynctxError
 
 _ADDRESSES = {"voyage": "https://api.voyageai.com/v1", "openai": "https://api.openai.com/v1"}
-_BATCH = 64
-"""Of chunks of at most 4,000 characters, this stays under both services' limits on tokens."""
+_MOST_TEXTS = 64
+# The limits are in tokens: OpenAI's 8,192 for a text, and Voyage's 120,000 for a request. No token is under a byte.
+_TEXT_BYTES = 8_000
+_BATCH_BYTES = 118_000
 
 
 class Hosted:
@@ -32,8 +34,7 @@ class Hosted:
         )
         extra = {"input_type": "query" if query else "document"} if self._service == "voyage" else None
         rows = []
-        for start in range(0, len(texts), _BATCH):
-            batch = [text.strip() or "-" for text in texts[start : start + _BATCH]]
+        for batch in _batches(texts):
             try:
                 reply = client.embeddings.create(input=batch, model=self._model, extra_body=extra)
             except (openai.OpenAIError, ValueError, AttributeError) as error:
@@ -42,3 +43,17 @@ class Hosted:
                 raise DynctxError(f"{self._model} gave {len(reply.data)} vectors for {len(batch)} texts.")
             rows += [each.embedding for each in sorted(reply.data, key=lambda each: each.index)]
         return normalised(np.array(rows, np.float32))
+
+
+def _batches(texts: Sequence[str]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    size = 0
+    for text in texts:
+        data = text.strip().encode(errors="replace")[:_TEXT_BYTES] or b"-"
+        if len(batch) == _MOST_TEXTS or size + len(data) > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(data.decode(errors="ignore"))
+        size += len(data)
+    if batch:
+        yield batch
