@@ -87,14 +87,9 @@ class LiteLLMTransport(httpx2.AsyncBaseTransport):
         code = str(status)
         if isinstance(error, self._litellm.ContextWindowExceededError):
             code = "context_length_exceeded"
-        elif _quota_is_spent(error):
+        elif "insufficient_quota" in str(getattr(error, "body", "")):  # litellm calls that a rate limit.
             code = "insufficient_quota"
         return status, {"error": {"message": str(error), "code": code}}
-
-
-def _quota_is_spent(error: BaseException | None) -> bool:
-    """litellm calls that a rate limit. The provider's code is left only in the text of it or of its causes."""
-    return error is not None and ("insufficient_quota" in str(error) or _quota_is_spent(error.__context__))
 
 
 def _event(data: dict[str, Any]) -> bytes:
