@@ -1,9 +1,11 @@
 """Servers that we did not write by hand: the official SDK's over HTTP, with OAuth, and third parties'."""
 
+import json
 import os
 import socket
 import subprocess
 import sys
+import threading
 import urllib.request
 import webbrowser
 from contextlib import suppress
@@ -12,8 +14,10 @@ from pathlib import Path
 import pytest
 from loopback import call
 from servers import configure
-from servers.current import TOKEN, serving
+from servers.current import TOKEN, Approving, Sessions, serving
 from support import cli, eventually, write
+
+from dynctx.mcp.transports import log_in
 
 
 def mcp(server, name, /, **arguments):
@@ -47,7 +51,7 @@ async def test_the_current_protocol_with_resources_prompts_and_list_changes(agen
 
 async def test_a_header_authenticates_and_a_wrong_one_is_named(agent, home, monkeypatch):
     monkeypatch.setenv("WEB_TOKEN", TOKEN)
-    with serving(protected=True) as url:
+    with serving(authority=Approving()) as url:
         headers = {
             name: {"Authorization": f"Bearer {token}"} for name, token in (("web", "${WEB_TOKEN}"), ("bad", "x"))
         }
@@ -59,7 +63,7 @@ async def test_a_header_authenticates_and_a_wrong_one_is_named(agent, home, monk
 
 def test_oauth_login(project, home, monkeypatch):
     monkeypatch.setattr(webbrowser, "open", lambda url: urllib.request.urlopen(url).close())
-    with serving(protected=True) as url:
+    with serving(authority=Approving()) as url:
         cli("mcp", "add", "web", url)
         before = cli("mcp", "sync")
         assert (before.exit_code, "dynctx mcp login web" in before.stdout) == (1, True)
@@ -69,6 +73,54 @@ def test_oauth_login(project, home, monkeypatch):
         cli("mcp", "remove", "web")
         cli("mcp", "add", "web", url)
         assert "needs a login" in cli("mcp", "sync").stdout
+
+
+async def test_tokens_are_refreshed_and_kept_until_the_server_takes_them_back(agent, home):
+    async def browse(url):
+        threading.Thread(target=lambda: urllib.request.urlopen(url).close()).start()
+
+    def without(*tokens):
+        return lambda _: [each.clear() for each in tokens] and mcp("web", "add", a=1, b=1)
+
+    with serving(authority=(authority := Approving())) as url:
+        configure(home / "mcp.json", web={"url": url})
+        await log_in(url, browse)
+        assert await agent.results(without(authority.access)) == ["2"]
+        kept, refused = await agent.results(without(authority.access), without(authority.access, authority.refresh))
+    assert kept == "2"
+    assert refused.startswith("Not called")
+    assert "dynctx mcp login web" in refused
+
+
+async def test_an_expired_session_is_renewed_once_and_no_other_failure_is_retried(agent, home):
+    with serving(app=(sessions := Sessions())) as url:
+        configure(home / "mcp.json", web={"url": url})
+        sessions.statuses = [404, None, 503, 404, 404]
+        renewed, failed, twice, after = await agent.results(*[mcp("web", "add", a=1, b=1)] * 4)
+    assert (renewed, after, agent.of_type("notice")) == ("2", "2", [])
+    assert failed.endswith("(HTTP 503)")
+    assert twice.startswith("Not called")
+
+
+async def test_an_sse_server_is_found_without_a_type_and_may_send_a_large_result(agent, home):
+    def app(server):
+        server.add_tool(lambda: "x" * 1_100_000, name="large", structured_output=False)
+        return server.sse_app(sse_path="/mcp")
+
+    with serving(app=app) as url:
+        configure(home / "mcp.json", web={"url": url}, wrong={"url": f"{url}/typo"})
+        large, wrong = await agent.results(mcp("web", "large"), mcp("wrong", "add"))
+    assert "1,100,000 bytes" in large
+    assert "it answered HTTP 404" in wrong
+
+
+def test_a_disabled_server_is_listed_and_never_started(project, home):
+    configure(home / "mcp.json", off={"command": "touch", "args": ["started"], "disabled": True})
+    (listed,) = json.loads(cli("mcp", "list", "--json").stdout)
+    assert (listed["name"], listed["status"]) == ("off", "Unavailable: its entry is marked as disabled")
+    assert [cli("mcp", "sync", *names).exit_code for names in ([], ["off"])] == [0, 1]
+    assert "marked as disabled" in cli("mcp", "call", "off", "x").stderr
+    assert list(project.iterdir()) == []
 
 
 async def test_a_server_that_has_gone_is_an_error_not_a_hang(agent, home):

@@ -1,4 +1,4 @@
-"""An MCP server on the official SDK, over HTTP on a given socket: open, behind a header, or behind OAuth."""
+"""An MCP server on the official SDK, over HTTP on a given socket: open, or behind a header or OAuth."""
 
 import secrets
 import threading
@@ -7,10 +7,11 @@ from socket import create_server
 
 import uvicorn
 from mcp.server import MCPServer
-from mcp.server.auth.provider import AccessToken, AuthorizationCode, construct_redirect_uri
+from mcp.server.auth.provider import AccessToken, AuthorizationCode, RefreshToken, construct_redirect_uri
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions
 from mcp.server.mcpserver import Context
 from mcp.shared.auth import OAuthToken
+from starlette.responses import Response
 
 TOKEN = "token-0123456789abcdef"
 
@@ -20,6 +21,8 @@ class Approving:
 
     def __init__(self):
         self.clients, self.codes = {}, {}
+        self.access, self.refresh = {TOKEN}, set()
+        """The tokens that are valid. One for refreshing works only once."""
 
     async def get_client(self, client_id):
         return self.clients.get(client_id)
@@ -37,10 +40,22 @@ class Approving:
         return self.codes.get(authorization_code)
 
     async def exchange_authorization_code(self, client, authorization_code):
-        return OAuthToken(access_token=TOKEN, token_type="Bearer", expires_in=3600)
+        return self._issue()
+
+    async def load_refresh_token(self, client, token):
+        return RefreshToken(token=token, client_id=client.client_id, scopes=[]) if token in self.refresh else None
+
+    async def exchange_refresh_token(self, client, refresh_token, scopes):
+        self.refresh.remove(refresh_token.token)
+        return self._issue()
+
+    def _issue(self):
+        self.access.add(access := secrets.token_hex())
+        self.refresh.add(refresh := secrets.token_hex())
+        return OAuthToken(access_token=access, refresh_token=refresh, token_type="Bearer", expires_in=3600)
 
     async def load_access_token(self, token):
-        return AccessToken(token=token, client_id="any", scopes=[]) if token == TOKEN else None
+        return AccessToken(token=token, client_id="any", scopes=[]) if token in self.access else None
 
 
 def build(**options):
@@ -72,8 +87,41 @@ def build(**options):
     return server
 
 
+class Sessions:
+    """Round a server's app. It refuses the current protocol, which has no sessions, and fails calls on request."""
+
+    def __init__(self):
+        self.statuses = []
+        """What the next calls are answered with."""
+        self.forgotten = set()
+
+    def __call__(self, server):
+        app = server.streamable_http_app()
+
+        async def guarded(scope, receive, send):
+            headers = dict(scope.get("headers", ()))
+            session, status = headers.get(b"mcp-session-id"), None
+            if scope.get("method") == "POST":
+                messages = [await receive()]
+                while messages[-1].get("more_body"):
+                    messages.append(await receive())
+                body, rest = b"".join(message.get("body", b"") for message in messages), receive
+
+                async def receive():
+                    return messages.pop(0) if messages else await rest()
+
+                status = self.statuses.pop(0) if self.statuses and b"tools/call" in body else None
+                status = 400 if b"server/discover" in body else status
+            if status == 404:
+                self.forgotten.add(session)
+            status = 404 if session in self.forgotten else status
+            await (Response(status_code=status) if status else app)(scope, receive, send)
+
+        return guarded
+
+
 @contextmanager
-def serving(*, protected=False):
+def serving(*, authority=None, app=MCPServer.streamable_http_app):
     """Yields the URL."""
     with create_server(("127.0.0.1", 0)) as listener:
         base = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -84,8 +132,8 @@ def serving(*, protected=False):
             client_registration_options=registration,
             validate_token_resource=False,
         )
-        server = build(auth=auth, auth_server_provider=Approving()) if protected else build()
-        runner = uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="critical"))
+        server = build(auth=auth, auth_server_provider=authority) if authority else build()
+        runner = uvicorn.Server(uvicorn.Config(app(server), log_level="critical"))
         thread = threading.Thread(target=runner.run, args=([listener],), daemon=True)
         thread.start()
         try:

@@ -95,7 +95,7 @@ def remove(name: str) -> None:
         raise DynctxError(f"There is no MCP server {name!r}. `dynctx mcp list` shows them.")
     remove_server(entry.file, name)
     if entry.from_project:
-        Trust(Path.cwd()).revoke(trust_name(name))
+        Trust(root).revoke(trust_name(name))
     if entry.launch and entry.launch.url:
         from dynctx.mcp.transports import log_out
 

@@ -27,22 +27,28 @@ def _settings(files: Sequence[str]) -> "Settings":
     return project_settings(Path.cwd(), {"mcp_config": list(files)})[0]
 
 
-def configured(files: Sequence[str] = (), names: Sequence[str] = ()) -> "list[Entry]":
-    from dynctx.mcp.config import load_entries
+def configured(files: Sequence[str] = (), names: Sequence[str] = (), *, disabled: bool = False) -> "list[Entry]":
+    """A disabled one can't be started, and is given only if it is named or `disabled` is set."""
+    from dataclasses import replace
 
-    entries = {entry.name: entry for entry in load_entries(Path.cwd(), _settings(files))}
+    from dynctx.mcp.config import all_entries, load_entries
+
+    root, settings = Path.cwd(), _settings(files)
+    entries = {entry.name: entry for entry in load_entries(root, settings)}
+    for entry in sorted(all_entries(root, settings), key=lambda entry: not entry.trusted) if disabled or names else ():
+        entries.setdefault(entry.name, replace(entry, launch=None, problem="its entry is marked as disabled"))
     for name in set(names) - set(entries):
         raise DynctxError(f"There is no MCP server {name!r}. Configured: {', '.join(entries) or 'none'}.")
-    return [entries[name] for name in names or entries]
+    return [entries[name] for name in names or sorted(entries)]
 
 
-def _servers(files: Sequence[str], names: Sequence[str] = ()) -> "list[Server]":
+def _servers(files: Sequence[str], entries: "Sequence[Entry]") -> "list[Server]":
     from dynctx.mcp.server import Server
     from dynctx.store.secrets import Secrets
 
     settings = _settings(files)
     environment = Secrets(os.environ).withheld_from(os.environ, settings.pass_env)
-    return [Server(entry, Path.cwd(), settings, lambda: environment) for entry in configured(files, names)]
+    return [Server(entry, Path.cwd(), settings, lambda: environment) for entry in entries]
 
 
 def _using(servers: "list[Server]", work: "Callable[[Server], Awaitable[_Outcome]]") -> list[_Outcome]:
@@ -80,7 +86,7 @@ def list_(name: str | None, mcp_config: tuple[str, ...], as_json: bool) -> None:
     from dynctx import tables
     from dynctx.mcp.signatures import index_line
 
-    servers = _servers(mcp_config, [name] if name else [])
+    servers = _servers(mcp_config, configured(mcp_config, [name] if name else [], disabled=True))
     if as_json:
         found = [
             {"name": s.name, "file": str(s.entry.file), "trusted": s.entry.trusted, "status": s.status}
@@ -116,7 +122,7 @@ def sync(names: tuple[str, ...], mcp_config: tuple[str, ...]) -> None:
         click.echo(printable("\n  ".join([f"{server.name}: {server.status}", *faults])))
         return not server.problem
 
-    if not (outcomes := _using(_servers(mcp_config, names), refresh)):
+    if not (outcomes := _using(_servers(mcp_config, configured(mcp_config, names)), refresh)):
         click.echo("No MCP servers are configured.")
     sys.exit(not all(outcomes))
 
@@ -183,7 +189,7 @@ def _call_alone(name: str, tool: str, arguments: dict[str, Any], files: Sequence
 
     if rule := Rules(_settings(files).deny, Path.cwd()).for_text("mcp", [f"{name}/{tool}"]):
         raise DynctxError(f"Denied: the deny rule `{rule.text}` forbids this.")
-    (reply,) = _using(_servers(files, [name]), lambda server: server.call(tool, arguments))
+    (reply,) = _using(_servers(files, configured(files, [name])), lambda server: server.call(tool, arguments))
     if reply.failed:
         raise DynctxError(reply.text)
     saved = []

@@ -16,8 +16,9 @@ from pydantic import BaseModel, ValidationError
 from dynctx.errors import DynctxError
 from dynctx.mcp.catalogue import GET_PROMPT, READ_RESOURCE, Catalogue
 from dynctx.mcp.config import Entry
+from dynctx.mcp.launch import Launch
 from dynctx.mcp.listing import ToolSieve, list_catalogue
-from dynctx.mcp.replies import Reply, read_reply
+from dynctx.mcp.replies import Reply, SessionExpired, read_reply
 from dynctx.mcp.transports import Transport
 
 _CHANGES = (
@@ -58,7 +59,7 @@ class Connection:
         return not (self._ended or self._task.done())
 
     async def call(self, name: str, arguments: dict[str, Any], timeout: float, *, is_tool: bool) -> Reply:
-        """A timeout or a cancel is passed on to the server. Nothing is retried: the call may have had its effect."""
+        """A timeout or a cancel is passed on to the server."""
         if not (client := self._client):
             raise DynctxError("The connection was lost. The next call starts it again.")
         try:
@@ -75,9 +76,14 @@ class Connection:
         except (ConnectionClosedError, SessionNotFoundError, OAuthError) as error:
             self._end(error)
             await asyncio.wait([self._task])
+            if isinstance(error, SessionNotFoundError):
+                raise SessionExpired("Not called: the server keeps forgetting its session.") from error
+            if isinstance(error, OAuthError):
+                raise DynctxError("Not called: it was not authorised.") from error
             raise DynctxError("The connection was lost, and the call may have taken effect.") from error
         except (MCPError, ValidationError, RuntimeError) as error:
-            return Reply([str(error)], failed=True)
+            status = self._transport.refusal  # The SDK's words for an error page don't give it.
+            return Reply([f"{error} (HTTP {status})" if status else str(error)], failed=True)
         return read_reply(result.model_dump(mode="json", by_alias=True, exclude_none=True))
 
     async def close(self) -> None:
@@ -93,26 +99,39 @@ class Connection:
         assert launch
         # Old local servers hang or crash on the probe for the current protocol, but a new one refuses the old
         # handshake cleanly. Over HTTP the probe is safe.
-        modes = ["auto", "legacy"] if launch.url else ["legacy", "auto"]
+        first, second = ("auto", "legacy") if launch.url else ("legacy", "auto")
         with self._scope:
-            for mode in modes:
-                self._ended, failure = False, None
-                transport = Transport(launch, self._root, self._environment, self._end)
-                try:
-                    await self._hold(transport, mode)
-                except Exception as error:
-                    failure = error
-                self._client = None
-                if self.settled.is_set() or not _refused_handshake(failure):
-                    break
+            failure = await self._attempt(launch, first)
+            if not self.settled.is_set() and _refused_handshake(failure):
+                failure = await self._attempt(launch, second)
+            reason = self._explain(failure)
+            if not self.settled.is_set() and self._transport.may_be_sse:
+                failure = await self._attempt(launch.model_copy(update={"type": "sse"}), "legacy")
+                reason = self._explain(failure) if self.settled.is_set() else reason
             self._ended = True
-            self._on_lost(transport.explain(self._failure or failure, self._entry.name, self._entry.redact))
+            if not isinstance(self._failure, SessionNotFoundError):  # That is routine, and the caller connects again.
+                self._on_lost(reason)
         self.settled.set()
 
-    async def _hold(self, transport: Transport, mode: str) -> None:
+    def _explain(self, failure: Exception | None) -> str:
+        return self._transport.explain(self._failure or failure, self._entry.name, self._entry.redact)
+
+    async def _attempt(self, launch: Launch, mode: str) -> Exception | None:
+        """Lasts as long as the connection does."""
+        self._ended = False
+        self._transport = Transport(launch, self._root, self._environment, self._end)
+        try:
+            await self._hold(mode)
+        except Exception as error:
+            return error
+        finally:
+            self._client = None
+        return None
+
+    async def _hold(self, mode: str) -> None:
         sieve = ToolSieve()
         client = Client(
-            transport.open(),
+            self._transport.open(),
             mode=mode,
             client_info=types.Implementation(name="dynctx", version=version("dynctx")),
             message_handler=self._on_message,

@@ -6,6 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from dynctx.errors import DynctxError
+
+
+class SessionExpired(DynctxError):
+    """The server no longer knows our session, so it did not carry out the call."""
+
 
 @dataclass
 class Reply:

@@ -12,7 +12,7 @@ from dynctx.config import Settings
 from dynctx.errors import DynctxError
 from dynctx.mcp.catalogue import Catalogue, CatalogueCache, ToolSpec
 from dynctx.mcp.config import Entry
-from dynctx.mcp.replies import Reply
+from dynctx.mcp.replies import Reply, SessionExpired
 from dynctx.mcp.signatures import index_line
 
 if TYPE_CHECKING:
@@ -85,6 +85,13 @@ class Server:
         return tools[name]
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Reply:
+        """Sent again only after an expired session. After any other failure it may have had its effect."""
+        try:
+            return await self._call(name, arguments)
+        except SessionExpired:
+            return await self._call(name, arguments)
+
+    async def _call(self, name: str, arguments: dict[str, Any]) -> Reply:
         await self.connect()
         tool = await self.tool(name, arguments)  # Connecting may have brought a newer catalogue.
         assert self._connection
@@ -93,8 +100,9 @@ class Server:
         try:
             return await self._connection.call(name, arguments, self._settings.mcp_timeout, is_tool=is_tool)
         except DynctxError as error:
-            cause = f" The next call starts {self.name} again. Cause: {self.problem}" if self.problem else ""
-            raise DynctxError(f"{error}{cause}") from error
+            if not self.problem:
+                raise
+            raise DynctxError(f"{error} The next call starts {self.name} again. Cause: {self.problem}") from error
 
     async def close(self) -> None:
         if self._starting:

@@ -55,7 +55,14 @@ class Transport:
         self._on_end = on_end
 
     def open(self) -> AbstractAsyncContextManager[Any]:
-        return self._http(self._launch.url) if self._launch.url else self._stdio(self._launch.command or "")
+        if not (url := self._launch.url):
+            return self._stdio(self._launch.command or "")
+        return self._sse(url) if (self._launch.type or "").lower() == "sse" else self._http(url)
+
+    @property
+    def may_be_sse(self) -> bool:
+        """How the protocol tells a server of its older HTTP transport, where the entry names none."""
+        return not self._launch.type and self.refusal in (400, 404, 405)
 
     @asynccontextmanager
     async def _stdio(self, command: str) -> AsyncIterator[Any]:
@@ -70,18 +77,23 @@ class Transport:
         with tempfile.NamedTemporaryFile() as log, open(writer, "w") as errors:  # noqa: PTH123
             capture = Capture(reader, CappedFile(Path(log.name), _STDERR_QUOTA), str)
             try:
-                async with stdio_client(parameters, errors) as (incoming, outgoing), anyio.create_task_group() as group:
-                    send, relayed = anyio.create_memory_object_stream[Any]()
-                    group.start_soon(self._relay, incoming, send)
-                    yield relayed, outgoing
-                    group.cancel_scope.cancel()
+                async with self._watched(stdio_client(parameters, errors)) as streams:
+                    yield streams
             finally:
                 capture.drain()
                 capture.close()
                 self.stderr = Path(log.name).read_text("utf-8").strip()
 
-    async def _relay(self, incoming: Any, send: Any) -> None:
+    @asynccontextmanager
+    async def _watched(self, opening: AbstractAsyncContextManager[Any]) -> AsyncIterator[Any]:
         """The SDK tells of a dead server only when a request fails, too late to know if it was carried out."""
+        async with opening as (incoming, outgoing), anyio.create_task_group() as group:
+            send, relayed = anyio.create_memory_object_stream[Any]()
+            group.start_soon(self._relay, incoming, send)
+            yield relayed, outgoing
+            group.cancel_scope.cancel()
+
+    async def _relay(self, incoming: Any, send: Any) -> None:
         try:
             async with send:
                 async for message in incoming:
@@ -92,20 +104,26 @@ class Transport:
 
     @asynccontextmanager
     async def _http(self, url: str) -> AsyncIterator[Any]:
-        headers = self._launch.headers
-        auth = None if "authorization" in map(str.lower, headers) else _auth(url)
-        if (self._launch.type or "").lower() == "sse":
-            async with sse_client(url, headers=headers, auth=auth) as streams:
-                yield streams
-            return
-        timeout, hooks = httpx2.Timeout(30, read=None), {"response": [self._watch]}
         async with (
-            httpx2.AsyncClient(headers=headers, auth=auth, timeout=timeout, event_hooks=hooks) as http,
+            self._http_client(url) as http,
             streamable_http_client(url, http_client=http, max_sse_event_size=_LARGEST_MESSAGE) as streams,
         ):
             yield streams
 
-    async def _watch(self, response: httpx2.Response) -> None:
+    def _sse(self, url: str) -> AbstractAsyncContextManager[Any]:
+        def client(*_: object, **__: object) -> httpx2.AsyncClient:
+            return self._http_client(url)
+
+        return self._watched(sse_client(url, httpx_client_factory=client, max_sse_event_size=_LARGEST_MESSAGE))
+
+    def _http_client(self, url: str) -> httpx2.AsyncClient:
+        """With no limit on reading, as a stream may be idle for hours. Each call has its own limit."""
+        headers = self._launch.headers
+        auth = None if "authorization" in map(str.lower, headers) else _auth(url)
+        timeout, hooks = httpx2.Timeout(30, read=None), {"response": [self._note_status]}
+        return httpx2.AsyncClient(headers=headers, auth=auth, timeout=timeout, event_hooks=hooks)
+
+    async def _note_status(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":
             self.refusal = response.status_code if response.is_error else None
 
