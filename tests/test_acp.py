@@ -1,14 +1,20 @@
 """`dynctx serve acp`, through the SDK's own client."""
 
 import asyncio
+import base64
+import io
 import os
+import socket
 import sys
 from contextlib import asynccontextmanager
 
 import pytest
-from acp import RequestError, schema, spawn_agent_process
-from loopback import Failure, call, say
+from acp import RequestError, connect_to_agent, run_agent, schema, spawn_agent_process
+from loopback import Failure, Reply, call, say
+from PIL import Image
 from support import DYNCTX, write
+
+from dynctx.serve.acp import _Agent
 
 
 class Editor:
@@ -21,7 +27,6 @@ class Editor:
     async def request_permission(self, session_id, tool_call, options, **_):
         self.questions.append((tool_call, options))
         if not self.choices:
-            await self.agent.cancel(session_id=session_id)
             return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
         kind = self.choices.pop(0)
         chosen = next(option.option_id for option in options if option.kind == kind)
@@ -40,6 +45,24 @@ class Editor:
 
 @asynccontextmanager
 async def connected():
+    """To an agent in this process."""
+    editor, agent = Editor(), _Agent({})
+    (ours, to_agent), (theirs, to_us) = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
+    serving = asyncio.create_task(run_agent(agent, to_us, theirs))
+    editor.agent = connect_to_agent(editor, to_agent, ours)
+    try:
+        await editor.agent.initialize(protocol_version=1)
+        yield editor
+    finally:
+        await editor.agent.close()
+        to_agent.close()
+        await serving
+        to_us.close()
+        await asyncio.gather(*map(agent.close_session, list(agent.sessions)))
+
+
+@asynccontextmanager
+async def spawned():
     editor = Editor()
     async with spawn_agent_process(editor, *DYNCTX, "serve", "acp", env=dict(os.environ)) as (editor.agent, _):
         hello = await editor.agent.initialize(protocol_version=1)
@@ -49,7 +72,7 @@ async def connected():
 
 async def test_a_session_with_calls_and_permissions_is_listed_and_loaded_again(project, provider):
     write(project / "a.py", "x = 1\n")
-    async with connected() as editor:
+    async with spawned() as editor:
         session = (await editor.agent.new_session(cwd=str(project), mcp_servers=[])).session_id
         editor.choices = ["allow_once", "allow_always", "reject_once"]
         provider.play(
@@ -62,7 +85,12 @@ async def test_a_session_with_calls_and_permissions_is_listed_and_loaded_again(p
         assert await editor.prompt(session, "Change it.") == "end_turn"
         assert (editor.text("agent_message_chunk"), editor.text("agent_thought_chunk")) == ("All done.", "Hm.")
         assert [update.kind for update in editor.of("tool_call")] == ["edit", "execute", "execute", "execute"]
-        assert [update.status for update in editor.of("tool_call_update")] == ["completed"] * 3 + ["failed"]
+        assert [update.status for update in editor.of("tool_call_update")] == [
+            *["in_progress", "completed"] * 2,
+            "completed",
+            "failed",
+        ]
+        assert [asked.status for asked, _ in editor.questions] == ["pending"] * 3
         asked, first = editor.questions[0][0], editor.of("tool_call")[0]
         assert (asked.tool_call_id, first.locations[0].path) == (first.tool_call_id, str(project / "a.py"))
         assert (asked.content[0].old_text, asked.content[0].new_text) == ("x = 1\n", "x = 2\n")
@@ -81,14 +109,10 @@ async def test_a_session_with_calls_and_permissions_is_listed_and_loaded_again(p
 async def test_cancel_errors_modes_attachments_and_the_editors_servers(project, provider):
     time = schema.McpServerStdio(name="clock", command=sys.executable, args=["-m", "mcp_server_time"], env=[])
     async with connected() as editor:
-        with pytest.raises(RequestError, match="no sessions"):
-            await editor.agent.load_session(cwd=str(project), session_id="missing", mcp_servers=[])
         session = (await editor.agent.new_session(cwd=str(project), mcp_servers=[time])).session_id
-        with pytest.raises(RequestError):
-            await editor.agent.load_session(cwd=str(project.parent), session_id=session, mcp_servers=[])
         provider.play(call("shell", command="touch asked"))
         assert await editor.prompt(session, "Go.") == "cancelled"
-        assert not (project / "asked").exists()
+        assert (len(provider.requests), (project / "asked").exists()) == (1, False)
 
         await editor.agent.set_session_mode(session_id=session, mode_id="full")
         provider.play(call("shell", command="touch began; sleep 60"))
@@ -112,3 +136,35 @@ async def test_cancel_errors_modes_attachments_and_the_editors_servers(project, 
         blob = schema.BlobResourceContents(uri="file:///x.pdf", blob="JVBERg==")
         await editor.prompt(session, "See", schema.EmbeddedResourceContentBlock(type="resource", resource=blob))
         assert "(4 bytes) is in $CTX/attached/" in provider.last.text
+
+
+async def test_error_codes_the_output_limit_a_close_in_mid_turn_and_a_replayed_image(project, provider):
+    async def code(request):
+        with pytest.raises(RequestError) as caught:
+            await request
+        return caught.value.code
+
+    Image.new("RGB", (8, 8)).save(buffer := io.BytesIO(), "PNG")
+    image = schema.ImageContentBlock(
+        type="image", mime_type="image/png", data=base64.b64encode(buffer.getvalue()).decode()
+    )
+    async with connected() as editor:
+        agent = editor.agent
+        session = (await agent.new_session(cwd=str(project), mcp_servers=[])).session_id
+        provider.play(say("Half", out_of_tokens=True), Reply(out_of_tokens=True), say("Whole."))
+        assert [await editor.prompt(session, "Go.") for _ in range(3)] == ["max_tokens", "max_tokens", "end_turn"]
+
+        assert await code(agent.load_session(cwd=str(project), session_id=session[:-1], mcp_servers=[])) == -32002
+        assert await code(agent.load_session(cwd=str(project.parent), session_id=session, mcp_servers=[])) == -32002
+        assert await code(agent.load_session(cwd=".", session_id=session, mcp_servers=[])) == -32602
+        assert await code(agent.list_sessions(cwd=".")) == -32602
+
+        provider.play(say("Well, then", cut_after="Well", cut_by="hang"))
+        turn = asyncio.create_task(editor.prompt(session, "See", image))
+        await asyncio.to_thread(provider.hanging.wait, 30)
+        await agent.close_session(session_id=session)
+        assert await turn == "cancelled"
+        assert await code(editor.prompt(session, "Go.")) == -32002
+
+        await agent.load_session(cwd=str(project), session_id=session, mcp_servers=[])
+        assert editor.of("user_message_chunk")[-1].content.data == image.data

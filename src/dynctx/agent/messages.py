@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -62,7 +63,8 @@ def acceptable_to(provider: str, messages: list[ModelMessage]) -> list[ModelMess
         if isinstance(message, ModelResponse):
             foreign = [call.tool_call_id for call in message.tool_calls if message.provider_name != provider]
             ids = {old: f"call_{xxhash.xxh3_64_hexdigest(f'{place} {old}'.encode())}" for old in foreign}
-        sent.append(replace(message, parts=[*map(mended, message.parts)]))
+        sent.append(own := copy(message))
+        own.parts = [*map(mended, message.parts)]
     return sent
 
 

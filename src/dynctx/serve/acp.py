@@ -17,10 +17,10 @@ from dynctx.errors import DynctxError
 from dynctx.events import SessionStarted
 from dynctx.serve.editor import EditorSession
 from dynctx.store.journal import first_prompt, read_journal
-from dynctx.store.sessions import find_session, list_sessions
+from dynctx.store.sessions import list_sessions
 
 _PROTOCOL_VERSION = 1
-_INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
+_INVALID_PARAMS, _INTERNAL_ERROR, _NOT_FOUND = -32602, -32603, -32002
 _SETTLE_SECONDS = 0.05
 _STOP_REASONS: dict[str, Literal["end_turn", "max_turn_requests", "cancelled"]] = {
     "done": "end_turn",
@@ -64,8 +64,8 @@ class _Agent:
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
-        with _explained():
-            session_id = find_session(Path(cwd).resolve(), session_id).id
+        if not any(each.id == session_id for each in list_sessions(_folder(cwd))):
+            raise RequestError(_NOT_FOUND, f"There is no session {session_id!r} in {cwd}.")
         await self.close_session(session_id)
         session = await self._open(cwd, mcp_servers, resume=session_id)
         await session.flush()
@@ -73,7 +73,7 @@ class _Agent:
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
         def listed() -> Iterator[schema.SessionInfo]:
-            for each in list_sessions(Path(cwd).resolve() if cwd else None):
+            for each in list_sessions(_folder(cwd) if cwd else None):
                 with suppress(DynctxError, OSError):
                     if (title := first_prompt(each.journal)) and isinstance(
                         first := next(read_journal(each.journal)), SessionStarted
@@ -87,7 +87,7 @@ class _Agent:
 
     async def close_session(self, session_id: str, **_: Any) -> None:
         if session := self.sessions.pop(session_id, None):
-            await session.stack.aclose()
+            await session.close()
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         if mode_id not in MODES:
@@ -95,32 +95,35 @@ class _Agent:
         self._session(session_id).talk.set_mode(cast(Mode, mode_id))
 
     async def prompt(self, session_id: str, prompt: Sequence[Any], **_: Any) -> schema.PromptResponse:
+        session = self._session(session_id)
         with _explained():
-            result = await self._session(session_id).prompt(prompt)
+            result = await session.prompt(prompt)
+        if session.cancelled:  # The protocol wants this answer even if the run ended in another way first.
+            return schema.PromptResponse(stop_reason="cancelled")
+        if session.talk.runner.cut_off:
+            return schema.PromptResponse(stop_reason="max_tokens")
         if result.status == "error":
             raise RequestError(_INTERNAL_ERROR, result.reason or "The run failed.")
         return schema.PromptResponse(stop_reason=_STOP_REASONS[result.status])
 
     async def cancel(self, session_id: str, **_: Any) -> None:
         if session := self.sessions.get(session_id):
-            session.talk.cancel()
+            session.cancel()
 
     async def _open(self, cwd: str, servers: Sequence[Any] | None, *, resume: str | bool) -> EditorSession:
-        if not Path(cwd).is_absolute():
-            raise RequestError(_INVALID_PARAMS, "cwd must be an absolute path.")
         session = EditorSession(self._client)
         try:
             with _explained():
-                await session.open(Path(cwd), servers or (), {**self._options, "resume": resume})
+                await session.open(_folder(cwd), servers or (), {**self._options, "resume": resume})
         except BaseException:
-            await session.stack.aclose()
+            await session.close()
             raise
         self.sessions[session.talk.session_id] = session
         return session
 
     def _session(self, session_id: str) -> EditorSession:
         if session_id not in self.sessions:
-            raise RequestError(_INVALID_PARAMS, f"No session {session_id!r} is open. Load it first.")
+            raise RequestError(_NOT_FOUND, f"No session {session_id!r} is open. Load it first.")
         return self.sessions[session_id]
 
 
@@ -134,6 +137,12 @@ async def serve(options: Mapping[str, Any]) -> None:
             await serving
     finally:
         await asyncio.gather(*map(agent.close_session, list(agent.sessions)))
+
+
+def _folder(cwd: str) -> Path:
+    if not Path(cwd).is_absolute():
+        raise RequestError(_INVALID_PARAMS, "cwd must be an absolute path.")
+    return Path(cwd).resolve()
 
 
 def _modes(session: EditorSession) -> schema.SessionModeState:

@@ -29,25 +29,28 @@ from dynctx.workspace.text import digest
 
 class EditorSession:
     def __init__(self, client: Client) -> None:
-        self.stack = AsyncExitStack()
+        self.cancelled = False
+        """Whether the editor has cancelled its last prompt."""
         self._client = client
+        self._stack = AsyncExitStack()
+        self._turn = asyncio.Lock()
         self._outbox: asyncio.Queue[Update] = asyncio.Queue()
         self._sender: asyncio.Task[None] | None = None
 
     async def open(self, root: Path, servers: Sequence[Any], options: Mapping[str, Any]) -> None:
         """The editor's MCP servers are the user's own choice, so they are trusted."""
-        given = self.stack.enter_context(tempfile.NamedTemporaryFile("w", suffix=".json"))  # noqa: SIM115
+        given = self._stack.enter_context(tempfile.NamedTemporaryFile("w", suffix=".json"))  # noqa: SIM115
         json.dump({"mcpServers": {server.name: _entry(server) for server in servers}}, given)
         given.flush()
         configs = [*options.get("mcp_config", ()), given.name]
-        self.talk = await self.stack.enter_async_context(
+        self.talk = await self._stack.enter_async_context(
             Interactive(root, self._ask, **{**options, "mcp_config": configs})
         )
         given.close()
         self._updates = Updates(self.talk.session)
         for event in self.talk.past():
             self._pass_on(event, replay=True)
-        self.stack.callback(self.talk.session.subscribe(self._pass_on))
+        self._stack.callback(self.talk.session.subscribe(self._pass_on))
 
     def start_sending(self) -> None:
         """Once the editor knows the session's id. A second call does nothing."""
@@ -58,7 +61,7 @@ class EditorSession:
         listed = [schema.AvailableCommand(name=name, description=text) for name, text in commands.items()]
         self._outbox.put_nowait(schema.AvailableCommandsUpdate(available_commands=listed))
         self._sender = asyncio.create_task(self._send())
-        self.stack.callback(self._sender.cancel)
+        self._stack.callback(self._sender.cancel)
 
     async def flush(self) -> None:
         self.start_sending()
@@ -70,12 +73,29 @@ class EditorSession:
             empty.cancel()
 
     async def prompt(self, blocks: Sequence[Any]) -> Result:
+        if self._turn.locked():
+            raise DynctxError("This session is still answering a prompt. Wait for it, or cancel it.")
         said = self._said(blocks)
+        self.cancelled = False
         self.start_sending()
-        try:
-            return await self.talk.send(None if said.text == "/compact" else said)
-        finally:
-            await self.flush()
+        async with self._turn:
+            try:
+                return await self.talk.send(None if said.text == "/compact" else said)
+            finally:
+                await self.flush()
+
+    async def close(self) -> None:
+        """A turn that is going on is cancelled, and ends first."""
+        if self._turn.locked():
+            self.cancel()
+        async with self._turn:
+            await self._stack.aclose()
+
+    def cancel(self) -> None:
+        """Once for each prompt: a second cancel would interrupt the tidying after the first."""
+        if not self.cancelled:
+            self.cancelled = True
+            self.talk.cancel()
 
     def _said(self, blocks: Sequence[Any]) -> Said:
         session = self.talk.session
@@ -136,14 +156,18 @@ class EditorSession:
             schema.PermissionOption(option_id="always", name=f"Always allow {question.always}", kind="allow_always"),
             schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"),
         ]
-        call = schema.ToolCallUpdate(
-            tool_call_id=CURRENT_CALL.get() or next(reversed(self._updates.running), "shell"), content=content
-        )
+        call_id = CURRENT_CALL.get() or next(reversed(self._updates.running), "shell")
+        call = schema.ToolCallUpdate(tool_call_id=call_id, status="pending", content=content)
         await self.flush()
         response = await self._client.request_permission(
             session_id=self.talk.session_id, tool_call=call, options=options if question.always else options[::2]
         )
-        chosen = getattr(response.outcome, "option_id", None)
+        if isinstance(response.outcome, schema.DeniedOutcome):  # The turn was cancelled. Word of that may come later.
+            self.cancel()
+            return Answer("deny")
+        chosen = response.outcome.option_id
+        if chosen != "deny" and call_id in self._updates.running:
+            self._outbox.put_nowait(schema.ToolCallProgress(tool_call_id=call_id, status="in_progress"))
         return Answer("once" if chosen == "once" else "always" if chosen == "always" and question.always else "deny")
 
 

@@ -18,7 +18,6 @@ Update = (
     | schema.ToolCallProgress
     | schema.UsageUpdate
     | schema.AvailableCommandsUpdate
-    | schema.CurrentModeUpdate
 )
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent | schema.TerminalToolCallContent
 
@@ -46,6 +45,9 @@ class Updates:
         match event:
             case events.UserMessage() if replay:
                 yield schema.UserMessageChunk(content=_text(event.text))
+                for image in event.images:
+                    picture = schema.ImageContentBlock(type="image", data=image.base64, mime_type=image.media_type)
+                    yield schema.UserMessageChunk(content=picture)
             case events.Delta():
                 self._streamed = True
                 yield _chunk(event.kind, event.text)
