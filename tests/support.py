@@ -80,11 +80,6 @@ def cli(*arguments):
     return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
-def dynctx(*arguments, **options):
-    options = options if "input" in options else {"stdin": subprocess.DEVNULL, **options}
-    return subprocess.run([*DYNCTX, *arguments], capture_output=True, text=True, timeout=100, **options)
-
-
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -1,19 +1,17 @@
-"""The command line, the demo and the examples, as real processes."""
+"""The command line and the demo, as processes."""
 
 import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 from typing import get_args
 
+from forked import dynctx
 from loopback import Failure, call, say
-from support import cli, dynctx, write
+from support import DYNCTX, cli
 
 from dynctx.cli.run import run
 from dynctx.config import Effort, Mode
-
-EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 def test_the_answer_goes_to_stdout_and_progress_to_stderr(provider, project):
@@ -39,7 +37,8 @@ def test_piped_input_becomes_a_file(provider, project):
     provider.play(
         lambda request: call("grep", pattern="^line 5000$", path=re.search(r"\$CTX\S+", request.user_text)[0])
     )
-    dynctx("run", "Why?", input="".join(f"line {n}\r\n" for n in range(10_000)))
+    piped = "".join(f"line {n}\r\n" for n in range(10_000))
+    subprocess.run([*DYNCTX, "run", "Why?"], input=piped.encode(), capture_output=True, check=True)
     assert len(provider.last.user_text) < 2000
     assert provider.last.result == "$CTX/inputs/1.txt\n5001:line 5000"
     dynctx("run", input="The prompt itself\n")
@@ -85,26 +84,3 @@ def test_the_demo_needs_no_key_stresses_each_strategy_and_ends_with_its_report(p
     assert acted >= {"outputs", "mcp", "skills", "terminals", "fold", "history", "explore"}
     assert not list(home.glob("projects/*/sessions"))
     assert not list(project.iterdir())
-
-
-def example(name, prompt):
-    return subprocess.run([sys.executable, EXAMPLES / name, prompt], capture_output=True, text=True, check=True).stdout
-
-
-def test_the_embedding_example(provider, project):
-    provider.play(call("write", path="a.py", content="x = 1\n"), call("write", path="a.sh", content=""), say("Half."))
-    printed = example("embed.py", "Write two files")
-    assert "+x = 1" in printed
-    assert "Half." in printed
-    assert [path.name for path in project.iterdir()] == ["a.py"]
-    assert "only lets you edit Python files" in provider.last.result
-
-
-def test_the_own_strategy_example(provider, project):
-    write(project / "CHANGELOG.md", "".join(f"1.{n}: added feature {n}\n" for n in range(900)))
-    provider.play(call("grep", pattern="feature 77$", path="$CTX/changelog"), lambda request: say(request.result))
-    printed = example("own_strategy.py", "Which release?")
-    strategy, control = map(int, re.findall(r"(\d+) tokens", printed))
-    assert "1.77: added" in printed
-    assert 0 < strategy < control / 10
-    assert "$CTX/changelog" not in provider.last.system

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import runpy
 import subprocess
 import sys
@@ -143,3 +144,22 @@ async def test_the_example_of_tracing_whose_spans_hold_no_text(agent):
         True,
         False,
     ]
+
+
+def test_the_embedding_example(provider, project, example):
+    provider.play(call("write", path="a.py", content="x = 1\n"), call("write", path="a.sh", content=""), say("Half."))
+    printed = example("embed.py", "Write two files")
+    assert "+x = 1" in printed
+    assert "Half." in printed
+    assert [path.name for path in project.iterdir()] == ["a.py"]
+    assert "only lets you edit Python files" in provider.last.result
+
+
+def test_the_own_strategy_example(provider, project, example):
+    write(project / "CHANGELOG.md", "".join(f"1.{n}: added feature {n}\n" for n in range(900)))
+    provider.play(call("grep", pattern="feature 77$", path="$CTX/changelog"), lambda request: say(request.result))
+    printed = example("own_strategy.py", "Which release?")
+    strategy, control = map(int, re.findall(r"(\d+) tokens", printed))
+    assert "1.77: added" in printed
+    assert 0 < strategy < control / 10
+    assert "$CTX/changelog" not in provider.last.system

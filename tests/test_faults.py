@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from forked import Forked
 from loopback import call, calls, say
 from support import DYNCTX, eventually, is_summary_request, write
 
@@ -44,9 +45,7 @@ async def test_kill_9_in_a_run_or_a_summary_loses_no_step_and_tears_no_file(agen
         arrived.clear()
         wanted[0] = kill % 2 == 1
         flags = ["--mode", "full", "--context-window", "8000", "--without", "fold", *["--continue"] * bool(kill)]
-        with subprocess.Popen(
-            [*DYNCTX, "run", *flags, "Go."], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        ) as run:
+        with Forked("run", *flags, "Go.") as run:
             eventually(arrived.is_set)
             time.sleep(chance.uniform(0, 0.02 if wanted[0] else 0.6))
             run.kill()

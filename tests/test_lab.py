@@ -9,9 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from forked import Forked
 from loopback import Failure, call, say
 from simulated import false_alarms, savings_found
-from support import ANTHROPIC, DYNCTX, cli, eventually, git, write
+from support import ANTHROPIC, cli, eventually, git, write
 
 from dynctx.lab.ab.answers import named_files
 from dynctx.lab.ab.arms import STRATEGIES, read_arms
@@ -133,7 +134,7 @@ def test_the_cap_stops_a_run_under_way_and_holds_across_a_restart(lab, provider)
 def test_an_interrupted_experiment_carries_on(lab, provider, number):
     lab.tasks({"check": "true"})
     provider.play(say("One."), say("Half way", cut_after="Half", cut_by="hang"))
-    with subprocess.Popen([*DYNCTX, *lab.flags("-j", "1")], stdin=subprocess.DEVNULL) as process:
+    with Forked(*lab.flags("-j", "1")) as process:
         eventually(provider.hanging.is_set)
         assert "Another experiment is running" in lab.ab().output
         process.send_signal(number)

@@ -7,6 +7,7 @@ import json
 import subprocess
 
 import pytest
+from forked import Forked
 from loopback import call, say
 from PIL import Image
 from servers import Plain, configure, tool
@@ -270,7 +271,7 @@ async def test_the_shell_pipes_and_loops_over_the_sessions_connection(agent, ser
 def test_a_server_does_not_outlive_a_killed_run(provider, project, serve):
     server = serve(behaviour="linger")
     provider.play(mcp("hang"))
-    with subprocess.Popen([*DYNCTX, "run", "--mode", "full", "Go"], stdin=subprocess.DEVNULL) as process:
+    with Forked("run", "--mode", "full", "Go") as process:
         eventually(lambda: server.received("tools/call"))
         process.kill()
     eventually(lambda: not alive(server.received("started")[0]["pid"]))

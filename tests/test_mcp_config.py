@@ -3,9 +3,10 @@
 import json
 
 import pytest
+from forked import dynctx
 from loopback import call
 from servers import Plain, configure, tool
-from support import cli, dynctx, write
+from support import cli, write
 
 from dynctx import DynctxError
 from dynctx.config import Settings
@@ -145,7 +146,7 @@ def test_an_unusable_entry_is_named_and_can_be_removed(project, home):
     unusable = {"url": {"url": "http://[::1"}, "env": {"command": "x", "envFile": "wide.env"}}
     configure(home / "mcp.json", **unusable, off={"command": "x", "disabled": True})
     assert [entry.problem.split()[-2:] for entry in entries(project).values()] == [
-        ["UTF-8", "text"],
+        ["as", "UTF-8."],
         ["https://", "address"],
     ]
     assert [cli("mcp", "remove", name).exit_code for name in ("url", "env", "off")] == [0] * 3

@@ -3,11 +3,11 @@
 import asyncio
 import json
 import signal
-import subprocess
 
 import pytest
+from forked import Forked, dynctx
 from loopback import Provider, call, calls, say
-from support import DYNCTX, alive, cli, dynctx, eventually
+from support import alive, cli, eventually
 
 from dynctx import DynctxError
 from dynctx.store.sessions import list_sessions
@@ -16,9 +16,7 @@ from dynctx.store.sessions import list_sessions
 def start_and_wait_for_command(provider, project):
     command = "echo partial; setsid sleep 60 & echo $! $$ > pids.new; sleep .3; mv pids.new pids; sleep 60"
     provider.play(calls(call("shell", command=command), call("read", path=".")))
-    process = subprocess.Popen(
-        [*DYNCTX, "run", "--json", "--mode", "full", "Go"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
-    )
+    process = Forked("run", "--json", "--mode", "full", "Go")
     eventually((project / "pids").exists)
     return process, (project / "pids").read_text().split()
 
@@ -26,7 +24,7 @@ def start_and_wait_for_command(provider, project):
 def test_after_kill_9_the_call_points_to_its_output_and_its_processes_are_gone(agent, provider, project):
     process, pids = start_and_wait_for_command(provider, project)
     process.kill()
-    process.communicate()
+    process.wait()
     eventually(lambda: not any(map(alive, pids)))
     provider.play(call("read", path="$CTX/outputs/1.txt"), say("Back."))
     assert dynctx("run", "--continue").stdout == "Back.\n"
@@ -42,7 +40,7 @@ def test_after_kill_9_the_call_points_to_its_output_and_its_processes_are_gone(a
 def test_a_signal_ends_the_run_cleanly(provider, project, number):
     process, pids = start_and_wait_for_command(provider, project)
     process.send_signal(number)
-    result = json.loads(process.communicate(timeout=30)[0].splitlines()[-1])
+    result = json.loads(process.wait().stdout.splitlines()[-1])
     assert (process.returncode, result["status"]) == (130, "interrupted")
     assert not any(map(alive, pids))
 
