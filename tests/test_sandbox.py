@@ -11,7 +11,9 @@ from loopback import call, say
 from support import eventually, git, write
 
 from dynctx.config import Settings
+from dynctx.sandbox import box
 from dynctx.sandbox.box import Sandbox
+from dynctx.sandbox.mounts import mounts
 
 
 @pytest.fixture(autouse=True)
@@ -122,6 +124,14 @@ async def test_a_socket_of_the_host_is_covered(agent):
         connect = shell(f"{sys.executable} -c \"import socket; socket.socket(socket.AF_UNIX).connect('{folder}/s')\"")
         assert (await agent.result(connect, mode="auto")).startswith("Exit code 1")
         assert (await agent.result(connect, mode="full")).startswith("Exit code 0")
+
+
+async def test_another_sessions_socket_is_out_of_sight_and_may_go_at_any_moment(agent, monkeypatch):
+    with tempfile.TemporaryDirectory(prefix="dynctx-") as folder, socket.socket(socket.AF_UNIX) as server:
+        server.bind(f"{folder}/socket")
+        assert await agent.result(shell(f"ls {folder}"), mode="auto") == "Exit code 0. No output."
+        monkeypatch.setattr(box, "mounts", lambda *given: [mounts(*given), shutil.rmtree(folder)][0])
+        assert await agent.result(shell("echo hi"), mode="auto") == "Exit code 0.\nhi"
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can give a folder away")

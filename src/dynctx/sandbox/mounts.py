@@ -42,18 +42,20 @@ def mounts(
     around = [path for path in unseen if _holds_any(path, granted)]
     apart = [path for path in unseen if path not in around]
     secret = [path for path in apart if not any(folder in apart for folder in path.parents)]
+    # Other sessions' ways to their MCP servers are covered whole, which still works if one has just ended.
+    ours += [socket.parent.resolve() for socket in Path(tempfile.gettempdir()).glob("dynctx-*/socket")]
     sockets = [path for path in _sockets() if not any(map(path.is_relative_to, (root, *readable, *ours, *unseen)))]
-    programs = [socket.parent for socket in Path(tempfile.gettempdir()).glob("dynctx-*/socket")]
     guarded = _existing([*(root / name for name in _POLICY_FILES), *_git_files(top)])
     return [
         *("--ro-bind", "/", "/", "--dev", "/dev"),
         *_each("--bind", temporary),
-        *_each("--ro-bind", _existing([user, top, *programs])),
+        *_each("--ro-bind", _existing([user, top])),
         *_each("--bind", caches),
         *(word for path in around for word in _cover(path)),
         *_each("--bind", [*granted, *_folders_above([*guarded, *ours], granted)]),
         *_each("--ro-bind", guarded),
-        *(word for path in (*secret, *ours, *sockets) for word in _cover(path)),
+        *(word for path in (*secret, *sockets) for word in _cover(path)),
+        *(word for folder in ours for word in ("--tmpfs", str(folder))),
         *_each("--ro-bind", _existing([*readable, *_environments_in(hidden)])),
         *_each("--bind", [scratch]),
     ]
