@@ -296,7 +296,8 @@ async def test_what_cannot_protect_anything_is_reported(agent, project):
         with pytest.raises(DynctxError, match="no valid path pattern"):
             await agent.run(deny=[rule])
     write(project / ".dynctxignore", "café.txt".encode("cp1252"))
-    assert "not UTF-8" in await agent.result(call("read", path="café.txt"))
+    with pytest.raises(DynctxError, match="not UTF-8"):
+        await agent.run(call("read", path="café.txt"))
 
 
 async def test_a_denial_names_every_flag_that_is_needed(agent):

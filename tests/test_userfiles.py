@@ -7,17 +7,19 @@ import pytest
 from loopback import call
 from support import write
 
-from dynctx import DynctxError
+from dynctx import Codebase, DynctxError
 from dynctx.config import Settings, checked_values, listed, read_file
 from dynctx.grep.globs import glob_scopes
 from dynctx.lab.ab.arms import read_arms
 from dynctx.lab.replay.formats import read_recordings
 from dynctx.lab.tasks.task import read_tasks
 from dynctx.mcp.config import load_entries, read_document
+from dynctx.mcp.launch import resolve
 from dynctx.policy.commands import parse_script
 from dynctx.search.examples import Example, from_file
 from dynctx.search.words import terms
 from dynctx.skills.skill import read_skill
+from dynctx.workspace.hidden import HiddenFiles
 from dynctx.workspace.instructions import instructions_in
 
 
@@ -25,11 +27,23 @@ def arms(file):
     return read_arms([], file, ablate=False, shared={})
 
 
+def ignore_file(file):
+    (link := file.with_name(".dynctxignore")).unlink(missing_ok=True)
+    link.symlink_to(file)
+    HiddenFiles(file.parent).reach(file.parent)
+
+
+def env_file(file):
+    resolve({"command": "x", "envFile": str(file)}, file.parent)
+
+
 def runs(file):
     return read_recordings(file, print)
 
 
-@pytest.mark.parametrize("load", [read_file, arms, read_document, read_skill, read_tasks, from_file, runs])
+@pytest.mark.parametrize(
+    "load", [read_file, arms, read_document, read_skill, read_tasks, from_file, runs, ignore_file, env_file]
+)
 def test_what_is_not_a_text_file_of_a_fit_size_is_refused(tmp_path, load):
     os.truncate(write(tmp_path / "huge", ""), 2**31)
     os.mkfifo(tmp_path / "pipe")
@@ -38,7 +52,7 @@ def test_what_is_not_a_text_file_of_a_fit_size_is_refused(tmp_path, load):
     write(tmp_path / "latin", b"\n\ncaf\xe9")
     causes = {"huge": "is over", "pipe": "not a regular", "folder": "a folder", "wide": "UTF-16", "latin": "line 3"}
     for name, words in causes.items():
-        with pytest.raises(DynctxError, match=f"/{name}.*{words}"):
+        with pytest.raises(DynctxError, match=f"/({name}|.dynctxignore).*{words}"):
             load(tmp_path / name)
 
 
@@ -155,3 +169,26 @@ def test_a_command_too_large_to_judge_is_refused(command, words):
 async def test_such_a_command_does_not_run_and_the_session_goes_on(agent, project):
     assert "Not run" in await agent.result(call("shell", command="touch x" + " && true" * 600))
     assert not (project / "x").exists()
+
+
+def test_a_servers_type_is_read_in_any_spelling_or_refused(tmp_path):
+    assert resolve({"url": "http://127.0.0.1", "type": " SSE "}, tmp_path)[0].type == "sse"
+    assert resolve({"url": "http://127.0.0.1", "type": "streamable-http"}, tmp_path)[0].url
+    with pytest.raises(DynctxError, match="'ws' is not stdio, http or sse"):
+        resolve({"url": "http://127.0.0.1", "type": "ws"}, tmp_path)
+
+
+async def test_oversized_questions_late_nuls_and_a_misnamed_ignore_file(agent, project):
+    write(project / "a.txt", "a\n" * 5000 + "b\0c")
+    results = await agent.results(
+        call("grep", pattern="a" * 140_000),
+        call("symbols", kind="def", name="a" * 5000),
+        call("search", query="a " * 20_000),
+        call("read", path="a.txt", offset=5001),
+        without="fold",
+    )
+    words = ("under 131,072 bytes", "at most 4,000 characters", "first 20,000 characters", "b\\x00c")
+    assert [each in result for each, result in zip(words, results, strict=True)] == [True] * 4
+    write(project / ".DynctxIgnore", "a.txt")
+    with Codebase(project) as code, pytest.raises(DynctxError, match=r"Rename it to \.dynctxignore"):
+        code.search("a")

@@ -127,7 +127,7 @@ class Settings(BaseSettings):
         return (sources["init_settings"],)
 
 
-_ADDED_UP = ("mcp_config", "allow", "deny", "pass_env", "sandbox_write", "sandbox_hide", "deny_tools")
+ADDED_UP = ("mcp_config", "allow", "deny", "pass_env", "sandbox_write", "sandbox_hide", "deny_tools")
 _HARMLESS = (
     "deny",
     "deny_tools",
@@ -189,7 +189,7 @@ def checked_values(values: Mapping[str, Any], origin: str) -> dict[str, Any]:
 
 def _merged(*layers: Mapping[str, Any]) -> Settings:
     values = {key: value for layer in layers for key, value in layer.items()}
-    for key in _ADDED_UP:
+    for key in ADDED_UP:
         values[key] = [item for layer in layers for item in layer.get(key, [])]
     return Settings(**values)
 

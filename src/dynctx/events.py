@@ -282,6 +282,8 @@ class Notice(_Event):
 
     type: Literal["notice"] = "notice"
     text: str
+    window: int | None = None
+    """The model's window in tokens, if this tells of a refusal that showed it to be smaller."""
 
 
 class Delta(_Event):

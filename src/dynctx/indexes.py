@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 SymbolQuestion = Literal["def", "refs", "callers", "callees", "blast", "outline", "conventions"]
 
 _LARGEST_SOURCE, _LARGEST_CONTEXT = 1_000_000, 20_000_000
+_LONGEST_NAME = 4000
 
 _Item = TypeVar("_Item")
 
@@ -73,6 +74,7 @@ class Indexes:
         self, query: str, count: int, path: Path | None, wait: float | None = None, progress: Progress | None = None
     ) -> Answer[Hit]:
         from dynctx.search import ranking, weights
+        from dynctx.search.question import LONGEST
 
         if count < 1:
             raise DynctxError("Ask for at least one hit.")
@@ -87,6 +89,7 @@ class Indexes:
             ):
                 reason = (within in view.by_path and view.problem(within)) or "is empty, ignored, hidden or not text"
                 current.notes.append(f"Nothing there is indexed: it {reason}. grep can search it.")
+            current.notes += [f"Only the query's first {LONGEST:,} characters were used."] * (len(query) > LONGEST)
             return Answer(hits, current.notes)
 
     @again_if_cleared
@@ -99,6 +102,8 @@ class Indexes:
 
         if (kind := kind.lower()) not in get_args(SymbolQuestion):
             raise DynctxError(f"There is no kind {kind!r}. The kinds are {', '.join(get_args(SymbolQuestion))}.")
+        if len(name) > _LONGEST_NAME:
+            raise DynctxError(f"A name may have at most {_LONGEST_NAME:,} characters.")
         if kind != "conventions" and not name.strip():
             raise DynctxError(f"{kind} needs a {'path' if kind == 'outline' else 'name'}.")
         name = name.removeprefix(f"{self.root}/").encode(errors="replace").decode() if kind != "outline" else name

@@ -4,13 +4,10 @@ import re
 
 from pydantic_ai.exceptions import ModelContextWindowExceededError, ModelHTTPError
 
-from dynctx.events import Notice
-
 _TOO_LONG = re.compile(r"exceeds the available context size|exceed context limit")
 """llama.cpp's wording and that for older Claude models, which pydantic-ai does not know."""
 _TOO_MANY_IMAGES = re.compile(r"too much media|too many images", re.IGNORECASE)
 _STATED = re.compile(r"(?:(?:tokens|\+ \d+) > |context length is |(?:context size|tokens allowed) \()(\d+)")
-_LEARNED = "The prompt was too long. Taking the window to be "
 
 
 def is_overflow(error: Exception) -> bool:
@@ -26,13 +23,3 @@ def has_too_many_tokens(error: Exception) -> bool:
 def stated_window(error: Exception) -> int | None:
     found = _STATED.search(str(error))
     return int(found[1]) if found else None
-
-
-def window_notice(window: int) -> Notice:
-    """It is also how a resumed session knows, so its words are part of the journal's format."""
-    return Notice(text=f"{_LEARNED}{window:,} tokens.")
-
-
-def noticed_window(notice: Notice) -> int | None:
-    found = re.fullmatch(rf"{re.escape(_LEARNED)}(\d[\d,]*) tokens\.", notice.text)
-    return int(found[1].replace(",", "")) if found else None

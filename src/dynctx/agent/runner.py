@@ -13,7 +13,7 @@ from dynctx.agent.calls import Calls
 from dynctx.agent.inputs import Said
 from dynctx.agent.messages import messages_of
 from dynctx.agent.models import Route
-from dynctx.agent.overflow import has_too_many_tokens, is_overflow, noticed_window, stated_window, window_notice
+from dynctx.agent.overflow import has_too_many_tokens, is_overflow, stated_window
 from dynctx.agent.prompt import SYSTEM_PROMPT, marked, surroundings, tell_limits
 from dynctx.agent.steps import LimitReached, Steps
 from dynctx.agent.streaming import WholeMessages, explain
@@ -77,7 +77,7 @@ class Runner:
             if isinstance(event, RunStarted):
                 same_model = (event.model, event.base_url) == (self.route.name, self.route.base_url)
             elif isinstance(event, Notice) and same_model:
-                window = noticed_window(event) or window
+                window = event.window or window
         if window and not self._session.settings.context_window:
             self._narrow(window)
 
@@ -125,7 +125,9 @@ class Runner:
                 self._steps.count -= 1
                 if has_too_many_tokens(error):
                     self._narrow(stated_window(error) or session.meter.window.size())
-                    session.emit(window_notice(session.reader.window))
+                    window = session.reader.window
+                    text = f"The prompt was too long. Taking the window to be {window:,} tokens."
+                    session.emit(Notice(text=text, window=window))
                 else:
                     session.emit(Notice(text=f"The request was too large, so it is summarised. {explain(error)}"))
 

@@ -10,6 +10,8 @@ from dynctx.errors import DynctxError
 from dynctx.workspace.git import run_git
 from dynctx.workspace.hidden import repository_top
 
+_LARGEST = 10_000_000
+
 
 def tracked(root: Path) -> list[str]:
     """Some may match an ignore rule."""
@@ -24,6 +26,8 @@ def outer_rules(root: Path) -> Iterator[str]:
     above = [folder for folder in reversed(root.parents) if folder.is_relative_to(top)]
     for folder, name in [(top, ".git/info/exclude"), *((folder, ".gitignore") for folder in above)]:
         if (file := folder / name).is_file():
+            if file.stat().st_size > _LARGEST:
+                raise DynctxError(f"{file} is over {_LARGEST:,} bytes")
             lines = file.read_text("utf-8-sig", "surrogateescape").splitlines()
             yield from filter(None, (_moved(line, root.relative_to(folder).parts) for line in lines))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import openai
 import xxhash
+from more_itertools import constrained_batches
 
 from dynctx.embedders.base import Vectors, normalised
 from dynctx.errors import DynctxError
@@ -46,14 +47,6 @@ class Hosted:
 
 
 def _batches(texts: Sequence[str]) -> Iterator[list[str]]:
-    batch: list[str] = []
-    size = 0
-    for text in texts:
-        data = text.strip().encode(errors="replace")[:_TEXT_BYTES] or b"-"
-        if len(batch) == _MOST_TEXTS or size + len(data) > _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-        batch.append(data.decode(errors="ignore"))
-        size += len(data)
-    if batch:
-        yield batch
+    cut = (text.strip().encode(errors="replace")[:_TEXT_BYTES] or b"-" for text in texts)
+    for batch in constrained_batches(cut, _BATCH_BYTES, _MOST_TEXTS):
+        yield [data.decode(errors="ignore") for data in batch]

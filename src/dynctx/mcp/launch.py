@@ -1,5 +1,6 @@
 """From a server's entry, as written, to how it is reached: variables filled in, and secrets picked out."""
 
+import io
 import os
 import re
 import sys
@@ -12,6 +13,7 @@ from dotenv import dotenv_values
 from pydantic import AnyHttpUrl, BaseModel, ConfigDict, Field, ValidationError
 
 from dynctx.errors import DynctxError
+from dynctx.userfiles import read_text
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^}]+?)(?::-([^}]*))?\}")
 _SECRET_NAME = re.compile(
@@ -19,6 +21,7 @@ _SECRET_NAME = re.compile(
     r"|(^|[_-])(pat|pass|auth|dsn)|^-*key)$",
     re.IGNORECASE,
 )
+_TYPES = ("stdio", "local", "http", "streamablehttp", "remote", "sse")
 _TOKEN_LIKE = re.compile(r"(?!\w+://)(?=.*\d).{12,}")
 _URL_SECRET = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 
@@ -78,6 +81,10 @@ def resolve(written: Any, root: Path) -> tuple[Launch, dict[str, str]]:
     if unset:
         prompts = " (VS Code's inputs are not supported: use a variable)" * any(n.startswith("input:") for n in unset)
         raise DynctxError(f"the variable {', '.join(sorted(set(unset)))} is not set{prompts}")
+    if launch.type:
+        launch = launch.model_copy(update={"type": re.sub(r"[\s_-]", "", launch.type.lower())})
+        if launch.type not in _TYPES:
+            raise DynctxError(f"its type {fields['type']!r} is not stdio, http or sse")
     if bool(launch.command) == bool(launch.url):
         raise DynctxError('it needs either "command" or "url"')
     try:
@@ -90,12 +97,8 @@ def resolve(written: Any, root: Path) -> tuple[Launch, dict[str, str]]:
 
 
 def _env_file(file: Path) -> dict[str, str]:
-    if not file.is_file():
-        raise DynctxError(f"its envFile {file} does not exist")
-    try:
-        return {name: value for name, value in dotenv_values(file, encoding="utf-8-sig").items() if value}
-    except UnicodeDecodeError as error:
-        raise DynctxError(f"its envFile {file} is not UTF-8 text") from error
+    text = read_text(file, subject=f"its envFile {file}")
+    return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}
 
 
 def sensitive(launch: Launch, variables: Mapping[str, str]) -> tuple[frozenset[str], frozenset[str]]:

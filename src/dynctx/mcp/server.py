@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dynctx.config import Settings
+from dynctx.display import counted
 from dynctx.errors import DynctxError
 from dynctx.mcp.catalogue import Catalogue, CatalogueCache, ToolSpec
 from dynctx.mcp.config import Entry
@@ -48,7 +49,7 @@ class Server:
             return f"Unavailable: {self.problem}" + "\nThe next call tries again." * bool(self.entry.launch)
         if not self.catalogue:
             return "Still starting." if self.starting else "Not listed yet."
-        count = f"{len(self.catalogue.tools)} tool{'s' * (len(self.catalogue.tools) != 1)}"
+        count = counted(len(self.catalogue.tools), "tool")
         return f"Connected, with {count}." if self._connection else f"Ready, with {count}. It starts when called."
 
     def start(self) -> asyncio.Task[None] | None:

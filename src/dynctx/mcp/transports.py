@@ -57,7 +57,7 @@ class Transport:
     def open(self) -> AbstractAsyncContextManager[Any]:
         if not (url := self._launch.url):
             return self._stdio(self._launch.command or "")
-        return self._sse(url) if (self._launch.type or "").lower() == "sse" else self._http(url)
+        return self._sse(url) if self._launch.type == "sse" else self._http(url)
 
     @property
     def may_be_sse(self) -> bool:

@@ -2,15 +2,16 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from dynctx.errors import DynctxError
 from dynctx.events import FileSeen, UserMessage
 from dynctx.store.journal import read_journal
 from dynctx.store.sessions import list_sessions
 from dynctx.userfiles import blamed_on, path_inside, read_rows
+from dynctx.workspace.git import run_git
 from dynctx.workspace.roles import is_prose, is_test
 
 _MOST_COMMITS, _MOST_FILES, _FEWEST_WORDS = 1000, 5, 3
@@ -56,11 +57,10 @@ def without_trailers(message: str) -> str:
 
 
 def _commits(root: Path) -> Iterator[Example]:
-    command = ["git", "-c", "log.showSignature=false", "log", "--no-merges", f"-{_MOST_COMMITS}", "--diff-filter=M"]
-    command += ["--relative", "--name-only", "-z", "--format=%x01%ct%x02%B%x02"]
+    words = ["log", "--no-merges", f"-{_MOST_COMMITS}", "--diff-filter=M", "--relative", "--name-only", "-z"]
     try:
-        log = subprocess.run(command, cwd=root, stdin=subprocess.DEVNULL, capture_output=True).stdout
-    except FileNotFoundError:
+        log = run_git(root, *words, "--format=%x01%ct%x02%B%x02")
+    except DynctxError:  # There is no history.
         return
     for time, message, files in reversed(re.findall(rb"\x01(\d+)\x02([^\x02]*)\x02([^\x01]*)", log)):
         query = without_trailers(message.decode(errors="replace"))

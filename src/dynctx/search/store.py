@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock
+from more_itertools import constrained_batches
 
 from dynctx.embedders import first_available
 from dynctx.embedders.base import Embedder, Vectors
@@ -102,20 +103,14 @@ class Store:
         global _embedder
         _embedder, waiting, done = embedder, self.catalogue.unembedded(), 0
         work = partial(_embed, str(self.root), self.largest, None if spread is in_parallel else embedder)
-        for batch in spread(work, self._batches(waiting, _CHUNKS_A_BATCH[embedder.is_quick])):
+        files = (
+            _Unembedded(number, path, digest, self.catalogue.chunks(number)) for number, path, digest, _ in waiting
+        )
+        size = _CHUNKS_A_BATCH[embedder.is_quick]
+        for batch in spread(work, constrained_batches(files, size, None, lambda each: len(each.chunks), strict=False)):
             if made := {number: vectors for number, vectors in batch if vectors is not None}:
                 self.catalogue.mark_embedded(made, self.matrix(embedder).write(made))
             progress(done := done + len(batch), len(waiting))
-
-    def _batches(self, waiting: list[tuple[int, str, bytes, int]], size: int) -> Iterator[list[_Unembedded]]:
-        batch, total = [], 0
-        for number, path, digest, count in waiting:
-            batch.append(_Unembedded(number, path, digest, self.catalogue.chunks(number)))
-            if (total := total + count) >= size:
-                yield batch
-                batch, total = [], 0
-        if batch:
-            yield batch
 
     def _commit(self, retired: list[int], added: list[tuple[int, int, Document]], free: int) -> None:
         if retired or added:
@@ -131,12 +126,12 @@ _embedder: Embedder | None = None
 """Forked workers inherit it, which spares each job a copy of the model."""
 
 
-def _analyse(root: str, largest: int, paths: list[str]) -> list[Document]:
+def _analyse(root: str, largest: int, paths: Sequence[str]) -> list[Document]:
     return [analysed(root, largest, path) for path in paths]
 
 
 def _embed(
-    root: str, largest: int, embedder: Embedder | None, files: list[_Unembedded]
+    root: str, largest: int, embedder: Embedder | None, files: Sequence[_Unembedded]
 ) -> list[tuple[int, Vectors | None]]:
     """A file that has changed meanwhile gets None."""
     embedder = embedder or _embedder

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import httpx2
 import numpy as np
+from more_itertools import constrained_batches, sliced
 
 from dynctx.embedders.base import Vectors
 from dynctx.errors import DynctxError
@@ -79,8 +80,7 @@ class Client:
         """Those that the team has, as 16-bit floats."""
         found: dict[str, bytes] = {}
         step = min(MOST_ITEMS, _BATCH_BYTES // (3 * self._dimensions))
-        for start in range(0, len(texts), step):
-            batch = texts[start : start + step]
+        for batch in sliced(texts, step):
             with _understood():
                 answers = self._post(f"{self._space}/vectors/get", {"proofs": self._proofs(batch)})["vectors"]
                 found |= {text: base64.b64decode(each) for text, each in zip(batch, answers, strict=True) if each}
@@ -88,8 +88,7 @@ class Client:
 
     def lacking(self, texts: Sequence[str]) -> list[str]:
         found = []
-        for start in range(0, len(texts), MOST_ITEMS):
-            batch = texts[start : start + MOST_ITEMS]
+        for batch in sliced(texts, MOST_ITEMS):
             with _understood():
                 places = self._post(f"{self._space}/vectors/lacking", {"proofs": self._proofs(batch)})["lacking"]
                 found += [batch[place] for place in places]
@@ -151,15 +150,8 @@ def _understood(message: str = "That address answers, but not as a dynctx team s
         raise Unreachable(message) from error
 
 
-def _batches(rows: Sequence[_Item]) -> Iterator[list[_Item]]:
-    batch: list[_Item] = []
-    size = 0
-    for row in rows:
-        batch.append(row)
-        if (size := size + len(repr(row))) > _BATCH_BYTES or len(batch) == MOST_ITEMS:
-            yield batch
-            batch, size = [], 0
-    yield from [batch] * bool(batch)
+def _batches(rows: Sequence[_Item]) -> Iterator[tuple[_Item, ...]]:
+    return constrained_batches(rows, _BATCH_BYTES, MOST_ITEMS, lambda row: len(repr(row)), strict=False)
 
 
 def _packed(vector: Vectors) -> str:

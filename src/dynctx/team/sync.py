@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from more_itertools import constrained_batches
 
 from dynctx.embedders.base import Embedder, Vectors
 from dynctx.search import builder
@@ -105,16 +106,13 @@ class _Sharing:
 
 def _with_texts(store: Store, entries: Iterable[Entry]) -> Iterator[dict[str, list[str]]]:
     """In batches, and without a file that has changed since it was indexed."""
-    batch: dict[str, list[str]] = {}
-    size = 0
-    for entry in entries:
+
+    def texts(entry: Entry) -> list[str] | None:
         file, chunks = f"{store.root}/{entry.path}", store.catalogue.chunks(entry.id)
-        if texts := embedded_texts(file, store.largest, entry.digest, chunks):
-            batch[entry.path], size = texts, size + len(texts)
-        if size >= _CHUNKS_A_BATCH:
-            yield batch
-            batch, size = {}, 0
-    yield from [batch] * bool(batch)
+        return embedded_texts(file, store.largest, entry.digest, chunks)
+
+    files = ((entry.path, own) for entry in entries if (own := texts(entry)))
+    return map(dict, constrained_batches(files, _CHUNKS_A_BATCH, None, lambda file: len(file[1]), strict=False))
 
 
 def _distinct(files: Mapping[str, Sequence[str]]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 from pydantic_ai import Tool
 
+from dynctx.display import counted, first_few
 from dynctx.errors import DynctxError
 from dynctx.events import Edited, FileSeen
 from dynctx.policy.actions import Action
@@ -53,7 +54,7 @@ def write_tool(session: Session, guidance: Guidance) -> Tool[Any]:
         await _save(session, path, file, before, after)
         session.emit(FileSeen(path=str(file), digest=digest(after), whole=True, changed=True))
         lines = after.count(b"\n") + (after[-1:] not in b"\n")
-        report = f"{'Created' if before is None else 'Replaced'} {path} ({lines} line{'s' * (lines != 1)})."
+        report = f"{'Created' if before is None else 'Replaced'} {path} ({counted(lines, 'line')})."
         if before and not (seen and seen.whole) and before != after:
             copy = session.context.folder("replaced") / f"{digest(before)[:8]}{file.suffix}"
             copy.write_bytes(before)
@@ -83,8 +84,7 @@ def edit_tool(session: Session, guidance: Guidance) -> Tool[Any]:
         require_text(file, path)
         after, lines = await asyncio.to_thread(apply_replacements, before, replacements)
         await _save(session, path, file, before, after)
-        shown = ", ".join(map(str, lines[:20])) + f" and {len(lines) - 20} more" * (len(lines) > 20)
-        report = f"Edited {path} at line{'s' * (len(lines) > 1)} {shown}."
+        report = f"Edited {path} at line{'s' * (len(lines) > 1)} {first_few(lines, 20)}."
         seen = session.seen.get(str(file))
         stale = seen if seen and seen.digest != digest(before) else None
         report += " It had also changed since you read it; that change is kept." * bool(stale)

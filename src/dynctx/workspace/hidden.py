@@ -9,9 +9,10 @@ from pathlib import Path
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from dynctx.errors import DynctxError
-from dynctx.workspace.text import require_text
+from dynctx.userfiles import is_there, read_text
 
 IGNORE_FILES = (".dynctxignore", ".cursorignore")
+_LARGEST = 100_000
 
 
 def repository_top(root: Path) -> Path:
@@ -65,18 +66,11 @@ class HiddenFiles:
     def _lines_in(self, folder: Path) -> list[_Line]:
         """Those that win first: the nearest file's, from its end."""
         if folder not in self._lines:
-            files = (file for name in IGNORE_FILES if (file := folder / name).is_file())
-            own = [line for file in files for line in _parsed(_read(file), file)]
+            exists = is_there if folder == self._top else os.path.exists  # The first lists the folder.
+            files = (file for name in IGNORE_FILES if exists(file := folder / name))
+            own = [line for file in files for line in _parsed(read_text(file, _LARGEST), file)]
             self._lines[folder] = own + ([] if folder == self._top else self._lines_in(folder.parent))
         return self._lines[folder]
-
-
-def _read(file: Path) -> str:
-    require_text(file, str(file))
-    try:
-        return file.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DynctxError(f"{file} is not UTF-8 text, so it is unclear what it hides. Save it as UTF-8.") from error
 
 
 @lru_cache(64)

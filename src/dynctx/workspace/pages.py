@@ -34,13 +34,13 @@ def read_page(path: Path, first: int, most_lines: int, most_bytes: int, column: 
         lines: list[str] = []
         room = most_bytes
         while len(lines) < most_lines and (raw := file.readline(most_bytes + 1)):
-            line = decode(raw.removesuffix(b"\n").removesuffix(b"\r"))
+            line = decode(raw.removesuffix(b"\n").removesuffix(b"\r")).replace("\0", "\\x00")
             room -= len(line.encode()) + _NUMBER_WIDTH
             if room < 0 and lines:
                 return Page(lines, total, more=True)
             if len(raw) > most_bytes and not raw.endswith(b"\n"):
                 text, used = codecs.utf_8_decode(raw[:most_bytes], "backslashreplace", False)
-                return Page([text], total, more=True, cut_at=column + used)
+                return Page([text.replace("\0", "\\x00")], total, more=True, cut_at=column + used)
             lines.append(line)
         return Page(lines, total, more=bool(file.read(1)))
 

@@ -19,6 +19,7 @@ _NUMBERED = re.compile(r"^(\d+):(.*)", re.MULTILINE)
 _GAP = re.compile(rb"\n\r?\n")
 _BINARY_NOTE = re.compile(rb'(\.?/.*?): binary file matches \(found "\\0" byte around offset \d+\)[\r\n]+', re.DOTALL)
 _CHUNK = 1 << 16
+_LONGEST_ARGUMENT = 131_072  # Linux's limit.
 
 
 class BadPattern(DynctxError):
@@ -120,6 +121,8 @@ class Ripgrep:
         command = [executable(), "--no-config", *self._flags, *flags, "--", *map(str, self._targets)]
         if "\0" in "".join(command):
             raise DynctxError("A pattern can't contain a NUL character. Write it as \\x00.")
+        if max(len(os.fsencode(word)) for word in self._flags or [""]) >= _LONGEST_ARGUMENT:
+            raise DynctxError(f"A pattern must be under {_LONGEST_ARGUMENT:,} bytes.")
         return command
 
     def _output(self, flags: Sequence[str], pieces: Callable[[BufferedReader], Iterable[bytes]]) -> Generator[bytes]:

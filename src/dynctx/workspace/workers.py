@@ -21,18 +21,16 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def batches(root: Path, paths: Iterable[str], size: int) -> Iterator[list[str]]:
+def batches(root: Path, paths: Iterable[str], size: int) -> Iterator[tuple[str, ...]]:
     """In order, each of about `size` bytes."""
-    batch, total = [], 0
-    for path in paths:
-        batch.append(path)
+    from more_itertools import constrained_batches
+
+    def cost(path: str) -> int:
         with suppress(OSError):
-            total += os.lstat(f"{root}/{path}").st_size + _COST_OF_A_FILE
-        if total >= size:
-            yield batch
-            batch, total = [], 0
-    if batch:
-        yield batch
+            return os.lstat(f"{root}/{path}").st_size + _COST_OF_A_FILE
+        return 0
+
+    return constrained_batches(paths, size, None, cost, strict=False)
 
 
 def in_parallel(work: Callable[[_Job], _Result], jobs: Iterator[_Job]) -> Iterator[_Result]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from dynctx.config import TOOLS, checked_values, listed
+from dynctx.config import ADDED_UP, TOOLS, checked_values, listed
 from dynctx.errors import DynctxError
 from dynctx.strategies import BUILT_IN
 from dynctx.userfiles import blamed_on, plain_keys, read_table
@@ -18,7 +18,7 @@ PRESETS = ("static", "dynamic")
 
 _NAME = re.compile(r"\w[\w.+-]{0,59}")
 _PRESET = re.compile(r"(static|dynamic)((?:[+-]\w+)*)", re.IGNORECASE)
-_LISTS = ("mcp_config", "allow", "deny", "pass_env", "deny_tools", "sandbox_write", "sandbox_hide")
+
 
 Arm = dict[str, Any]
 """Settings, as JSON."""
@@ -46,7 +46,9 @@ def read_arms(specs: Sequence[str], file: Path | None, *, ablate: bool, shared: 
 def combined(*layers: Mapping[str, Any]) -> Arm:
     """Later values win, but lists of rules, files and tools add up."""
     merged = {key: value for layer in layers for key, value in layer.items()}
-    return merged | {key: [item for layer in layers for item in layer.get(key, ())] for key in _LISTS if key in merged}
+    return merged | {
+        key: [item for layer in layers for item in layer.get(key, ())] for key in ADDED_UP if key in merged
+    }
 
 
 def checked(values: Mapping[str, Any], origin: str) -> Arm:
