@@ -11,6 +11,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from dynctx.agent import streaming
 
+gc.disable()  # Until the tests are collected.
 # Many tests start Python, which would otherwise compile every import each time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -24,6 +25,7 @@ def pytest_collection_finish():
 
     gc.freeze()
     gc.set_threshold(20_000)
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)

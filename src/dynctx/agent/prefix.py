@@ -12,12 +12,14 @@ from typing import Any
 import httpx2
 from pydantic_ai.messages import ModelRequest, UserPromptPart
 
+from dynctx.tls import trusted
+
 _TIMEOUT = httpx2.Timeout(600, connect=10)
 
 
 class PrefixClient(httpx2.AsyncClient):
     def __init__(self, transport: httpx2.AsyncBaseTransport | None = None) -> None:
-        super().__init__(timeout=_TIMEOUT, transport=transport)
+        super().__init__(timeout=_TIMEOUT, transport=transport, verify=trusted())
         self.settled = 0
         """How many exchanges the placeholder stands for."""
         self._mark = f"dynctx-{secrets.token_hex(16)}"

@@ -29,6 +29,7 @@ from dynctx.mcp.launch import Launch
 from dynctx.places import home, private_folder
 from dynctx.shell.capture import Capture
 from dynctx.store.capped import CappedFile
+from dynctx.tls import trusted
 
 # What the SDK logs of a broken server reaches the user through its status, not as a traceback.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
@@ -121,7 +122,7 @@ class Transport:
         headers = self._launch.headers
         auth = None if "authorization" in map(str.lower, headers) else _auth(url)
         timeout, hooks = httpx2.Timeout(30, read=None), {"response": [self._note_status]}
-        return httpx2.AsyncClient(headers=headers, auth=auth, timeout=timeout, event_hooks=hooks)
+        return httpx2.AsyncClient(headers=headers, auth=auth, timeout=timeout, event_hooks=hooks, verify=trusted())
 
     async def _note_status(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":

@@ -17,6 +17,7 @@ from dynctx.search.keeper import FOLDER
 from dynctx.team.keys import Keys
 from dynctx.team.link import Link
 from dynctx.team.protocol import LARGEST_REQUEST, MOST_HITS, MOST_ITEMS
+from dynctx.tls import trusted
 
 _BATCH_BYTES = LARGEST_REQUEST // 4
 _MOST_WAITS = 3
@@ -39,7 +40,7 @@ class Client:
         self._index = f"{self._space}/index"
         headers = {"authorization": f"Bearer {link.token}", "content-type": "application/json"}
         headers["dynctx-clone"] = self.keys.name("clone", link.clone)
-        self._http = httpx2.Client(base_url=link.url, headers=headers, timeout=timeout)
+        self._http = httpx2.Client(base_url=link.url, headers=headers, timeout=timeout, verify=trusted())
 
     def close(self) -> None:
         self._http.close()
