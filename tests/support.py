@@ -80,6 +80,12 @@ def cli(*arguments):
     return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
+def commands(group=main, path=()):
+    yield path, group
+    for name, command in getattr(group, "commands", {}).items():
+        yield from commands(command, (*path, name))
+
+
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -8,15 +8,7 @@ from pathlib import Path
 
 import click
 import pytest
-from support import cli, write
-
-from dynctx.cli import main
-
-
-def commands(group=main, path=()):
-    yield path, group
-    for name, command in getattr(group, "commands", {}).items():
-        yield from commands(command, (*path, name))
+from support import cli, commands, write
 
 
 @pytest.mark.parametrize("path", [path for path, _ in commands()], ids=" ".join)

@@ -12,6 +12,42 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+__all__ = [
+    "Call",
+    "Charge",
+    "Checkpoint",
+    "Delta",
+    "Edited",
+    "Event",
+    "FileSeen",
+    "Folded",
+    "Image",
+    "KeptOut",
+    "Nested",
+    "Note",
+    "Notice",
+    "OutputOpened",
+    "Part",
+    "Pointer",
+    "PromptSet",
+    "Response",
+    "Result",
+    "Retry",
+    "Rewound",
+    "RunStarted",
+    "Section",
+    "SessionStarted",
+    "Share",
+    "SourceShare",
+    "Summarised",
+    "Text",
+    "Thinking",
+    "ToolResult",
+    "ToolStarted",
+    "Usage",
+    "UserMessage",
+]
+
 JOURNAL_FORMAT = 1
 
 Outcome = Literal["success", "failed", "denied", "interrupted"]
