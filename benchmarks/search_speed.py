@@ -51,7 +51,7 @@ def edits(code, file):
                 + (f"\ndef {name}(): pass\n" if file.suffix == ".py" else f"\nvoid {name}(void) {{}}\n").encode()
             )
             started = time.perf_counter()
-            assert code.search(name)[0].symbol == name
+            assert any(name in line for _, line in code.search(name)[0].lines)
             times.append(time.perf_counter() - started)
     finally:
         file.write_bytes(original)

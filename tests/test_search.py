@@ -93,6 +93,12 @@ def test_words_names_messages_and_tracebacks(app, caplog):
     assert "Searched without vectors" in caplog.text
 
 
+def test_a_name_that_nothing_defines_beats_definitions_that_resemble_it(app):
+    write(app / "tests/flags.py", f"def user_login_limit():\n    {'pass; ' * 50}\n\n\nenv('MAX_USER_LOGIN')\n")
+    with Codebase(app) as code:
+        assert first(code, "MAX_USER_LOGIN") == ("tests/flags.py", 5, 5, "")
+
+
 def test_results_follow_the_files_in_every_process(app):
     with Codebase(app) as code, Codebase(app) as other:
         assert other.search("zebra") == code.search("zebra") == []

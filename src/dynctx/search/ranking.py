@@ -57,6 +57,8 @@ def search(
         raise DynctxError("The query is empty.")
     evidence = gather(current, question := analyse(query), within)
     scores = evidence.matrix() @ weights[question.kind]
+    if evidence.holders and evidence.files:  # The name itself beats anything that only resembles it.
+        scores += np.isin(evidence.files, list(evidence.holders)) * (np.ptp(scores) + 1)
     ranked = ((current.view.by_id[evidence.files[row]], scores[row]) for row in np.argsort(-scores, kind="stable"))
     files = list(islice(((entry, score) for entry, score in ranked if shown(entry.path)), count))
     choices = [

@@ -41,6 +41,7 @@ SIGNALS = tuple(name for names in GROUPS.values() for name in names)
 _FILES, _TERMS, _SEEDS, _MOST_DEFINERS = 150, 48, 10, 40
 _MOST_ABOVE_THE_CODE = 2
 _RARE_SHARE = 0.05
+_ABOVE_ANY_LIKENESS = 4
 _KIND_SIGNALS = {
     "class": "defines_type",
     "type": "defines_type",
@@ -64,6 +65,8 @@ class Evidence:
         """For choosing among a file's chunks."""
         self.lines: dict[int, int] = {}
         """Where a traceback or a definition points in a file."""
+        self.holders: set[int] = set()
+        """The files that hold the one rare name that was asked for."""
         self.similarities = similarities
         self._columns: dict[str, NDArray[Any]] = {}
         """The signals that every candidate has."""
@@ -76,7 +79,7 @@ class Evidence:
             self._definitions()
             self._mentions()
             self._graph(seeds)
-        found = {file for scores in self._signals.values() for file in scores} | self._nearest()
+        found = {file for scores in self._signals.values() for file in scores} | self._nearest() | self.holders
         self.files = sorted(
             file
             for file in found
@@ -127,7 +130,16 @@ class Evidence:
             self._put("title_names", files.best("names", title, self._depth, within))
             self._put_chunks("title_chunk", chunks.best("body", title, 3 * self._depth, within))
             self._rare_terms()
+        elif question.kind == "symbol" and len(question.identifiers) == 1 and "." not in question.as_name:
+            (name,) = question.identifiers
+            if files.frequency("body", name) <= self._depth:
+                self.holders = set(files.best("body", {name: 1}, self._depth, within))
+                self._put_holding_chunks(name)
         return seeds
+
+    def _put_holding_chunks(self, name: str) -> None:
+        numbers = np.fromiter(self._lexical.chunks.best("body", {name: 1}, 10 * self._depth, self._within), np.int64)
+        self.chunk_scores[numbers[self._view.owners(numbers) >= 0]] += _ABOVE_ANY_LIKENESS
 
     def _rare_terms(self) -> None:
         """An error code or an option's name can single out a file, and in a long issue BM25 would drown it."""
