@@ -12,12 +12,15 @@ import numpy as np
 import psycopg
 import pytest
 from loopback import call
+from pgvector.psycopg import register_vector
 from postgres import postgres, programs, team_server
 from support import cli, eventually, write
 
 from dynctx import Codebase
 from dynctx.embedders import open_embedder
 from dynctx.search.documents import analysed, embedded_texts
+from dynctx.serve.team.indexes import Index
+from dynctx.serve.team.spaces import Space
 from dynctx.team.client import Client, Unreachable
 from dynctx.team.link import Link
 from dynctx.team.protocol import LARGEST_REQUEST, seal
@@ -315,3 +318,29 @@ def test_pruning_keeps_what_a_live_index_uses(team):
         hold(live, {"b": "shared"})
         assert "of 1 clone, and 1 vector" in cli("team", "prune", "--database", team.database).output
         assert (hits(live), live.lacking(["only old", "shared"])) == ({"b"}, ["only old"])
+
+
+def test_work_grows_with_the_files_and_not_their_square_when_statistics_are_stale(team, monkeypatch):
+    def steps(node):
+        rows = node["Actual Rows"] + sum(count for name, count in node.items() if name.startswith("Rows Removed"))
+        return rows * node["Actual Loops"] + sum(map(steps, node.get("Plans", [])))
+
+    with team.client("a" * 32, "earlier") as client:
+        publish(client, {f"{n}.py": str(n) for n in range(300)})
+    with psycopg.connect(team.database) as db:
+        db.execute("ANALYZE")
+    with team.client("b" * 32) as client:
+        clone = client.keys.name("clone", "b" * 32)
+        publish(client, {f"{n}.py": str(n) for n in range(500)})
+    ((owner, name),) = team.sql("SELECT team, name FROM spaces WHERE id IN ({ours}) ORDER BY id DESC LIMIT 1")
+    with psycopg.connect(team.database) as db:
+        register_vector(db)
+        index, execute, work = Index(Space(db, owner, name), clone), db.execute, []
+
+        def explained(statement, given):
+            work.append(steps(execute(f"EXPLAIN (ANALYZE, FORMAT JSON) {statement}", given).fetchone()[0][0]["Plan"]))
+            return execute(statement, given)
+
+        monkeypatch.setattr(db, "execute", explained)
+        assert (index.undescribed(), len(index.search(ONE.astype("<f2").tobytes(), 10))) == ([], 10)
+    assert 500 < min(work) <= max(work) < 500 * 20

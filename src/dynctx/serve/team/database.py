@@ -109,6 +109,7 @@ def prune(db: Connection, days: float) -> tuple[int, int]:
     """Delete the indexes that were not synced for so long, and what only they used. Returns indexes and vectors."""
     old = "now() - %s * interval '1 day'"
     db.execute("LOCK indexes, files, vectors IN EXCLUSIVE MODE")
+    db.execute("SET LOCAL enable_nestloop = off")  # With stale statistics, it would compare every pair of rows.
     indexes = db.execute(f"DELETE FROM indexes WHERE used < {old}", [days]).rowcount
     db.execute("DELETE FROM nodes WHERE NOT EXISTS (SELECT FROM indexes WHERE id = index)")
     db.execute("DELETE FROM entries WHERE NOT EXISTS (SELECT FROM indexes WHERE id = index)")

@@ -78,19 +78,20 @@ class Index:
 
     def undescribed(self) -> list[bytes]:
         statement = """
-            SELECT path FROM entries e WHERE index = %s AND proved
-                AND NOT EXISTS (SELECT FROM files f WHERE f.space = %s AND f.file = e.file) LIMIT %s
+            SELECT path FROM entries e
+            LEFT JOIN LATERAL (SELECT file FROM files WHERE space = %s AND file = e.file LIMIT 1) f ON true
+            WHERE index = %s AND proved AND f.file IS NULL
         """
-        return [path for (path,) in self._db.execute(statement, [self._id, self._space.id, MOST_FILES])]
+        return [path for (path,) in self._db.execute(statement, [self._space.id, self._id])]
 
     def search(self, vector: bytes, count: int) -> list[tuple[bytes, int, float]]:
         """An exact scan: an approximate index over the whole team would lose hits to the filter on proofs."""
         statement = """
             SELECT e.path, c.place - 1, -(v.embedding <#> %(query)b) AS score
             FROM entries e
-            JOIN files f ON f.space = %(space)s AND f.file = e.file
+            CROSS JOIN LATERAL (SELECT chunks FROM files WHERE space = %(space)s AND file = e.file LIMIT 1) f
             CROSS JOIN unnest(f.chunks) WITH ORDINALITY AS c(chunk, place)
-            JOIN vectors v ON v.space = %(space)s AND v.chunk = c.chunk
+            CROSS JOIN LATERAL (SELECT embedding FROM vectors WHERE space = %(space)s AND chunk = c.chunk LIMIT 1) v
             WHERE e.index = %(index)s AND e.proved ORDER BY score DESC LIMIT %(count)s
         """
         given = {"query": self._space.vector(vector), "space": self._space.id, "index": self._id, "count": count}

@@ -9,11 +9,16 @@ from dynctx.errors import DynctxError
 from dynctx.serve.team.database import Connection
 from dynctx.team.protocol import seal
 
+# A first sync fills tables faster than PostgreSQL counts them, and a plan made for "about one row" takes minutes.
+# So nothing is left to statistics: every row is reached by its key, and a join is a LATERAL lookup with a LIMIT.
+_BY_KEY = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
+
 
 class Space:
     def __init__(self, db: Connection, team: int, name: str) -> None:
         """`name` ends in the vectors' length."""
         self.db, self._dimensions = db, int(name.rpartition("-")[2])
+        db.execute(_BY_KEY)
         find = "SELECT id FROM spaces WHERE team = %s AND name = %s"
         if not (rows := db.execute(find, [team, name]).fetchall()):
             db.execute("INSERT INTO spaces (team, name) VALUES (%s, %s) ON CONFLICT DO NOTHING", [team, name])
