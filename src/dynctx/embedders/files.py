@@ -25,8 +25,9 @@ def model_file(model: str, *names: str, fetch: bool) -> Path:
             try:
                 return Path(hf_hub_download(model, name, local_files_only=cached))
             except Exception as error:  # The hub's client raises many kinds.
-                reason = reason if cached else " ".join(str(error.__cause__ or error).split())[:120]
-    raise DynctxError(f"not to be had from the hub ({reason})")
+                cause = " ".join(str(error.__cause__ or error).split())[:120]
+                reason = reason if cached else f"not to be had from the hub ({cause})"
+    raise DynctxError(reason)
 
 
 def kind_of(model: str, *, fetch: bool) -> str:
