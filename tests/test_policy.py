@@ -303,3 +303,4 @@ async def test_what_cannot_protect_anything_is_reported(agent, project):
 async def test_a_denial_names_every_flag_that_is_needed(agent):
     denial = await agent.result(call("shell", command="make && ruff check > log"), mode="ask")
     assert "--allow 'make *' --allow 'ruff *' --mode auto or --mode full" in denial
+    assert "can't ask. --mode auto would" in await agent.result(call("write", path="a", content=""), mode="ask")

@@ -206,3 +206,7 @@ async def test_an_untrusted_project_cannot_open_the_sandbox(agent, project, list
     write(project / ".dynctx/settings.toml", 'sandbox_network = true\nsandbox_write = ["~"]')
     results = await agent.results(shell(f"echo > /dev/tcp/127.0.0.1/{listener}"), shell("touch ~/x"), mode="auto")
     assert [result[:11] for result in results] == ["Exit code 1"] * 2
+
+
+async def test_a_denial_recommends_the_sandbox_where_that_is_enough(agent):
+    assert "--allow 'touch *' or --mode auto would" in await agent.result(shell("touch a"), mode="ask")

@@ -224,7 +224,7 @@ class Session:
             return
         if self._approve is None:
             problem = f"Denied: {verdict.reason}, and this run can't ask."
-            remedy = f" {verdict.flags} would allow it."
+            remedy = f" {self.policy.flags_for(action, self.shell.folder)} would allow it."
             self.emit(Notice(text=problem + remedy))
             raise Denied(f"{problem}{remedy} Do what you can without it, and tell the user what is left.")
         answer = self._approve(replace(action, reason=verdict.reason))

@@ -29,9 +29,5 @@ class Verdict:
     remedies: tuple[str, ...] = ()
     """Command-line flags under which, together, it would not be asked about."""
 
-    @property
-    def flags(self) -> str:
-        return " or ".join([" ".join(self.remedies)] * bool(self.remedies) + ["--mode full"])
-
 
 ALLOW = Verdict("allow")

@@ -4,6 +4,7 @@ import copy
 import os
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -50,6 +51,15 @@ class Policy:
         trial = copy.copy(self)
         trial._allow = Rules([*(rule.text for rule in self._allow.all), *rules], self._root)
         return trial.judge(action, shell_folder) == ALLOW
+
+    def flags_for(self, action: Action, shell_folder: Path) -> str:
+        """The narrowest flags, and the safest mode, under which `action` would not be asked about."""
+        trial = copy.copy(self)
+        trial.mode = "auto"
+        boxed = replace(action, sandboxed=action.kind == "shell" and trial.sandboxing)
+        mode = "--mode auto" if self.mode != "auto" and trial.judge(boxed, shell_folder) == ALLOW else "--mode full"
+        narrow = self.judge(action, shell_folder).remedies
+        return f"{' '.join(narrow)} or {mode}" if narrow and mode not in narrow else mode
 
     def judge(self, action: Action, shell_folder: Path) -> Verdict:
         if action.kind in ("read", "edit"):
