@@ -76,6 +76,8 @@ def test_runs_are_fresh_interleaved_and_billed_as_the_provider_did(lab, provider
     order = ["search" in request.tool_names for request in provider.requests[::2]]
     assert (sorted(order[::2]), [not each for each in order[::2]]) == ([False, False, True, True], order[1::2])
     assert not (lab.project / "repo/made").exists()
+    git("init")
+    assert "out/" not in git("status", "--short")
     assert not list(home.glob("projects/*/sessions"))
     assert lab.summary["screened"]["set_aside"] == {"t0": "every arm scores 1", "t1": "every arm scores the same"}
     assert "The arm dynamic never called explore, search, symbols" in " ".join(done.output.split())

@@ -104,8 +104,11 @@ def read_experiment(out: Path) -> Experiment:
 
 
 def write_experiment(out: Path, experiment: Experiment) -> None:
-    (out / "runs").mkdir(exist_ok=True)
+    is_new = not (out / EXPERIMENT_FILE).exists()
     write_atomically(out / EXPERIMENT_FILE, experiment.model_dump_json(indent=1).encode())
+    (out / "runs").mkdir(exist_ok=True)
+    if is_new:
+        (out / ".gitignore").write_text("*\n")  # Or a search of the project would find the runs' answers.
 
 
 def _read(file: Path, kind: type[_Stored]) -> _Stored:

@@ -26,7 +26,7 @@ def report_of(analysis: Analysis) -> Report:
     sizes = (counted(len(experiment.tasks), "task"), counted(len(arms), "arm"), counted(experiment.repeats, "repeat"))
     about = (
         f"{' × '.join(sizes)}. Task set {set_hash(experiment.fingerprints)}{', locked' * experiment.locked}. "
-        f"{dollars(analysis.spent)} in all, with void runs and judging."
+        f"{dollars(analysis.spent)} was spent in all, failed attempts and judging included."
     )
     by_source = {
         arm: {name: s["input_tokens"] / max(1, own["runs"]) for name, s in own["by_source"].items()}
@@ -102,7 +102,8 @@ def _screening(analysis: Analysis) -> Iterator[Table]:
         return
     title = f"Without the {counted(len(analysis.set_aside), 'task')} that screening sets aside"
     note = (
-        "The tasks were chosen by these same runs, which exaggerates differences in success. Confirm with fresh runs."
+        "Screening sets aside the tasks that did not tell the arms' success apart. It used these same runs, which "
+        "exaggerates differences in success. Confirm with fresh runs."
     )
     yield replace(_comparisons(title, analysis.screened, deciding=True), note=note)
     yield Table("Set aside", ["Task", "Reason"], [list(item) for item in analysis.set_aside.items()], left=2)
