@@ -8,6 +8,7 @@ python examples/own_strategy.py "Which release added retries?"
 import asyncio
 import shutil
 import sys
+from pathlib import Path
 
 from dynctx import Harness, Strategy
 
@@ -41,4 +42,6 @@ async def main(prompt: str) -> None:
 
 
 if __name__ == "__main__":
+    if not Path("CHANGELOG.md").is_file():
+        sys.exit("Run this in a project that has a CHANGELOG.md.")
     asyncio.run(main(sys.argv[1]))

@@ -36,17 +36,37 @@ def test_a_mistake_gets_no_traceback(project, words):
             assert done.exit_code == 0 or done.output, path
 
 
-def test_completion_in_bash():
+async def test_completion_in_bash(agent):
+    session = (await agent.run()).session
     script = """eval "$(dynctx completion bash)"
-    for line in 'sess' 'serve a' 'run --mode re'; do
+    for line in 'sess' 'serve a' 'run --mode re' --mod '--mode re' 'symbols calle' 'ab --without f' 'usage 2'; do
         COMP_WORDS=(dynctx $line); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); COMPREPLY=()
         _dynctx_completion dynctx; echo "${COMPREPLY[@]}"
     done"""
     path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    assert (
-        subprocess.check_output(["bash", "-c", script], env=os.environ | path, text=True)
-        == "sessions\nacp\nread-only\n"
-    )
+    offered = subprocess.check_output(["bash", "-c", script], env=os.environ | path, text=True).splitlines()
+    assert offered == [
+        "sessions",
+        "acp",
+        "read-only",
+        "--model --mode",
+        "read-only",
+        "callers callees",
+        "fold",
+        session,
+    ]
+
+
+def test_help_and_version_are_not_prompts():
+    for words, flags in (("help", "--help"), ("help mcp add", "mcp add --help"), ("version", "--version")):
+        assert cli(*words.split()).output == cli(*flags.split()).output
+    assert "needs a terminal" in cli("help", "me").output
+
+
+def test_search_says_which_settings_it_ignores(project):
+    write(project / ".dynctx/settings.toml", 'embedder = "./theirs"')
+    done = cli("index", "search")
+    assert ("Ignoring embedder" in done.stderr, "embedder: none (as set)" in done.stdout) == (True, True)
 
 
 def test_the_doctor_says_what_is_wrong_and_how_to_mend_it(project, home, monkeypatch):

@@ -109,7 +109,7 @@ async def test_list_show_export_and_prune(agent, project):
     shown = cli("sessions", "show", first.session[-6:]).stdout
     assert "### Result of read\n\n```\n(empty folder)\n```" in shown
     assert "````\n```\n## Step 9\n\\x1b[2J\n````" in shown
-    cli("sessions", "export", "--format", "jsonl", "-o", "out.jsonl")
+    cli("sessions", "export", "-o", "out.jsonl")
     exported = [json.loads(line) for line in (project / "out.jsonl").read_text().splitlines()]
     assert exported == [json.loads(line) for line in agent.folder.journal.read_text().splitlines()]
     assert "No session of this project matches" in cli("sessions", "show", "zzz").stderr

@@ -187,7 +187,7 @@ def test_the_command_follows_edits(shop):
     assert asked("callees", "Cart.total") == [("shop/tax.py", 2, "tax")]
     (shop / "shop/cart.py").rename(shop / "shop/basket.py")
     assert asked("callers", "tax") == [("shop/basket.py", 4, "total")]
-    assert "The kinds are def" in cli("symbols", "who", "tax").output
+    assert "Give one of def" in cli("symbols", "who", "tax").output
 
 
 def test_what_could_not_be_parsed_is_said(shop, monkeypatch):

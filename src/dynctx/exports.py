@@ -9,6 +9,10 @@ from dynctx.events import Event
 from dynctx.store.transcript import Transcript
 
 
+def form_of(name: str) -> str:
+    return "jsonl" if name.lower().endswith(".jsonl") else "markdown"
+
+
 def export(events: Iterable[Event], form: str = "markdown") -> str:
     """`markdown` is safe to print. `jsonl` has the events."""
     if form == "atif":

@@ -100,8 +100,9 @@ class Indexes:
         from dynctx.symbols.conventions import conventions
         from dynctx.symbols.graph import Graph
 
-        if (kind := kind.lower()) not in get_args(SymbolQuestion):
-            raise DynctxError(f"There is no kind {kind!r}. The kinds are {', '.join(get_args(SymbolQuestion))}.")
+        if kind.lower() not in (kinds := get_args(SymbolQuestion)):
+            raise DynctxError(f"There is no kind {kind!r}. Give one of {', '.join(kinds)}, and then the name.")
+        kind = kind.lower()
         if len(name) > _LONGEST_NAME:
             raise DynctxError(f"A name may have at most {_LONGEST_NAME:,} characters.")
         if kind != "conventions" and not name.strip():

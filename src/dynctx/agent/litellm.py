@@ -32,13 +32,14 @@ class LiteLLMTransport(httpx2.AsyncBaseTransport):
     def __init__(self, model: str, base_url: str | None) -> None:
         self._model = model
         self._base_url = base_url
+        provider = model.partition("/")[0]
         try:
             self._litellm = _import()
         except DynctxError as error:  # The provider may be a misspelt one of ours.
-            raise DynctxError(f"{model} is not of a built-in provider ({_BUILT_IN}). {error}") from error
-        if model.partition("/")[0] not in self._litellm.provider_list:
+            raise DynctxError(f"{provider!r} is not a built-in provider ({_BUILT_IN}). {error}") from error
+        if provider not in self._litellm.provider_list:
             raise DynctxError(
-                f"There is no provider {model.partition('/')[0]!r}. Use {_BUILT_IN}, "
+                f"There is no provider {provider!r}. Use {_BUILT_IN}, "
                 "or litellm:PROVIDER/NAME with a provider that litellm has."
             )
 

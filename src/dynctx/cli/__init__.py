@@ -1,7 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is instant."""
 
 import difflib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -27,16 +27,29 @@ from dynctx.cli.usage import usage
 from dynctx.display import printable
 from dynctx.errors import DynctxError
 
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
 
 class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """What is not a command is for the terminal UI, unless it looks like a slip in one's name."""
-        first = args[0] if args else ""
-        if first not in (*self.commands, "-h", "--help", "--version") and not ctx.resilient_parsing:
-            if near := difflib.get_close_matches(first, self.commands, 1, 0.8):
-                raise click.UsageError(f"Did you mean `dynctx {near[0]}`? A prompt goes in quotes.", ctx)
-            args = ["chat", *args]
+        match args:
+            case ["version"]:
+                args = ["--version"]
+            case ["help", *rest] if not rest or rest[0] in self.commands:
+                args = [*rest, "--help"]
+            case [] if ctx.resilient_parsing:  # Tab is to offer the commands.
+                pass
+            case _ if (first := "".join(args[:1])) not in (*self.commands, "-h", "--help", "--version"):
+                if not ctx.resilient_parsing and (near := difflib.get_close_matches(first, self.commands, 1, 0.8)):
+                    raise click.UsageError(f"Did you mean `dynctx {near[0]}`? A prompt goes in quotes.", ctx)
+                args = ["chat", *args]
         return super().parse_args(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        offers = (*super().shell_complete(ctx, incomplete), *chat.shell_complete(ctx, incomplete))
+        return list({each.value: each for each in offers}.values())
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

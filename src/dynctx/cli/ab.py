@@ -56,7 +56,7 @@ def ab(
     repos: Path | None,
     **options: Any,
 ) -> None:
-    """Run the same tasks under several arms, and report what differs. The mode is auto unless one is given.
+    """Run the same tasks under several arms, and report what differs.
 
     \b
     dynctx ab tasks.jsonl --arm static --arm dynamic

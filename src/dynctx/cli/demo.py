@@ -28,7 +28,8 @@ def demo(model: str | None) -> None:
     code = conduct(design(SUITE, None, arms, 1, None), SUITE, out, budget=5, jobs=2, ask=bool(model))
 
     def ledgers(arms: dict[str, dict[str, object]]) -> None:
-        click.echo()
-        tables.show(tables.side_by_side({name: Usage.model_validate(own) for name, own in arms.items()}))
+        usages = {name: Usage.model_validate(own) for name, own in arms.items()}
+        click.echo("\nThe arm dynamic has every strategy on. The arm static has each one's control instead.\n")
+        tables.show(tables.side_by_side(usages))
 
     raise SystemExit(show_results(out, first=ledgers) or code)

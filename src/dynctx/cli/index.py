@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from dynctx.cli.offers import index_names
 from dynctx.display import printable
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=index_names)
 @click.option("--status", is_flag=True, help="Show what is indexed, and build nothing.")
 @click.option("--clear", is_flag=True, help="Delete this project's indexes. They are caches.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -53,9 +54,10 @@ def opened_indexes() -> Iterator["Indexes"]:
     from dynctx.indexes import Indexes
     from dynctx.store.trust import project_settings
 
-    with closing(Indexes(Path.cwd(), project_settings(Path.cwd(), {})[0])) as indexes:
-        for warning in indexes.team.warnings():
-            click.echo(warning, err=True)
+    settings, notices = project_settings(Path.cwd(), {})
+    with closing(Indexes(Path.cwd(), settings)) as indexes:
+        for warning in (*notices, *indexes.team.warnings()):
+            click.echo(printable(warning), err=True)
         yield indexes
 
 
@@ -76,6 +78,9 @@ def _described(state: dict[str, Any]) -> str:
     def shown(key: str, value: Any) -> str:
         if key.endswith("_bytes"):
             return f"{key.removesuffix('_bytes')} {value / 1e6:,.1f} MB"
-        return f"{value:,} {key.replace('_', ' ')}" if isinstance(value, int) else f"{key}: {value}"
+        if not isinstance(value, int):
+            return f"{key}: {value}"
+        noun, *rest = key.split("_")
+        return " ".join([f"{value:,}", noun.removesuffix("s") if value == 1 else noun, *rest])
 
     return printable(", ".join(shown(key, value) for key, value in state.items()))

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from dynctx.cli.offers import session_ids, strategy_names
+
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -27,15 +29,21 @@ _OPTIONS = [
     click.option(
         "--mode",
         type=click.Choice(["read-only", "ask", "auto", "full"], case_sensitive=False),
-        help="ask (default): edits and commands need approval. auto: edits in the project and sandboxed commands "
-        "don't. full: nothing does.",
+        help="ask: edits and commands need approval. auto: edits in the project and sandboxed commands don't. "
+        "full: nothing does. By default ask, but auto in an experiment.",
     ),
     click.option("--allow", multiple=True, metavar="RULE", help="Needs no approval: 'git *', 'edit(docs/**)'."),
     click.option("--deny", multiple=True, metavar="RULE", help="Refused in every mode: 'git push *', 'read(.env)'."),
     click.option("--sandbox-network", is_flag=True, default=None, help="Let sandboxed commands use the network."),
     click.option("--max-steps", type=int, metavar="N", help="Stop after N requests."),
     click.option("--max-cost", type=float, metavar="USD", help="Stop once the run has cost this much."),
-    click.option("--without", multiple=True, metavar="NAME[,NAME]", help="Run these strategies' controls instead."),
+    click.option(
+        "--without",
+        multiple=True,
+        metavar="NAME[,NAME]",
+        shell_complete=strategy_names,
+        help="Run these strategies' controls instead.",
+    ),
     click.option("--static", is_flag=True, default=None, help="Run every strategy's control."),
     click.option("--context-window", type=int, metavar="N", help="The model's window, in tokens."),
     mcp_config_option,
@@ -54,8 +62,9 @@ def as_settings(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def session_options(command: _Command) -> _Command:
-    command = click.option("--resume", "-r", metavar="ID", help="Go on with that session.")(command)
-    return click.option("--continue", "-c", "latest", is_flag=True, help="Go on with the latest session here.")(command)
+    resume = click.option("--resume", "-r", metavar="ID", shell_complete=session_ids, help="Go on with that session.")
+    latest = click.option("--continue", "-c", "latest", is_flag=True, help="Go on with the latest session here.")
+    return latest(resume(command))
 
 
 def resumed(latest: bool, resume: str | None) -> str | bool:

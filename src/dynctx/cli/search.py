@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from dynctx.cli.index import opened_indexes, progress_bar
+from dynctx.cli.offers import symbol_kinds
 from dynctx.display import printable
 
 
@@ -32,7 +33,7 @@ def search(query: tuple[str, ...], path: Path | None, count: int, as_json: bool)
 
 
 @click.command()
-@click.argument("kind")
+@click.argument("kind", shell_complete=symbol_kinds)
 @click.argument("name", default="")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def symbols(kind: str, name: str, as_json: bool) -> None:

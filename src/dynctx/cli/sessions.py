@@ -5,6 +5,7 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
+from dynctx.cli.offers import session_ids
 from dynctx.display import dollars, one_line, printable
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ def list_(as_json: bool) -> None:
 
 
 @sessions.command()
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=session_ids)
 def show(session: str | None) -> None:
     """Print a session's conversation.
 
@@ -100,25 +101,28 @@ def show(session: str | None) -> None:
 
 
 @sessions.command()
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=session_ids)
 @click.option(
-    "--format", "form", type=click.Choice(["markdown", "jsonl", "atif"]), default="markdown", show_default=True
+    "--format",
+    "form",
+    type=click.Choice(["markdown", "jsonl", "atif"]),
+    help="By default markdown, or jsonl for a .jsonl file.",
 )
 @click.option("--output", "-o", type=click.File("w", "utf-8", atomic=True), default="-", help="By default, stdout.")
-def export(session: str | None, form: str, output: IO[str]) -> None:
+def export(session: str | None, form: str | None, output: IO[str]) -> None:
     """Write a session as Markdown, as its events in JSON lines, or as a trajectory for Harbor.
 
     \b
-    dynctx sessions export --format jsonl -o session.jsonl
+    dynctx sessions export -o session.jsonl
     """
     from dynctx import exports
     from dynctx.store.sessions import find_session
 
-    output.write(exports.export(stored_events(find_session(Path.cwd(), session)), form))
+    output.write(exports.export(stored_events(find_session(Path.cwd(), session)), form or exports.form_of(output.name)))
 
 
 @sessions.command()
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=session_ids)
 def compact(session: str | None) -> None:
     """Summarise a session now, with its model, so that it goes on from less.
 
@@ -140,7 +144,7 @@ def compact(session: str | None) -> None:
 
 
 @sessions.command()
-@click.argument("names", metavar="[SESSION]...", nargs=-1)
+@click.argument("names", metavar="[SESSION]...", nargs=-1, shell_complete=session_ids)
 @click.option("--older-than", type=click.FloatRange(0), metavar="DAYS", help="Those last used before then.")
 @click.option("--keep", type=click.IntRange(0), metavar="N", help="All but the latest N.")
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import click
 
+from dynctx.cli.offers import session_ids
 from dynctx.display import counted
 
 
 @click.command()
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=session_ids)
 @click.option("--requests", "by_request", is_flag=True, help="One row for each request. In JSON, a list.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def usage(session: str | None, by_request: bool, as_json: bool) -> None:

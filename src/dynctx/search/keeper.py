@@ -157,6 +157,7 @@ class SearchIndex:
                 return None
             sync = self._synced()
             catalogue, entries = sync.view.store.catalogue, sync.view.by_id.values()
+            why_none = (catalogue.fact("problem") or "not chosen yet") if self._wants_vectors else "as set"
             return {
                 "files": len(entries),
                 "chunks": sum(each.chunks for each in entries),
@@ -164,7 +165,7 @@ class SearchIndex:
                 "files_left_out": sum(bool(each.problem) and not each.chunks for each in entries),
                 "changed": len(sync.changes()),
                 "index_bytes": sum(file.stat().st_size for file in self._folder.rglob("*")),
-                "embedder": catalogue.fact("embedder") or f"none ({catalogue.fact('problem') or 'not chosen yet'})",
+                "embedder": catalogue.fact("embedder") or f"none ({why_none})",
                 **({"team": catalogue.fact(PROBLEM) or "no problem seen"} if self._remote else {}),
             }
 

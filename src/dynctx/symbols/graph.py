@@ -299,5 +299,4 @@ def _label(symbol: Symbol) -> str:
 
 
 def _some(paths: set[str]) -> str:
-    first, others = min(paths), len(paths) - 1
-    return f"{first}{f' (like {others} more)' * bool(others)} holds"
+    return f"{min(paths)}{f' (one of {len(paths):,} such files)' * (len(paths) > 1)} holds"

@@ -14,7 +14,7 @@ from dynctx.agent.models import NoModel, suggested_models
 from dynctx.config import MODES, Mode
 from dynctx.display import counted, one_line
 from dynctx.errors import DynctxError
-from dynctx.exports import export
+from dynctx.exports import export, form_of
 from dynctx.lab.demo import demo_project
 from dynctx.session import Session
 from dynctx.store.journal import first_prompt, read_journal
@@ -226,7 +226,7 @@ class Commands:
         file = session.resolve(name) if name else self._app.root / f"dynctx-{session.id}.md"
         if file.exists():
             raise DynctxError(f"{file} exists. Give another name.")
-        form = "jsonl" if file.suffix.lower() == ".jsonl" else "markdown"
+        form = form_of(file.name)
         await asyncio.to_thread(lambda: file.write_text(export(read_journal(session.folder.journal), form), "utf-8"))
         self._say(f"Wrote {file}")
 

@@ -75,7 +75,7 @@ class Controller:
     @property
     def live(self) -> Interactive:
         if not self.talk:
-            raise DynctxError("There is no session. /model NAME or /new starts one, and /demo needs no key.")
+            raise DynctxError("There is no session. /model NAME starts one, or /new if a key is set. Or try /demo.")
         return self.talk
 
     async def start(self, early: list[Draft]) -> None:
@@ -269,10 +269,10 @@ class Controller:
             await self.commands.run(draft)
         elif draft.text.startswith("!"):
             await self._run_own(draft.expanded()[1:].strip())
-        elif self.in_demo:
-            raise DynctxError("The demo's model is a script, and can't answer. /new leaves the demo.")
         else:
             self.commands.refuse_unknown(draft)
+            if self.in_demo:
+                raise DynctxError("The demo's model is a script, and can't answer. /new leaves the demo.")
             await self.turn(await self.compose(draft))
 
     async def _steer(self, item: Waiting) -> None:
