@@ -30,6 +30,7 @@ OTHER_QUERIES = [
     r"struct \w+_ops \w+ = \{",
     "return 0;",
 ]
+FLOODS = ["#include", r"\bint\b"]  # No index can help: the time goes on making the list of matches.
 
 
 def command(program, query, tree):
@@ -128,6 +129,8 @@ def measure(tree, queries, *, whole):
         compare("Codebase.grep", queries, lambda query: call(code, query), tree, each=whole)
         others = [{"pattern": pattern, "flags": []} for pattern in OTHER_QUERIES]
         compare("Other queries", others, lambda query: call(code, query), tree, each=whole)
+        floods = [{"pattern": pattern, "flags": []} for pattern in FLOODS]
+        compare("Floods", floods, lambda query: call(code, query), tree, each=whole)
     with Codebase(tree, watch=False) as code:
         print(f"Opening the index: {timed(code.index, 'grep')[0]:.2f} s")
         compare("Sweep mode", queries, lambda query: call(code, query), tree)

@@ -1,8 +1,10 @@
 """Searching a project from Python. It needs no model and no key."""
 
+import gc
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import repeat
 from operator import attrgetter
 from pathlib import Path
@@ -78,8 +80,9 @@ class Codebase:
         scope = Scope(self._root, (self._target(path),), globs, hidden=hidden)
         matches: list[Match] = []
         search = self._indexes.grep.search(Pattern((pattern,), ignore_case, fixed, word), scope)
-        for name, numbers, texts in sorted(search, key=attrgetter("path")):
-            matches += map(tuple.__new__, repeat(Match), zip(repeat(name.removeprefix("./")), numbers, texts))
+        with _no_collections():
+            for name, numbers, texts in sorted(search, key=attrgetter("path")):
+                matches += map(tuple.__new__, repeat(Match), zip(repeat(name.removeprefix("./")), numbers, texts))
         return matches
 
     def search(self, query: str, k: int = 10, path: str | os.PathLike[str] | None = None) -> list[Hit]:
@@ -108,3 +111,15 @@ def _told(answer: Answer[_Item]) -> list[_Item]:
     for note in answer.notes:
         logging.getLogger("dynctx").warning("%s", note)
     return answer.items
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Matches hold no cycles, and walking them as they pile up would be half of a large search's time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
