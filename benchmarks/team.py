@@ -20,6 +20,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 from rig import compile_imports, timed
@@ -81,8 +82,9 @@ def clone(database, folder):
         team = {"DYNCTX_TEAM_URL": server.url, "DYNCTX_TEAM_TOKEN": token(database, "clone"), "DYNCTX_TEAM_KEY": KEY}
         shutil.copytree(folder / "alone/cache/vectors", folder / "teammate/cache/vectors")  # To save a second build.
         run(first, folder / "teammate", team, "team", "sync")
-        soon, done = run(second, folder / "hasty", team, "search", QUERIES[0])
-        assert "the team's server covers most" in done.stderr, done.stderr
+        tries = [run(second, folder / f"hasty-{number}", team, "search", QUERIES[0]) for number in range(3)]
+        assert all("the team's server covers most" in done.stderr for _, done in tries), tries
+        soon = median(seconds for seconds, _ in tries)
         took, done = run(second, folder / "new", team, "team", "sync", "--json")
         report = json.loads(done.stdout)
         same = sum(

@@ -69,6 +69,7 @@ class SearchIndex:
         self._lock = threading.RLock()
         self._sync: Sync | None = None
         self._embedder: Embedder | None = None
+        self._opened_ahead: dict[str, Embedder] = {}
         self._thread: threading.Thread | None = None
         self._failure: DynctxError | None = None
         self._given: set[Change] = set()
@@ -223,9 +224,19 @@ class SearchIndex:
         if self._thread and self._busy and self._given.isdisjoint(changes):
             self._job.interrupt()  # It has gone on to the vectors, which may take hours and can wait.
             self._thread.join()
-        if may_build:
+        if may_build and not self._busy:
             self._in_background(changes, self._embedders if vectors and time.monotonic() >= self._retry_at else None)
+            if vectors and self._remote and not self._embedder:
+                self._prepare_for(self._remote)
         return len(changes), 0
+
+    def _prepare_for(self, remote: Remote) -> None:
+        """While the builder starts. Afterwards this would be a fifth of a new clone's wait for its first search."""
+        from dynctx.embedders import open_embedder
+
+        remote.prepare()
+        with suppress(DynctxError):
+            self._opened_ahead = {name: open_embedder(name, fetch=False) for name in self._embedders[:1]}
 
     def _embed(self, sync: "Sync") -> int:
         from dynctx.embedders import open_embedder
@@ -237,7 +248,7 @@ class SearchIndex:
             self._embedder = None
         with suppress(DynctxError):
             if name and chosen and not self._embedder:
-                opened = open_embedder(name, fetch=False)
+                opened = self._opened_ahead.pop(name, None) or open_embedder(name, fetch=False)
                 self._embedder = opened if opened.identity == store.catalogue.fact("identity") else None
         if self._embedder and not waiting:
             self._failure = None

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
 
 PROBLEM = "team problem"
 """The fact in the catalogue that says why the last sync failed."""
+SEARCHABLE = "team searchable"
+"""The fact in the catalogue that names the embedder for which the server can answer for most files."""
 
 
 class Remote(Protocol):
@@ -15,6 +17,9 @@ class Remote(Protocol):
     """The module to run in the place of `dynctx.search.builder`."""
     given: bytes
     """What that reads first from its input."""
+
+    def prepare(self) -> None:
+        """Load what `fill` needs."""
 
     def can_answer(self, view: "View", embedder: "Embedder") -> bool: ...
 

@@ -3,14 +3,14 @@
 import os
 import secrets
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from pydantic import AnyHttpUrl
-
-from dynctx.config import Settings
 from dynctx.errors import DynctxError
 from dynctx.places import home, private_folder
 from dynctx.store.atomic import write_atomically
+
+if TYPE_CHECKING:
+    from dynctx.config import Settings
 
 SHORTEST_KEY = 32
 
@@ -23,8 +23,10 @@ class Link(NamedTuple):
     """The same for one folder on one machine, and not to be guessed: it stands for what that clone has proved."""
 
 
-def link_of(root: Path, settings: Settings) -> Link | None:
+def link_of(root: Path, settings: "Settings") -> Link | None:
     """None if no team is set up. Raises if one is set up wrongly."""
+    from pydantic import AnyHttpUrl  # Not at the top, where every builder would wait for it.
+
     given = {"URL": settings.team_url, "TOKEN": settings.team_token, "KEY": settings.team_key}
     if not given["URL"]:
         return None

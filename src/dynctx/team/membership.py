@@ -10,6 +10,7 @@ from dynctx.errors import DynctxError
 from dynctx.search.keeper import SearchIndex
 from dynctx.search.remote import PROBLEM, Remote
 from dynctx.team.link import Link, link_of
+from dynctx.team.remote import TeamRemote
 from dynctx.workspace.jobs import Progress
 
 if TYPE_CHECKING:
@@ -31,11 +32,7 @@ class Membership:
             self._problem = error
 
     def remote(self) -> Remote | None:
-        if not self._link:
-            return None
-        from dynctx.team.remote import TeamRemote
-
-        return TeamRemote(self._link)
+        return TeamRemote(self._link) if self._link else None
 
     def warnings(self) -> list[str]:
         return [f"The team index is not used. {self._problem}"] * bool(self._problem)

@@ -3,14 +3,14 @@
 import marshal
 import time
 from contextlib import closing
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from dynctx.embedders.base import Embedder, Vectors
-from dynctx.search.view import View
-from dynctx.team.client import Client, Unreachable
+from dynctx.search.remote import SEARCHABLE
 from dynctx.team.link import Link
-from dynctx.team.sync import SEARCHABLE
+
+if TYPE_CHECKING:
+    from dynctx.embedders.base import Embedder, Vectors
+    from dynctx.search.view import View
 
 _TIMEOUT = 2.0
 _REST_SECONDS = 60
@@ -24,11 +24,18 @@ class TeamRemote:
         self._resting_until = 0.0
         self.given = marshal.dumps(tuple(link))
 
-    def can_answer(self, view: View, embedder: Embedder) -> bool:
+    def prepare(self) -> None:
+        from dynctx.tls import trusted
+
+        trusted()
+
+    def can_answer(self, view: "View", embedder: "Embedder") -> bool:
         return time.monotonic() >= self._resting_until and view.store.catalogue.fact(SEARCHABLE) == embedder.identity
 
-    def fill(self, view: View, embedder: Embedder, queries: Vectors, similarities: Vectors) -> None:
+    def fill(self, view: "View", embedder: "Embedder", queries: "Vectors", similarities: "Vectors") -> None:
         """A chunk that the server does not name gets the least score that it gave."""
+        from dynctx.team.client import Client, Unreachable
+
         waiting = {path: (first, count) for first, path, _, count in view.store.catalogue.unembedded()}
         client = Client(self._link, embedder.identity, queries.shape[1], timeout=_TIMEOUT, patient=False)
         try:
@@ -44,4 +51,4 @@ class TeamRemote:
             for path, place, score in hits:
                 first, count = waiting.get(path, (0, 0))
                 if 0 <= place < count:
-                    row[first + place : first + place + 1] = np.float32(score)
+                    row[first + place : first + place + 1] = score

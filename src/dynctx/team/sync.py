@@ -18,16 +18,13 @@ from dynctx.embedders.base import Embedder, Vectors
 from dynctx.search import builder
 from dynctx.search.catalogue import Entry
 from dynctx.search.documents import embedded_texts
-from dynctx.search.remote import PROBLEM
+from dynctx.search.remote import PROBLEM, SEARCHABLE
 from dynctx.search.store import Store
 from dynctx.search.vectors import VectorCache, cached_vectors
 from dynctx.team.client import Client, Unreachable
 from dynctx.team.link import Link
 from dynctx.team.protocol import DEPTH, DIGITS, leaf_hash, leaf_of, seal, whole_tree
 from dynctx.workspace.jobs import Progress
-
-SEARCHABLE = "team searchable"
-"""The fact in the catalogue that names the embedder for which the server can answer for most files."""
 
 _TIMEOUT = 30
 _CHUNKS_A_BATCH = 4000
