@@ -10,23 +10,27 @@ from dynctx.embedders.base import Embedder
 from dynctx.errors import DynctxError
 from dynctx.search.store import Change, Store
 from dynctx.workspace.jobs import Progress
-from dynctx.workspace.workers import in_parallel
+from dynctx.workspace.workers import apart, in_parallel
 
 
 def embed_locally(store: Store, embedder: Embedder, progress: Progress) -> None:
     store.embed(embedder, in_parallel if embedder.is_quick else map, progress)
 
 
+def _apply(opened: Callable[[], Store], changes: list[Change], progress: Progress) -> None:
+    with (store := opened()).lock:
+        known = {each.path: (each.id, each.digest) for each in store.catalogue.entries()}
+        store.apply(changes, known, in_parallel, progress)
+
+
 def main(embed: Callable[[Store, Embedder, Progress], None]) -> None:
     (root, folder, largest), (changes, embedders) = sys.argv[1:], marshal.load(sys.stdin.buffer)
+    opened, progress = partial(Store, Path(root), Path(folder), int(largest)), partial(print, flush=True)
     try:
-        store, progress = Store(Path(root), Path(folder), int(largest)), partial(print, flush=True)
         if changes:
-            with store.lock:
-                known = {each.path: (each.id, each.digest) for each in store.catalogue.entries()}
-                store.apply(list(map(Change._make, changes)), known, in_parallel, progress)
+            apart(partial(_apply, opened, list(map(Change._make, changes)), progress))
         if embedders is not None:
-            with store.embedding:
+            with (store := opened()).embedding:
                 if embedder := store.choose_embedder(embedders):
                     embed(store, embedder, progress)
     except DynctxError as error:

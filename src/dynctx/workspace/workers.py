@@ -38,7 +38,7 @@ def in_parallel(work: Callable[[_Job], _Result], jobs: Iterator[_Job]) -> Iterat
     if len(first) < 2:
         yield from map(work, chain(first, jobs))
         return
-    pool = ProcessPoolExecutor(len(first), multiprocessing.get_context("fork"), _end_with_the_parent)
+    pool = _pool(len(first))
     try:
         running: deque[Future[_Result]] = deque()
         for job in chain(first, jobs):  # A few ahead only, so that results don't pile up behind a slow reader.
@@ -49,6 +49,16 @@ def in_parallel(work: Callable[[_Job], _Result], jobs: Iterator[_Job]) -> Iterat
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def apart(work: Callable[[], _Result]) -> _Result:
+    """In a child, so that the heap that it leaves is neither kept nor inherited by later workers."""
+    with _pool(1) as pool:
+        return pool.submit(work).result()
+
+
+def _pool(size: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(size, multiprocessing.get_context("fork"), _end_with_the_parent)
 
 
 def _end_with_the_parent() -> None:
