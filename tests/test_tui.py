@@ -68,6 +68,12 @@ class User:
     async def press(self, *keys):
         await self.pilot.press(*keys)
 
+    async def burst(self, *keys):
+        """All at once, as they come over a slow link."""
+        for key in keys:
+            self.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await self.pilot.pause()
+
     async def paste(self, text):
         self.app.post_message(events.Paste(text))
         await self.pilot.pause()
@@ -214,6 +220,18 @@ async def test_lines_history_pastes_and_mentions(opened, provider, project):
         assert (user.app.prompt.text, len(*user.app.prompt.draft.pastes.values())) == (typed, 6000)
         await user.press("down")
         assert user.app.prompt.text == "x"
+
+
+async def test_keys_that_arrive_together_keep_their_order(opened, provider):
+    provider.play(call("shell", command="touch a"))
+    async with opened(mode="ask") as user:
+        await user.burst(*"old", "ctrl+c", *"ab", "backspace", "c", "left", "left", "X", "ctrl+d", "end", "Y", "enter")
+        await user.until("$ touch a")
+        await user.until(lambda: user.app.dialog and user.app.dialog.has_focus)
+        await user.burst("3", *"nox", "backspace", *"pe", "enter")
+        await user.settle()
+    assert "XcY" in provider.requests[0].user_text
+    assert "nope" in provider.last.result
 
 
 async def test_an_own_command_becomes_a_terminal_log(opened, provider):

@@ -16,6 +16,7 @@ from textual.widgets import Static
 
 from dynctx.display import one_line
 from dynctx.tui.engine import Engine
+from dynctx.tui.keys import handled_by
 from dynctx.tui.pager import Block, Pager, Shown
 from dynctx.tui.prompt import Prompt
 from dynctx.tui.recall import Draft
@@ -85,7 +86,10 @@ class Dynctx(App[None]):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key):
             self.last_key = time.monotonic()
+        typed_in = self.focused if isinstance(event, events.Key | events.Paste) and not event.is_forwarded else None
         await super().on_event(event)
+        if typed_in:
+            await handled_by(typed_in)
 
     def on_ready(self) -> None:
         self.footer.update(Text("Starting…", "dim"))

@@ -208,7 +208,7 @@ class Controller:
             self.options.pop("resume", None)
             if not gc.isenabled():  # A collection that walks all that the imports made would hold up the keys.
                 gc.freeze()
-                gc.set_threshold(20_000)
+                gc.set_threshold(5000, 3, 100)  # Small steps, and as few full collections as may be.
                 gc.enable()
 
     def flags(self) -> dict[str, Any]:

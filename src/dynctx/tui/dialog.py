@@ -14,6 +14,7 @@ from textual.message import Message
 from textual.widgets import Input, Static
 
 from dynctx.display import printable
+from dynctx.tui.keys import LineInput
 from dynctx.tui.menu import Menu
 from dynctx.tui.pager import Block, Pager
 
@@ -47,7 +48,7 @@ class Dialog(Vertical, can_focus=True):
         self._title, self._choices, self._hint = title, choices, hint
         labels = (f"{number}. " * (number < 10) + each.label for number, each in enumerate(choices, 1))
         self._options = Menu([(label, each.remark) for label, each in zip(labels, choices, strict=True)])
-        self._input = Input(compact=True)
+        self._input = LineInput(compact=True)
         self._foot = Static(classes="hint")
         self._asking: Choice | None = None
 

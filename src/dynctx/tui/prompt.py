@@ -17,6 +17,7 @@ from textual.message import Message
 from textual.widgets import TextArea
 
 from dynctx.display import counted, one_line, printable
+from dynctx.tui.keys import run_own_binding
 from dynctx.tui.menu import Menu
 from dynctx.tui.recall import Draft, Recall
 
@@ -99,6 +100,8 @@ class Prompt(TextArea):
         if self._in_menu(event.key) or self._handles(event.key):
             event.stop()
             event.prevent_default()
+        else:
+            await run_own_binding(self, event)
 
     async def _on_paste(self, event: events.Paste) -> None:
         event.stop()

@@ -17,6 +17,7 @@ from dynctx.display import counted, one_line
 from dynctx.errors import DynctxError
 from dynctx.store.context import ContextFolder
 from dynctx.tui.completion import fuzzy
+from dynctx.tui.keys import LineInput
 from dynctx.tui.menu import Menu
 from dynctx.tui.pager import Block, Pager, Shown
 from dynctx.tui.rows import plain, rows
@@ -49,7 +50,7 @@ class Viewer(Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield from (self.heading, Horizontal(*self.beside, self.pages, id="pages"))
-        yield from (Input(placeholder=self.asks, compact=True), Static(Text(self.hint, "dim"), classes="hint"))
+        yield from (LineInput(placeholder=self.asks, compact=True), Static(Text(self.hint, "dim"), classes="hint"))
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if (words := self.sought(event.value)) and not self.pages.find(words):
