@@ -118,3 +118,9 @@ def test_a_run_that_compacted_itself_is_replayed_in_stretches(project):
     half = claude(steps(10)).lstrip("\ufeff")
     report = replayed(project, f'{half}\n{{"type": "system", "subtype": "compact_boundary"}}\n{half}')
     assert report["arms"]["recorded"]["input_tokens"] == 2 * (20_000 * 10 + 45_000)
+
+
+def test_the_report_names_the_tool_of_each_result(project):
+    write(project / "run.json", atif(steps(3)))
+    assert cli("replay", "run.json", *PRICES, "--out", "out").exit_code == 0
+    assert (project / "out/report.html").read_text().count("### Result of shell\n") == 3

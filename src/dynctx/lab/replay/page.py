@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from dynctx.display import counted, dollars
-from dynctx.events import Event, Response, ToolResult, UserMessage
+from dynctx.events import Call, Event, Response, ToolResult, UserMessage
 from dynctx.exports import export
 from dynctx.lab.replay import report
 from dynctx.lab.replay.recording import Recording
@@ -63,7 +63,9 @@ def _transcript(recording: Recording) -> str:
         yield from (UserMessage(text=text) for text in recording.opening)
         for step in recording.steps:
             yield Response(parts=step.parts)
-            yield from (ToolResult(id=key, name="the call", text=text) for key, text in step.results.items())
+            names = {part.id: part.name for part in step.parts if isinstance(part, Call)}
+            for key, text in step.results.items():
+                yield ToolResult(id=key, name=names.get(key, "unknown"), text=text)
             yield from (UserMessage(text=text) for text in step.said)
 
     return export(events())
