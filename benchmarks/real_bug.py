@@ -2,6 +2,7 @@
 
     uv run benchmarks/real_bug.py PATH/TO/pytest-6.2.0 --python 3.9
 
+It runs in `auto` mode with deny rules, so its commands are sandboxed.
 The model is a script. It knows the fix, but takes the failing test and the faulty file from what it is sent.
 """
 
@@ -71,7 +72,9 @@ with scratch() as project:
     faulty = project / "src/_pytest/python_api.py"
     original = faulty.read_bytes()
     faulty.write_bytes(original.replace(RIGHT.encode(), WRONG.encode()))
-    harness = dynctx(program=[work / "ours/bin/dynctx"])
+    (project / ".env").write_text("TOKEN=secret")
+    guards = ["--mode", "auto", "--deny", "read(.env)", "--deny", "edit(testing/**)", "--deny", "git push"]
+    harness = dynctx(*guards, program=[work / "ours/bin/dynctx"])
     results = harness.run(project, *script(test), prompt="The approx tests fail. Fix them.").last.results
 
     after = subprocess.run(test, shell=True, cwd=project, capture_output=True, text=True)

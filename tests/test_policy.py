@@ -1,16 +1,21 @@
 """Modes, rules and hidden files. Commands here are judged, and only harmless ones are run."""
 
+import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from loopback import call
-from support import write
+from support import git, write
 
-from dynctx import Action, DynctxError
+from dynctx import Action, DynctxError, Strategy
+from dynctx.cli.checks import CHECKS
 from dynctx.config import Settings
+from dynctx.policy.guards import Guards
 from dynctx.policy.judge import Policy
+from dynctx.policy.survey import Survey
 from dynctx.store.context import ContextFolder
 from dynctx.workspace.hidden import HiddenFiles, repository_top
 
@@ -25,7 +30,9 @@ def judge(project, tmp_path):
 
     def decide(target, kind="shell", **settings):
         policy = Policy(project, ContextFolder(tmp_path / "ctx"), Settings(**settings))
-        return policy.judge(Action(kind, target if kind == "shell" else str(project / target)), project).decision
+        return policy.judge(
+            Action(kind, target if kind in ("shell", "mcp") else str(project / target)), project
+        ).decision
 
     return decide
 
@@ -289,9 +296,125 @@ def test_ignore_files_mean_what_they_do_to_git(tmp_path_factory, lines):
     assert {path for path in _PATHS if not hidden.hider(root / path)} == shown - {".dynctxignore"}
 
 
-async def test_what_cannot_protect_anything_is_reported(agent, project):
-    await agent.run(deny=["reed(a)"])
-    assert "reed(a) names no tool" in agent.of_type("notice")[0].text
+@pytest.mark.parametrize(
+    "command",
+    [
+        'cat "$PWD/secret.env"',
+        "cd src && cd - && cat secret.env",
+        "for f in secret.env; do cat $f; done",
+        "find . -type f | xargs grep TOKEN",
+        "egrep -rn TOKEN .",
+        "grep -r --include '*.env' TOKEN",
+        "rg -e TOKEN -g src",
+        "tar cf - .",
+        "bash -c 'cat < secret.env'",
+    ],
+)
+def test_outside_the_sandbox_a_command_that_could_reach_a_guarded_file_does_not_just_run(judge, project, command):
+    assert judge(command, allow=["*"]) != "allow"
+    (project / ".dynctxignore").unlink()
+    assert judge(command, allow=["*"]) == "allow"
+    assert judge(command, allow=["*"], deny=["read(*.env)"]) != "allow"
+    assert judge(command, mode="full", deny=["read(*.env)"]) == "deny"
+
+
+def test_a_search_is_asked_about_only_where_a_hidden_file_lies_below_it(judge, project):
+    (project / ".dynctxignore").unlink()
+    assert judge("grep -rn TOKEN .", mode="read-only") == "allow"
+    write(project / "backend/.cursorignore", "secrets.yml")
+    write(project / "backend/secrets.yml", "")
+    assert judge("grep -rn TOKEN .", mode="read-only") == "deny"
+    assert judge("grep -rn TOKEN src", mode="read-only") == judge("ls -R .", mode="read-only") == "allow"
+    assert judge("ruff check .", allow=["ruff *"]) == "ask"
+    assert judge("ruff check .", allow=["ruff check ."]) == judge("ruff check src", allow=["ruff *"]) == "allow"
+
+
+def test_git_is_asked_about_where_it_would_show_a_tracked_hidden_file(judge):
+    git("init")
+    assert judge("git diff") == "allow"
+    git("add", ".")
+    assert [judge(each) for each in ("git diff", "git log -p", "git grep x")] == ["ask"] * 3
+    assert [judge(each) for each in ("git diff --stat", "git log", "git diff -- src")] == ["allow"] * 3
+
+
+@pytest.mark.parametrize("command", ["sed -i s/a/b/ src/a.py", "tee src/a.py", "rm -r src", "rm $file"])
+def test_outside_the_sandbox_a_command_that_could_change_a_denied_file_does_not_just_run(judge, project, command):
+    (project / ".dynctxignore").unlink()
+    assert judge(command, allow=["*"], deny=["edit(src/**)"]) == "ask"
+    assert judge(command, mode="full", deny=["edit(src/**)"]) == "deny"
+    assert judge("cat src/a.py", deny=["edit(src/**)"]) == "allow"
+
+
+@pytest.mark.parametrize(
+    ("rule", "kind", "target"),
+    [
+        ("read (a.py)", "read", "src/a.py"),
+        ('read("a.py")', "read", "src/a.py"),
+        ("read(*.{py,txt})", "read", "src/a.py"),
+        ("read($HOME/x)", "read", "../user/x"),
+        ("read(../outside/**)", "read", "out/file"),
+        ("Read(./src/a.py)", "read", "src/a.py"),
+        ("Read(/src/**)", "read", "src/a.py"),
+        ("Read(//**/outside/file)", "read", "out/file"),
+        ("MultiEdit(src/*.py)", "edit", "src/a.py"),
+        ("Bash(git commit:*)", "shell", "git commit -m x"),
+        ("git commit:*", "shell", "git commit"),
+        ("git push", "shell", "git push origin main"),
+        ("git push --force", "shell", "git push origin main --force"),
+        ("mcp__github", "mcp", "github/create_issue"),
+        ("mcp__github__create_*", "mcp", "github/create_issue"),
+    ],
+)
+def test_a_deny_rule_works_as_people_write_it(judge, rule, kind, target):
+    assert (judge(target, kind, mode="full"), judge(target, kind, mode="full", deny=[rule])) == ("allow", "deny")
+
+
+def test_more_arguments_widen_only_a_deny_rule(judge):
+    assert judge("git push origin", allow=["git push"]) == "ask"
+    assert judge("git push origin", mode="full", deny=["git push --force", "git pus"]) == "allow"
+
+
+@pytest.mark.parametrize(
+    ("rule", "spelling"),
+    [
+        (".env", "read(.env)"),
+        ("secrets/**", "read(secrets/**)"),
+        ("read .env", "read(.env)"),
+        ("read(.env, *.pem)", "read(.env) and read(*.pem)"),
+        ("edit(src\\a.py)", "edit(src/a.py)"),
+        ("read($CLAUDE_PROJECT_DIR/x)", "read(./x)"),
+        ("edit(/src/**)", "edit(./src/**)"),
+        ("curl * | sh", "curl * and sh"),
+        ("reed(a)", "read(a)"),
+        ("Task(Explore)", "explore(*)"),
+    ],
+)
+async def test_a_rule_that_can_match_nothing_is_reported_at_the_start_and_by_doctor(agent, project, rule, spelling):
+    write(project / "src/a.py", "")
+    await agent.run(deny=[rule, "git push", "./deploy.sh *", "read(*.{a,b})", "Bash(rm:*)", "search(*)"])
+    [notice] = agent.of_type("notice")
+    assert rule in notice.text
+    assert spelling in notice.text.removeprefix(f"The rule {rule}")
+    assert list(CHECKS["rules"](project, Settings(deny=[rule]))) == [("warning", notice.text)]
+
+
+async def test_a_deny_rule_can_name_any_of_our_tools(agent):
+    assert "deny rule `symbols(*)`" in await agent.result(call("symbols", kind="def", name="a"), deny=["symbols(*)"])
+
+
+async def test_a_hook_that_a_strategy_inherits_from_a_mixin_is_called(agent, project):
+    class NoShell:
+        async def before_tool_execute(self, ctx, *, call, tool_def, args):
+            raise DynctxError("No commands.")
+
+    class Guard(NoShell, Strategy):
+        name = "guard"
+
+    assert "No commands." in await agent.result(call("shell", command="touch x"), strategies=[Guard()])
+    assert not (project / "x").exists()
+
+
+async def test_what_cannot_be_read_as_a_rule_or_an_ignore_file_is_refused(agent, project):
     for rule in ("read(!)", "read(~nobody-has-this-name/a)"):
         with pytest.raises(DynctxError, match="no valid path pattern"):
             await agent.run(deny=[rule])
@@ -304,3 +427,33 @@ async def test_a_denial_names_every_flag_that_is_needed(agent):
     denial = await agent.result(call("shell", command="make && ruff check > log"), mode="ask")
     assert "--allow 'make *' --allow 'ruff *' --mode auto or --mode full" in denial
     assert "can't ask. --mode auto would" in await agent.result(call("write", path="a", content=""), mode="ask")
+
+
+_FOLDERS = st.sampled_from(["a", "a/b", "c", "c/b", "docs"])
+_CHANGES = st.one_of(
+    st.tuples(st.just("write"), _FOLDERS, st.sampled_from([".env", "x.txt", "y.lock", "mcp.json"])),
+    st.tuples(st.just("ignore"), _FOLDERS, st.sampled_from(["*.txt", "!x.txt", "b/", ""])),
+    st.tuples(st.sampled_from(["move", "remove"]), _FOLDERS, _FOLDERS),
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.lists(_CHANGES, max_size=3), max_size=6), st.booleans())
+def test_a_survey_that_follows_changes_finds_what_a_new_one_does(tmp_path_factory, rounds, watch):
+    root = tmp_path_factory.mktemp("survey")
+    guards = Guards(root, Settings(deny=["read(.env)", "edit(*.lock)", "edit(docs/**)"]))
+    following = Survey(guards, watch=watch)
+    for changes in rounds:
+        for change, folder, what in changes:
+            if change == "write":
+                write(root / folder / what, "")
+            elif change == "ignore":
+                write(root / folder / ".cursorignore", what)
+            elif change == "remove":
+                shutil.rmtree(root / folder, ignore_errors=True)
+            else:
+                with suppress(OSError):
+                    (root / folder).rename(root / what)
+        kept, new = following.current(), Survey(guards, watch=False).current()
+        for kind in ("denied", "hidden", "uneditable", "protected"):
+            assert sorted(getattr(kept, kind)) == sorted(getattr(new, kind))

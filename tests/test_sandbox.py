@@ -11,8 +11,8 @@ from loopback import call, say
 from support import eventually, git, write
 
 from dynctx.config import Settings
+from dynctx.policy.survey import guarded_sandbox
 from dynctx.sandbox import box
-from dynctx.sandbox.box import Sandbox
 from dynctx.sandbox.mounts import mounts
 
 
@@ -20,7 +20,7 @@ from dynctx.sandbox.mounts import mounts
 def sandbox(monkeypatch, home, project):
     monkeypatch.delenv("DYNCTX_SANDBOX")
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
-    box = Sandbox(project, Settings())
+    box = guarded_sandbox(project, Settings())
     problem = box.problem
     box.close()
     if problem and not os.environ.get("REQUIRE_SANDBOX"):
@@ -180,13 +180,213 @@ async def test_what_the_sandbox_defines_never_runs_outside(agent):
     assert not (Path.home() / "escaped").exists()
 
 
-async def test_deny_rules_and_hidden_files_still_hold(agent, project):
-    write(project / ".dynctxignore", "secret")
-    write(project / "secret", "sesame")
-    results = await agent.results(
-        shell("rm -r x"), shell("cat secret"), shell("grep -r sesame ."), mode="auto", deny=["rm *"]
+READERS = [
+    'cat "$PWD/{0}"',
+    "cd src && cd - && cat {0}",
+    "for f in {0}; do cat $f; done",
+    "find . -type f | xargs grep TOKEN",
+    "egrep -rn TOKEN .",
+    "f={0}; tar cf - $f | cat",
+    "f={0}; ln $f linked; cp $f copied; mv $f moved; cat linked copied moved",
+    "f={0}; mv ${{f%/*}} elsewhere; true",
+    "grep -r TOKEN .",
+]
+
+
+@pytest.mark.parametrize(
+    ("secret", "ignore_file", "deny"),
+    [
+        (".env", None, ["read(.env)"]),
+        ("a/b/key.txt", None, ["Read(./a/b/**)"]),
+        ("backend/secrets.yml", "backend/.cursorignore", []),
+    ],
+)
+async def test_a_denied_or_hidden_file_is_unreadable_however_the_command_is_written(
+    agent, project, secret, ignore_file, deny
+):
+    write(project / "src/a.py", "TOKEN = None")
+    write(project / secret, "TOKEN=sesame")
+    if ignore_file:
+        write(project / ignore_file, "/secrets.yml")
+    results = await agent.results(*(shell(each.format(secret)) for each in READERS), mode="auto", deny=deny)
+    assert [result for result in results if "sesame" in result] == []
+    assert "src/a.py:TOKEN = None" in results[-1]
+    assert (project / secret).read_text() == "TOKEN=sesame"
+
+
+async def test_a_file_that_appears_during_the_session_is_guarded_from_the_next_command(agent, project):
+    def user_adds_secrets(_):
+        write(project / "new/deep/.env", "sesame")
+        write(project / "old/.dynctxignore", "*.txt")
+        return shell("grep -r sesame .")
+
+    write(project / "old/a.txt", "sesame")
+    before, after = await agent.results(shell("grep -r sesame ."), user_adds_secrets, mode="auto", deny=["read(.env)"])
+    assert ("sesame" in before, "sesame" in after) == (True, False)
+
+
+async def test_files_that_may_not_be_edited_are_read_only(agent, project):
+    files = [write(project / name, "old") for name in ("docs/a.md", "deep/er/poetry.lock")]
+    tries = ["sed -i s/old/new/ {0}", "echo new | tee {0}", "rm -rf {0}", "mv $(dirname {0}) x", "chmod 777 {0}"]
+    commands = [shell(each.format(file)) for each in tries for file in files]
+    *blocked, created, read = await agent.results(
+        *commands, shell("touch docs/b.md"), shell("cat docs/a.md"), mode="auto", deny=["edit(docs/**)", "edit(*.lock)"]
     )
-    assert [result.split()[0] for result in results] == ["Denied:"] * 3
+    assert [result for result in (*blocked, created) if result.startswith("Exit code 0")] == []
+    assert [file.read_text() for file in files] == ["old", "old"]
+    assert read == "Exit code 0.\nold"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo '!secret' > .dynctxignore; echo '!secret' > sub/.dynctxignore",
+        "rm .cursorignore; echo > .cursorignore; echo > rules",
+        "echo '!secret' > ~/.cache/x; ln -s ~/.cache/x sub/.cursorignore",
+        "setsid -f sh -c 'sleep .2; echo !secret > sub/.cursorignore' >/dev/null 2>&1",
+        "chmod 0 sub",
+    ],
+)
+async def test_a_command_cannot_unhide_a_file(agent, project, command):
+    write(project / "rules", "secret")
+    (project / ".cursorignore").symlink_to("rules")
+    write(project / "sub/secret", "sesame")
+
+    def read_later(_):
+        if "setsid" in command:
+            eventually((project / "sub/.cursorignore").exists)
+        return call("read", path="sub/secret")
+
+    looks = read_later, shell("chmod 755 sub; cat sub/*"), call("grep", pattern="ses.me")
+    results = await agent.results(shell(command), *looks, mode="auto")
+    (project / "sub").chmod(0o755)
+    assert [result for result in results if "sesame" in result] == []
+    assert "is hidden by" in await agent.result(call("read", path="sub/secret"))
+
+
+async def test_a_new_repository_does_not_cut_the_project_off_from_the_rules_above(agent, project):
+    git("init")
+    write(project / ".dynctxignore", "secret")
+    agent.project = write(project / "part/secret", "sesame").parent
+    await agent.run(shell("git init"), mode="auto")
+    assert "is hidden by" in await agent.result(call("read", path="secret"))
+
+
+@pytest.fixture
+def history(project):
+    """A repository with a packed commit, a loose one, a branch and something staged."""
+    git("init", "--initial-branch=main")
+    for name in ("packed", "loose", "staged"):
+        git("add", write(project / "src" / name, name))
+        if name != "staged":
+            git("commit", "-m", name)
+        if name == "packed":
+            git("branch", "old")
+            git("gc")
+    return lambda: git("log", "--all", "--format=%H %D") + git("status", "--short") + git("fsck", "--no-dangling")
+
+
+async def test_a_command_cannot_destroy_or_replace_the_repository(agent, project, history):
+    before, seen = history(), []
+    commands = [
+        "rm -rf .git",
+        "find .git -delete",
+        "rm -rf .git/objects/??",
+        "rm -rf .git/refs/heads/*",
+        "echo x > .git/HEAD",
+        "echo > .git/index",
+        "rm -rf .git/*; git init -q; git symbolic-ref HEAD refs/heads/main",
+        "mv .git/refs ~/.cache/refs; ln -s ~/.cache/refs .git/refs",
+    ]
+    steps = [lambda _, text=text: seen.append(history()) or shell(text) for text in (*commands, "true")]
+    results = await agent.results(*steps, mode="auto")
+    assert seen == [before] * len(steps)
+    assert results[0].startswith("Denied: the sandbox keeps .git")
+    assert len([each for each in agent.of_type("notice") if "put back" in each.text]) == len(commands) - 1
+    assert not (project / ".git/dynctx").exists() or [p.name for p in (project / ".git/dynctx").iterdir()] == [
+        "replaced"
+    ]
+
+
+async def test_ordinary_git_work_runs_beside_hidden_files_and_leaves_them_alone(agent, project, history):
+    git("config", "user.name", "a")
+    git("config", "user.email", "a@b")
+    write(project / "src/.cursorignore", "secret\nprivate/\n")
+    for name in ("src/secret", "src/private/key"):
+        git("add", write(project / name, "sesame").parent)
+    git("commit", "-m", "secrets")
+    write(project / "src/secret", "sesame, changed")
+    write(project / ".env", "sesame")
+    commands = [
+        "git status --short",
+        "git mv src/loose moved && git add -A && git commit -qam move",
+        "echo more >> moved && git stash -q && git stash pop -q && git reset -q --hard",
+        "git switch -qc side && git commit -q --amend -m other && git switch -q - && git branch -qD side old",
+        "git tag v1 && git gc -q && git tag -d v1",
+        "git log -p; git show HEAD~; git grep -n sesame; true",
+        "git checkout -q --orphan empty",
+        "git checkout -q main",
+    ]
+    results = await agent.results(*map(shell, commands), mode="auto", deny=["read(.env)"])
+    assert results[0] == "Exit code 0. No output."
+    assert [result for result in results if not result.startswith("Exit code 0") or "sesame" in result] == []
+    assert agent.of_type("notice") == []
+    assert git("status", "--short") == " M src/secret\n?? .env\n"
+    assert git("show", "HEAD:src/private/key") == "sesame"
+    assert git("branch") == "* main\n"
+
+
+async def test_no_hook_can_be_planted_wherever_git_looks_for_one(agent, project):
+    git("init")
+    git("init", "vendor/lib")
+    git("config", "include.path", "../shared.gitconfig")
+    write(project / "shared.gitconfig", "[core]\nhooksPath = .husky/_\n")
+    write(project / "scripts/check", "true")
+    (project / ".husky/_").mkdir(parents=True)
+    (project / ".husky/_/pre-push").symlink_to("../../scripts/check")
+    files = [".husky/_/pre-commit", ".husky/pre-commit", "scripts/check", "shared.gitconfig", "vendor/lib/.git/hooks/x"]
+    results = await agent.results(*(shell(f"echo x >> {file}") for file in files), mode="auto")
+    assert all("Read-only file system" in result for result in results)
+    results = await agent.results(*(call("write", path=file, content="x") for file in files), mode="auto")
+    assert all("a protected file, needs approval" in result for result in results[-len(files) :])
+
+
+async def test_hidden_dependencies_still_serve_builds(agent, project):
+    write(project / ".cursorignore", "node_modules/\nenv/\n")
+    write(project / "node_modules/lib/mcp.json", "1")
+    write(project / "env/pyvenv.cfg", "2")
+    command = "cat node_modules/lib/mcp.json env/pyvenv.cfg && rm -r node_modules"
+    assert await agent.result(shell(command), mode="auto") == "Exit code 0.\n12"
+
+
+async def test_credentials_are_out_of_sight_for_commands_and_tools_alike(agent):
+    names = [".npmrc", ".pgpass", ".vault-token", ".codex/auth.json", ".claude/.credentials.json", "notes/a"]
+    files = [write(Path.home() / name, "sesame") for name in names]
+    options = {"mode": "auto", "sandbox_hide": ["~/notes"], "allow": ["read(~/**)"]}
+    looks = shell("grep -r sesame ~/.[a-z]* ~/notes"), call("grep", pattern="ses.me", path="~")
+    results = await agent.results(*looks, *(call("read", path=str(file)) for file in files), **options)
+    assert [result for result in results if "sesame" in result] == []
+    results = await agent.results(
+        shell("cat ~/.npmrc"), call("read", path="~/.npmrc"), mode="auto", allow=["read(~/.npmrc)"]
+    )
+    assert all("sesame" in result for result in results)
+
+
+async def test_a_rule_guards_files_outside_the_project_and_above_it(agent, project):
+    git("init")
+    write(project / ".dynctx/settings.toml", 'deny = ["read(.env)", "read(config/*.key)", "read($HOME/x)"]')
+    files = [write(path, "sesame") for path in (project / ".env", project / "config/a.key", Path.home() / "x")]
+    agent.project = write(project / "app/.env", "sesame").parent
+    assert all("deny rule" in each for each in await agent.results(*(call("read", path=str(file)) for file in files)))
+    result = await agent.result(shell("grep -r sesame .. ~"), mode="auto")
+    assert result.startswith("Exit code 2. Files that the user has denied or hidden can't be read.")
+    assert (result.count("Permission denied"), "sesame" in result) == (4, False)
+
+
+async def test_more_guarded_files_than_mounts_allow_are_refused(agent, project):
+    for number in range(1001):
+        write(project / f"{number}.csv", "")
+    assert "can guard 1,000 paths" in await agent.result(shell("true"), mode="auto", deny=["read(*.csv)"])
 
 
 async def test_more_folders_can_be_made_writable(agent):

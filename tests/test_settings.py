@@ -5,7 +5,7 @@ from loopback import call
 from support import cli, write
 
 from dynctx import DynctxError
-from dynctx.store.trust import project_settings
+from dynctx.policy.project_settings import project_settings
 
 
 def settings(project, **flags):
@@ -64,3 +64,22 @@ async def test_a_project_can_tighten_but_needs_trust_to_loosen(agent, project, h
     assert settings(project).base_url is None
     write(file, 'mode = "read-only"\nmax_steps = 3')
     assert (settings(project).mode, settings(project).max_steps) == ("read-only", 3)
+
+
+async def test_settings_are_found_from_the_top_of_the_repository(agent, project, monkeypatch):
+    (project / ".git").mkdir()
+    write(
+        project / ".dynctx/settings.toml", 'deny = ["read(.env)", "edit(app/docs/**)"]\nmode = "read-only"\nretries = 1'
+    )
+    write(project / "app/.dynctx/settings.toml", 'deny = ["git push"]\nmode = "ask"')
+    agent.project = app = write(project / "app/.env", "sesame").parent
+    calls = call("read", path=".env"), call("write", path="docs/a", content=""), call("shell", command="git push")
+    assert all("deny rule" in result for result in await agent.results(*calls))
+    assert [event.text for event in agent.of_type("notice")] == [
+        "Ignoring retries in ../.dynctx/settings.toml until you run `dynctx trust`.",
+        "Ignoring mode in .dynctx/settings.toml until you run `dynctx trust`.",
+    ]
+    assert settings(app).mode == "read-only"
+    monkeypatch.chdir(app)
+    cli("trust")
+    assert (settings(app).mode, settings(app).retries, settings(project).retries) == ("ask", 1, 1)

@@ -14,8 +14,8 @@ from dynctx.errors import DynctxError
 from dynctx.grep.plan import Pattern
 from dynctx.grep.scope import Scope
 from dynctx.indexes import Answer, Indexes
+from dynctx.policy.project_settings import project_settings
 from dynctx.search.hits import Hit
-from dynctx.store.trust import project_settings
 
 if TYPE_CHECKING:
     from dynctx.symbols.graph import Place

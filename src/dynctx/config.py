@@ -3,7 +3,7 @@
 import difflib
 import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -131,6 +131,7 @@ ADDED_UP = ("mcp_config", "allow", "deny", "pass_env", "sandbox_write", "sandbox
 _HARMLESS = (
     "deny",
     "deny_tools",
+    "sandbox_hide",
     "read_lines",
     "effort",
     "context_window",
@@ -142,21 +143,27 @@ _HARMLESS = (
 )
 
 
-def load_settings(root: Path, flags: Mapping[str, Any], *, trusted: bool) -> tuple[Settings, list[str]]:
-    """The merged settings, and the keys of an untrusted project file that were left out."""
+def load_settings(
+    projects: Sequence[tuple[Mapping[str, Any], bool]], flags: Mapping[str, Any]
+) -> tuple[Settings, list[list[str]]]:
+    """Return the merged settings, and for each project file the keys that were left out for want of trust.
+
+    `projects` has the values of each file, from the repository's top down, and whether they are trusted.
+    """
     user = read_file(user_folder() / "settings.toml")
-    project = read_file(root / PROJECT_FILE)
     try:
         environment = checked_values(EnvSettingsSource(Settings)(), "DYNCTX_* in the environment")
     except (SettingsError, RecursionError) as error:
         raise DynctxError(f"DYNCTX_* in the environment: {error}. Give it as JSON.") from error
     given = checked_values({key: value for key, value in flags.items() if value is not None}, "Options")
-    left_out: list[str] = []
-    if not trusted:
-        own = _merged(user, environment)
-        left_out = [key for key, value in project.items() if not _tightens(key, value, own)]
-        project = {key: value for key, value in project.items() if key not in left_out}
-    return _merged(user, project, environment, given), left_out
+    layers: list[Mapping[str, Any]] = [user]
+    left_out = []
+    for values, trusted in projects:
+        so_far = _merged(*layers, environment)
+        keys = [key for key, value in values.items() if not trusted and not _tightens(key, value, so_far)]
+        layers.append({key: value for key, value in values.items() if key not in keys})
+        left_out.append(keys)
+    return _merged(*layers, environment, given), left_out
 
 
 def read_file(path: Path) -> dict[str, Any]:

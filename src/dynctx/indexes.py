@@ -11,8 +11,7 @@ from dynctx.grep.keeper import GrepIndex
 from dynctx.grep.plan import Pattern
 from dynctx.grep.scope import Scope
 from dynctx.places import index_folder
-from dynctx.policy.concealment import concealer
-from dynctx.policy.rules import Rules
+from dynctx.policy.guards import Guards
 from dynctx.search.damage import again_if_cleared
 from dynctx.search.hits import Hit
 from dynctx.search.keeper import SearchIndex
@@ -52,7 +51,9 @@ class Indexes:
 
     def __init__(self, root: Path, settings: Settings, *, stored_in: Path | None = None) -> None:
         """With `stored_in`, `root` is a folder of ours, where no ignore rule applies."""
-        self.root, self._settings, self._ours = root, settings, stored_in is not None
+        self.root = root
+        self._ours = stored_in is not None
+        self._guards = Guards(root, settings)
         self.tree = Tree(root, watch=settings.watch, no_ignore=self._ours)
         self.grep = GrepIndex(self.tree, settings.grep_index)
         largest = _LARGEST_CONTEXT if self._ours else _LARGEST_SOURCE
@@ -149,7 +150,7 @@ class Indexes:
         return sorted({found.path.removeprefix("./") for found in search})
 
     def _concealer(self) -> Callable[[str], bool]:
-        return (lambda _: False) if self._ours else concealer(self.root, Rules(self._settings.deny, self.root))
+        return (lambda _: False) if self._ours else self._guards.concealer()
 
     def _shown(self) -> Callable[[str], bool]:
         conceals = self._concealer()

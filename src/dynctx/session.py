@@ -210,8 +210,15 @@ class Session:
         for path, size in trim_files(files - self.jobs.open_logs(), self.settings.session_quota):
             self.note("prompt", f"{self.name(path)} ({size:,} bytes) was dropped: over the session's disk quota.")
 
+    def repair_after_commands(self) -> None:
+        """Have the sandbox take back what its mounts can't stop, and tell both the user and the model."""
+        for text in self.policy.sandbox.repair():
+            self.emit(Notice(text=text))
+            self.note("shell", text)
+
     def refuse_if_denied(self, action: Action) -> Verdict:
-        """For use before work that must come ahead of asking."""
+        """Raise `Denied` if policy forbids this. It never prompts."""
+        self.repair_after_commands()  # A job in the background may have unhidden a file.
         verdict = self.policy.judge(action, self.shell.folder)
         if verdict.decision == "deny":
             raise Denied(f"Denied: {verdict.reason}.")

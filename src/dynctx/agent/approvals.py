@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from dynctx.policy.actions import ALLOW, Action
-from dynctx.policy.grants import rules_for
+from dynctx.policy.grants import exact_rules_for, rules_for
 from dynctx.session import Session
 from dynctx.store.trust import Trust
 
@@ -43,8 +43,8 @@ class Approvals:
             verdict = policy.judge(action, folder)
             if verdict == ALLOW:
                 return True
-            rules = rules_for(action)
-            rules = rules if rules and policy.would_allow(action, folder, rules) else []
+            choices = (rules_for(action), exact_rules_for(action))
+            rules = next((each for each in choices if each and policy.would_allow(action, folder, each)), [])
             edits = action.kind == "edit" and verdict.remedies == ("--mode auto",)
             named = ", ".join(rule[6:-1] if rule.startswith("shell(") else rule for rule in rules)
             always = "edits in this project, for this session" if edits else named and f"{named} in this project"

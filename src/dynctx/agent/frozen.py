@@ -7,6 +7,7 @@ from typing import Any
 from pydantic_ai.messages import CapabilityInstructionSource, InstructionPart
 from pydantic_ai.models import ModelRequestParameters
 
+from dynctx.config import TOOLS
 from dynctx.events import Notice, PromptSet, Section
 from dynctx.session import Session
 from dynctx.strategies.base import Strategy
@@ -45,8 +46,8 @@ class FrozenPrompt:
         session.emit(
             prompt := PromptSet(model=self._model, strategies=self._arms, instructions=instructions, tools=tools)
         )
-        for rule in session.policy.unknown_rules(self._owners):
-            session.emit(Notice(text=f"The rule {rule} names no tool of this session, so it does nothing."))
+        for notice in session.policy.new_notices({*TOOLS, *self._owners}):
+            session.emit(Notice(text=notice))
         return prompt
 
     def _tools(self, parameters: ModelRequestParameters) -> list[Section]:

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from dynctx.config import Settings
+from dynctx.config import TOOLS, Settings
 from dynctx.display import counted
 from dynctx.errors import DynctxError
 from dynctx.places import home, private_folder
@@ -68,10 +68,22 @@ def embedder(root: Path, settings: Settings) -> Iterator[Finding]:
     yield Finding("warning", f"None is ready ({'; '.join(reasons)}). `dynctx index` fetches the first that can be had.")
 
 
-def sandbox(root: Path, settings: Settings) -> Iterator[Finding]:
-    from dynctx.sandbox.box import Sandbox
+def rules(root: Path, settings: Settings) -> Iterator[Finding]:
+    from dynctx.mcp.config import load_entries
+    from dynctx.policy.rule_notices import rule_notices
+    from dynctx.policy.rules import Rules
 
-    with closing(Sandbox(root, settings)) as box:
+    parsed = Rules([*settings.allow, *settings.deny], root).all
+    notices = rule_notices(parsed, root, TOOLS, [entry.name for entry in load_entries(root, settings)])
+    yield from (Finding("warning", notice) for notice in notices)
+    if parsed and not notices:
+        yield Finding("ok", f"{counted(len(parsed), 'rule')}, and no mistake was found.")
+
+
+def sandbox(root: Path, settings: Settings) -> Iterator[Finding]:
+    from dynctx.policy.survey import guarded_sandbox
+
+    with closing(guarded_sandbox(root, settings)) as box:
         problem = box.problem
     if not problem:
         yield Finding("ok", "bubblewrap works.")
@@ -130,6 +142,7 @@ CHECKS: dict[str, Check] = {
     "model": model,
     "programs": programs,
     "embedder": embedder,
+    "rules": rules,
     "sandbox": sandbox,
     "mcp": servers,
     "indexes": indexes,

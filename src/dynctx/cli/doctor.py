@@ -18,7 +18,7 @@ def doctor() -> None:
     dynctx doctor
     """
     from dynctx.cli.checks import CHECKS, Finding
-    from dynctx.store.trust import project_settings
+    from dynctx.policy.project_settings import project_settings
 
     settings, notices = project_settings(Path.cwd(), {})
     failed = False

@@ -91,8 +91,8 @@ def _from_questions(file: Path, out: Path | None) -> None:
 
 def _cases(root: Path, examples: list["Example"]) -> list["Case"]:
     from dynctx.indexes import Indexes
+    from dynctx.policy.project_settings import project_settings
     from dynctx.search.ranking import case
-    from dynctx.store.trust import project_settings
 
     with (
         closing(Indexes(root, project_settings(root, {})[0])) as indexes,

@@ -55,7 +55,7 @@ def _input_is_piped() -> bool:
 def _build_behind(root: Path) -> None:
     from dynctx.errors import DynctxError
     from dynctx.grep.keeper import build_detached
-    from dynctx.store.trust import project_settings
+    from dynctx.policy.project_settings import project_settings
 
     with suppress(DynctxError, OSError):
         if project_settings(root, {})[0].grep_index != "never":

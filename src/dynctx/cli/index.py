@@ -52,7 +52,7 @@ def index(name: str | None, status: bool, clear: bool, as_json: bool) -> None:
 @contextmanager
 def opened_indexes() -> Iterator["Indexes"]:
     from dynctx.indexes import Indexes
-    from dynctx.store.trust import project_settings
+    from dynctx.policy.project_settings import project_settings
 
     settings, notices = project_settings(Path.cwd(), {})
     with closing(Indexes(Path.cwd(), settings)) as indexes:

@@ -88,7 +88,8 @@ def remove(name: str) -> None:
 
     from dynctx.mcp.config import all_entries, trust_name
     from dynctx.mcp.editing import remove_server
-    from dynctx.store.trust import Trust, project_settings
+    from dynctx.policy.project_settings import project_settings
+    from dynctx.store.trust import Trust
 
     root = Path.cwd()
     if not (entry := next((e for e in all_entries(root, project_settings(root, {})[0]) if e.name == name), None)):
@@ -119,7 +120,8 @@ def trust(names: tuple[str, ...], everything: bool, revoke: bool) -> None:
     import json
 
     from dynctx.mcp.config import all_entries, trust_name
-    from dynctx.store.trust import Trust, project_settings
+    from dynctx.policy.project_settings import project_settings
+    from dynctx.store.trust import Trust
 
     root = Path.cwd()
     entries = [entry for entry in all_entries(root, project_settings(root, {})[0]) if entry.from_project]

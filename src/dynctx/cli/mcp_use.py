@@ -22,7 +22,7 @@ _Outcome = TypeVar("_Outcome")
 
 
 def _settings(files: Sequence[str]) -> "Settings":
-    from dynctx.store.trust import project_settings
+    from dynctx.policy.project_settings import project_settings
 
     return project_settings(Path.cwd(), {"mcp_config": list(files)})[0]
 
@@ -187,7 +187,7 @@ def _call_alone(name: str, tool: str, arguments: dict[str, Any], files: Sequence
 
     from dynctx.policy.rules import Rules
 
-    if rule := Rules(_settings(files).deny, Path.cwd()).for_text("mcp", [f"{name}/{tool}"]):
+    if rule := Rules(_settings(files).deny, Path.cwd()).for_text("mcp", f"{name}/{tool}"):
         raise DynctxError(f"Denied: the deny rule `{rule.text}` forbids this.")
     (reply,) = _using(_servers(files, configured(files, [name])), lambda server: server.call(tool, arguments))
     if reply.failed:

@@ -22,8 +22,8 @@ def term(clear: bool) -> None:
     import tempfile
 
     from dynctx.errors import DynctxError
+    from dynctx.policy.project_settings import project_settings
     from dynctx.store.secrets import Secrets
-    from dynctx.store.trust import project_settings
     from dynctx.terminals.hooks import hooked_shell
     from dynctx.terminals.recorder import Recorder
     from dynctx.terminals.recordings import clear_recordings, new_recording

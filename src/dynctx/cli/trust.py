@@ -15,20 +15,24 @@ def trust(revoke: bool) -> None:
     \b
     cat .dynctx/settings.toml && dynctx trust
     """
-    from dynctx.config import PROJECT_FILE, read_file
+    from dynctx.config import PROJECT_FILE
+    from dynctx.policy.project_settings import settings_files
     from dynctx.store.trust import SETTINGS, Trust
 
     root = Path.cwd()
+    files = settings_files(root)
     if revoke:
-        Trust(root).revoke(SETTINGS)
+        for folder in {root, *(file.folder for file in files)}:
+            Trust(folder).revoke(SETTINGS)
         for rule in Trust(root).allowed():
             click.echo(printable(f"No longer allowed: {rule}"))
         Trust(root).forget_allowed()
         click.echo(f"{PROJECT_FILE} can now only tighten policy.")
-    elif values := read_file(root / PROJECT_FILE):
-        Trust(root).grant(SETTINGS, values)
-        click.echo(f"Trusted {PROJECT_FILE}:")
-        for key, value in values.items():
-            click.echo(printable(f"  {key} = {value!r}"))
-    else:
+        return
+    if not files:
         click.echo(f"There is nothing to trust: {PROJECT_FILE} is missing or empty.")
+    for file in files:
+        Trust(file.folder).grant(SETTINGS, file.values)
+        click.echo(f"Trusted {file.name}:")
+        for key, value in file.values.items():
+            click.echo(printable(f"  {key} = {value!r}"))

@@ -83,6 +83,8 @@ class Script:
     """What the commands hand to `eval` or `bash -c`."""
     embedded: list[str] = field(default_factory=list)
     """Code that is held as text, and still to be parsed into `nested`."""
+    loop_values: list[Word] = field(default_factory=list)
+    """What its `for` loops go through."""
     reads: list[Word] = field(default_factory=list)
     writes: list[Word] = field(default_factory=list)
     understood: bool = True
@@ -132,6 +134,7 @@ def _parse(text: str, depth: int, spent: _Spent) -> Script:
     for code in script.embedded if depth <= _DEEPEST else ():
         inner = _parse(code, depth + 1, spent)
         script.nested += inner.commands + inner.nested
+        script.reads += inner.reads
         script.writes += inner.writes
         script.complete &= inner.complete
     script.understood &= script.complete
@@ -156,6 +159,7 @@ def _visit(node: Node, script: Script) -> None:
                 script.commands.append(Simple([], [text]))
         case "for_statement":
             script.understood &= _text(node.child_by_field_name("variable")).islower()
+            script.loop_values += map(_word, node.children_by_field_name("value"))
         case "file_redirect":
             _add_redirect(node, script)
         case "heredoc_redirect":

@@ -19,6 +19,14 @@ _TAKES_SUBCOMMANDS = frozenset(
 )
 
 
+def exact_rules_for(action: Action) -> list[str]:
+    """Return rules for a command just as it is written, which also cover it where it could reach a guarded file."""
+    commands = parse_script(action.target).commands if action.kind == "shell" else []
+    if any("*" in str(command) or not all(word.literal for word in command.words) for command in commands):
+        return []
+    return list(dict.fromkeys(f"shell({command})" for command in commands))
+
+
 def rules_for(action: Action) -> list[str]:
     """Empty if none can be written."""
     if action.kind == "shell":

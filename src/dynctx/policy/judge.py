@@ -9,43 +9,44 @@ from itertools import takewhile
 from pathlib import Path
 
 from dynctx.config import Settings
-from dynctx.places import home, user_folder
 from dynctx.policy.actions import ALLOW, Action, Verdict
 from dynctx.policy.commands import Script, Simple, Word, parse_script
-from dynctx.policy.concealment import concealer
+from dynctx.policy.guards import Guards
 from dynctx.policy.places import Places
-from dynctx.policy.readonly import files_looked_at, searches_folders
+from dynctx.policy.reach import Reach, Risk
+from dynctx.policy.readonly import files_looked_at
+from dynctx.policy.rule_notices import rule_notices
 from dynctx.policy.rules import Rule, Rules
+from dynctx.policy.survey import Survey
 from dynctx.sandbox.box import Sandbox
 from dynctx.store.context import ContextFolder
-from dynctx.workspace.hidden import IGNORE_FILES, HiddenFiles, repository_top
-
-# Writing these changes what the agent may do, or what runs outside it.
-_PROTECTED = {".git", ".dynctx", ".mcp.json", "mcp.json", *IGNORE_FILES}
+from dynctx.workspace.hidden import HiddenFiles
 
 
 class Policy:
+    """Says of each action whether it is allowed, denied or to be asked about."""
+
     def __init__(self, root: Path, context: ContextFolder, settings: Settings) -> None:
         self.mode = settings.mode
         self.edits_allowed = False
         """Whether the user has let the session edit the project, as `auto` mode does."""
-        self.sandbox = Sandbox(root, settings)
+        self.guards = Guards(root, settings, context.path)
+        self._survey = Survey(self.guards, watch=settings.watch)
+        self.sandbox = Sandbox(root, settings, self._survey.current)
         self.judged_later: list[tuple[str, ...]] = []
         """How commands start that do nothing but bring an action back to this policy."""
-        self.private = _private_places(root)
-        """How the paths start that lie in the project and are not the project's."""
         self._root = root
-        self._top = repository_top(root)
         self._context = context
         self._allow = Rules(settings.allow, root)
-        self._deny = Rules(settings.deny, root)
+        self._deny = self.guards.deny
+        self._noticed: set[str] = set()
 
     @property
     def sandboxing(self) -> bool:
         return self.mode == "auto" and not self.sandbox.problem
 
     def allow(self, rules: Iterable[str]) -> None:
-        self._allow.all += map(Rule.parse, rules)
+        self._allow.add(rules)
 
     def would_allow(self, action: Action, shell_folder: Path, rules: Iterable[str]) -> bool:
         trial = copy.copy(self)
@@ -63,12 +64,12 @@ class Policy:
 
     def judge(self, action: Action, shell_folder: Path) -> Verdict:
         if action.kind in ("read", "edit"):
-            return self._file(action.kind, Path(action.target), HiddenFiles(self._top))
+            return self._file(action.kind, Path(action.target), self.guards.hidden_files())
         if action.kind == "shell":
             return self._script(parse_script(action.target), shell_folder, sandboxed=action.sandboxed)
-        if rule := self._deny.for_text(action.kind, [action.target]):
+        if rule := self._deny.for_text(action.kind, action.target):
             return _denied(rule)
-        allowed = self._allow.for_text(action.kind, [action.target])
+        allowed = self._allow.for_text(action.kind, action.target)
         if action.kind == "mcp":
             what, wanted = f"calling {action.target}", f"mcp({action.target.partition('/')[0]}/*)"
             if action.read_only and self.mode == "read-only":  # The server's word alone is not enough.
@@ -88,23 +89,27 @@ class Policy:
 
     def forbids(self, action: Action) -> bool:
         """Whether a deny rule covers a tool that needs no approval."""
-        return bool(self._deny.for_text(action.kind, [action.target]))
+        return bool(self._deny.for_text(action.kind, action.target))
 
     def concealer(self) -> Callable[[str | Path], bool]:
-        return concealer(self._root, self._deny)
+        return self.guards.concealer()
 
-    def unknown_rules(self, tools: Collection[str]) -> list[str]:
-        """Rules that can match nothing, as they name no tool of this session."""
-        return [rule.text for rule in (*self._allow.all, *self._deny.all) if rule.kind not in {*tools, "mcp"}]
+    def new_notices(self, tools: Collection[str] | None, servers: Collection[str] | None = None) -> list[str]:
+        """Return a sentence for each rule that can match nothing. None is returned twice."""
+        notices = rule_notices([*self._allow.all, *self._deny.all], self._root, tools, servers)
+        new = [notice for notice in dict.fromkeys(notices) if notice not in self._noticed]
+        self._noticed.update(new)
+        return new
 
     def _file(self, kind: str, path: Path, hidden: HiddenFiles) -> Verdict:
         named, real = Path(os.path.normpath(path)), Path(os.path.realpath(path))
-        forms = dict.fromkeys((named, real))
-        for form in forms:
-            if rule := self._deny.for_path(kind, form) or self._deny.for_path("read", form):
+        for form in dict.fromkeys((named, real)):
+            if rule := self.guards.denying_rule(kind, form):
                 return _denied(rule)
-        if hider := next(filter(None, (hidden.hider(form, os.path.isdir(real)) for form in forms)), None):  # noqa: PTH112
-            return Verdict("deny", f"{self._name(named)} is hidden by {self._name(hider)}")
+            if hider := hidden.hider(form, os.path.isdir(real)):  # noqa: PTH112
+                return Verdict("deny", f"{self._name(named)} is hidden by {self._name(hider)}")
+            if self.guards.is_secret(form):
+                return Verdict("deny", f"{self._name(named)} is out of sight, as credentials and sandbox_hide are")
         inside = real.is_relative_to(self._root)
         allowed = bool(self._allow.for_path(kind, real))
         name = self._name(real)
@@ -112,23 +117,17 @@ class Policy:
             if allowed or real.is_relative_to(self._context.path) or self.mode == "full":
                 return ALLOW
             if inside:
-                return _ask(f"reading {name}, a protected file,", f"read({name})") if self._is_private(real) else ALLOW
+                private = self.guards.is_private(real)
+                return _ask(f"reading {name}, a protected file,", f"read({name})") if private else ALLOW
             return _ask(f"reading {name}, outside the project,", f"read({name})")
         if not inside:
             return self._change(f"writing {name}, outside the project,", f"edit({name})", allowed=allowed)
-        if self._is_protected(real):
+        if self.guards.is_protected(real):
             return self._change(f"writing {name}, a protected file,", f"edit({name})", allowed=allowed)
         verdict = self._change(
             f"writing {name}", f"edit({name})", allowed=allowed or self.mode == "auto" or self.edits_allowed
         )
         return Verdict("ask", verdict.reason, ("--mode auto",)) if verdict.decision == "ask" else verdict
-
-    def _is_protected(self, file: Path) -> bool:
-        parts = (part.lower() for part in file.relative_to(self._root).parts)
-        return self._is_private(file) or not _PROTECTED.isdisjoint(parts)
-
-    def _is_private(self, file: Path) -> bool:
-        return f"{file}/".startswith(self.private)
 
     def _script(self, script: Script, folder: Path, *, sandboxed: bool) -> Verdict:
         if rule := self._forbidding_any(script):
@@ -145,26 +144,14 @@ class Policy:
         return _strictest(verdicts)
 
     def _parts(self, script: Script, folder: Path, *, sandboxed: bool) -> Iterator[Verdict]:
-        """The sandbox knows nothing of rules and hidden files, so those are judged here all the same."""
+        """In the sandbox the mounts do the guarding, and a denial here only says so sooner and more clearly."""
         places = Places(script, folder, self._context)
-        hidden = HiddenFiles(self._top)
-        for command in script.commands + script.nested:
-            for path in places.named_by(command):
-                if rule := self._deny.for_path("read", path):
-                    yield _denied(rule)
-                elif hidden.hider(path, path.is_dir()):
-                    yield self._change(f"naming the hidden {self._name(path)}", None, allowed=False)
-        for command in script.commands:
-            if sandboxed:
-                free = not (command.words and self._may_find_secrets(command, places.folders or [folder], hidden))
-            else:  # A sandboxed command can leave a repository in which even `git status` runs a program.
-                free = self.mode != "full" and not self.sandboxing and self._only_looks(command, places, hidden)
-            if not free:
-                text = str(command)
-                allowed = bool(self._allow.for_text("shell", [text]))
-                wanted = f"{command.words[0].text} *" if command.words and not command.assignments else text
-                where = " outside the sandbox" * (self.sandboxing and not sandboxed)
-                yield self._change(f"running `{_short(text)}`{where}", _short(wanted), allowed=allowed)
+        hidden = self.guards.hidden_files()
+        loops = Simple([Word("for", True), *script.loop_values])
+        for command in (*script.commands, *script.nested, loops):
+            yield from self._named_files(command, places, hidden, sandboxed=sandboxed)
+        if not sandboxed:
+            yield from self._outside_the_sandbox(script, places, hidden)
         for kind, words in (("read", script.reads), ("edit", script.writes)):
             for word in words:
                 paths = places.paths(word)
@@ -173,10 +160,44 @@ class Policy:
                 verdicts = (self._file(kind, path, hidden) for path in paths or ())
                 yield from (verdict for verdict in verdicts if not sandboxed or verdict.decision == "deny")
 
-    def _may_find_secrets(self, command: Simple, folders: Iterable[Path], hidden: HiddenFiles) -> bool:
-        return searches_folders(command) and bool(
-            self._deny.of_kind("read") or self.private or any(map(hidden.reach, folders))
-        )
+    def _named_files(
+        self, command: Simple, places: Places, hidden: HiddenFiles, *, sandboxed: bool
+    ) -> Iterator[Verdict]:
+        program = command.words[0].text if command.words else ""
+        for path in places.named_by(command):
+            if rule := self._deny.for_path("read", path):
+                yield _denied(rule)
+            elif sandboxed and program in ("rm", "mv") and path == self.guards.top / ".git":
+                yield Verdict("deny", "the sandbox keeps .git from being removed. With no_sandbox, the user is asked")
+            elif sandboxed and program != "git":  # Only git can show a file that the mounts cover.
+                continue
+            elif hidden.hider(path, path.is_dir()) or self.guards.is_secret(path):
+                yield self._change(f"naming the hidden {self._name(path)}", None, allowed=False)
+
+    def _outside_the_sandbox(self, script: Script, places: Places, hidden: HiddenFiles) -> Iterator[Verdict]:
+        reach = Reach(self.guards, self._survey, places)
+        if self.mode != "full" or self._deny.patterns("read") or self._deny.patterns("edit"):
+            for command in script.commands + script.nested:
+                if not self._is_judged_later(command) and (risk := reach.risk(command)):
+                    yield self._risky(command, risk)
+        for command in script.commands:
+            # A sandboxed command can leave a repository in which even `git status` runs a program.
+            if self.mode == "full" or self.sandboxing or not self._only_looks(command, places, hidden):
+                text = str(command)
+                wanted = f"{command.words[0].text} *" if command.words and not command.assignments else text
+                what = f"running `{_short(text)}`"
+                if self.sandboxing:
+                    what += " outside the sandbox"
+                yield self._change(what, _short(wanted), allowed=bool(self._allow.for_text("shell", text)))
+
+    def _risky(self, command: Simple, risk: Risk) -> Verdict:
+        """A rule with a wildcard does not cover such a command, but one that spells it out does."""
+        text = str(command)
+        what = f"`{_short(text)}`, which could {risk.reason},"
+        if self.mode == "full" and risk.breaks_a_rule:
+            return Verdict("deny", f"{what} can't be checked against the deny rules. Name each file plainly")
+        spelt_out = any(rule.is_exact and rule.matches_text(text) for rule in self._allow.of_kind("shell"))
+        return self._change(f"running {what}", None if "*" in text else _short(text), allowed=spelt_out)
 
     def _forbidding_any(self, script: Script) -> Rule | None:
         return next(filter(None, map(self._forbidding, script.commands + script.nested)), None)
@@ -186,20 +207,21 @@ class Policy:
             for words in command.readings():
                 known = " ".join(word.text for word in takewhile(lambda word: word.literal, words))
                 unsure = not all(word.literal for word in words) and rule.may_match(known)
-                if unsure or rule.matches_text(" ".join(word.text for word in words)):
+                if unsure or rule.forbids_words([word.text for word in words]):
                     return rule
-        return self._deny.for_text("shell", [str(command)])
+        return self._deny.for_text("shell", str(command))
+
+    def _is_judged_later(self, command: Simple) -> bool:
+        texts = tuple(word.text for word in command.words)
+        return not command.assignments and any(texts[: len(start)] == start for start in self.judged_later)
 
     def _only_looks(self, command: Simple, places: Places, hidden: HiddenFiles) -> bool:
-        texts = tuple(word.text for word in command.words)
-        if not command.assignments and any(texts[: len(start)] == start for start in self.judged_later):
+        if self._is_judged_later(command):
             return True
         names, folders = files_looked_at(command), places.folders
         if names is None or folders is None:
             return False
         if command.words[0].text == "git" and any(map(self._in_bare_repository, folders)):
-            return False
-        if self._may_find_secrets(command, folders, hidden):
             return False
         paths = list(folders) if command.words[0].text != "cd" else []
         for name in filter(None, names):
@@ -220,12 +242,6 @@ class Policy:
 
     def _name(self, path: Path) -> str:
         return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
-
-
-def _private_places(root: Path) -> tuple[str, ...]:
-    """A project that holds a home folder has its keys, the shell's start-up files and our own files too."""
-    starts = [(Path.home().resolve(), "/."), *((folder, "/") for folder in (home(), user_folder()) if folder != root)]
-    return tuple(f"{folder}{start}" for folder, start in starts if folder.is_relative_to(root))
 
 
 def _ask(what: str, rule: str | None) -> Verdict:

@@ -12,6 +12,7 @@ from dynctx.store.context import ContextFolder
 
 _MOST_EXPANDED = 2000
 _MOST_FOLDERS = 16
+_KNOWN_START = re.compile(r"(\$(?:PWD|HOME|\{PWD\}|\{HOME\}|\(pwd\)))(/[^$`]*)")
 
 
 class Places:
@@ -38,9 +39,21 @@ class Places:
             paths += [folder / match for match in {name, *found}]
         return paths
 
+    def can_tell(self, command: Simple) -> bool:
+        """Whether every file that its arguments may name is known."""
+        return self.folders is not None and all(self.paths(word) is not None for word in command.words[1:])
+
     def named_by(self, command: Simple) -> Iterator[Path]:
-        """The existing files among its arguments, also those in `--file=x` and `HEAD:x`, with links followed."""
+        """Yield the existing files among its arguments, also those in `--file=x` and `HEAD:x`, with links followed."""
         for word in command.words[1:]:
-            for text in {word.text, re.split("[=:]", word.text)[-1]} - {""}:
-                found = self.paths(Word(text, word.literal)) or ()
+            plain = _with_known_variables(word)
+            for text in {plain.text, re.split("[=:]", plain.text)[-1]} - {""}:
+                found = self.paths(Word(text, plain.literal)) or ()
                 yield from (Path(os.path.realpath(path)) for path in found if os.path.lexists(path))
+
+
+def _with_known_variables(word: Word) -> Word:
+    """Return what `"$PWD/x"` or `$HOME/x` is likely to name. This is enough to deny a command, but not to allow it."""
+    if not word.literal and (match := _KNOWN_START.fullmatch(word.text.replace('"', ""))):
+        return Word(("~" if "HOME" in match[1] else ".") + match[2], True)
+    return word

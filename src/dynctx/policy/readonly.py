@@ -4,7 +4,7 @@ import re
 
 from dynctx.policy.commands import Simple
 
-_NO_FILES = frozenset("basename dirname echo exit false pwd sleep tr true uname which whoami".split())
+NO_FILES = frozenset("basename dirname echo exit false pwd sleep tr true uname which whoami".split())
 
 # Each program, with the options by which it would write, run something, or read files that we can't see.
 _LOOKING = {
@@ -27,18 +27,11 @@ def files_looked_at(command: Simple) -> list[str] | None:
     if command.assignments or not command.words:
         return None
     program, *arguments = (word.text for word in command.words)
-    if program in _NO_FILES:
+    if program in NO_FILES:
         return []
     if not all(word.literal for word in command.words) or not _only_looks(program, arguments):
         return None
     return [argument.partition("=")[2] if argument.startswith("-") else argument for argument in arguments]
-
-
-def searches_folders(command: Simple) -> bool:
-    """Whether it prints the content of files that it does not name."""
-    texts = [word.text for word in command.words]
-    recursive = any(re.fullmatch(r"-[a-zA-Z]*[rd].*|--(rec|dir).*", text) for text in texts)
-    return texts[0] == "rg" or ("grep" in texts[:3] and (texts[0] == "git" or recursive))
 
 
 def _only_looks(program: str, arguments: list[str]) -> bool:

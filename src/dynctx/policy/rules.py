@@ -1,21 +1,40 @@
-"""Allow and deny rules: `shell(git *)`, `edit(docs/**)`, `read(~/notes)`, `NAME(*)`, or a bare command."""
+"""Allow and deny rules: `shell(git *)`, `edit(docs/**)`, `read(~/notes)`, `NAME(*)`, or a bare command.
 
+Claude Code's spellings are read too: `Bash(git commit:*)`, `Read(//etc/hosts)`, `Edit(/src/**)` and
+`mcp__server__tool`.
+"""
+
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from dynctx.errors import DynctxError
+from dynctx.policy.path_patterns import PathPattern, escaped, path_patterns
 
-_FORM = re.compile(r"([\w-]+)\((.*)\)", re.DOTALL)
-_KINDS = {"shell": "shell", "bash": "shell", "read": "read", "edit": "edit", "write": "edit"}
+_FORM = re.compile(r"([\w-]+)(\s*)\((.*)\)", re.DOTALL)
+_CLAUDE_MCP = re.compile(r"mcp__(\S+?)(?:__(\S+))?")
+_KINDS = {
+    "shell": "shell",
+    "bash": "shell",
+    "read": "read",
+    "edit": "edit",
+    "write": "edit",
+    "multiedit": "edit",
+    "notebookedit": "edit",
+    "mcp": "mcp",
+}
+# Without brackets, these are the names of commands.
+_KINDS_WITH_A_PATTERN = _KINDS | dict.fromkeys(("grep", "glob", "ls", "notebookread"), "read")
 
 
 @dataclass(frozen=True)
 class Rule:
+    """One rule, with `text` as the user wrote it."""
+
     text: str
     kind: str
     pattern: str
@@ -25,53 +44,124 @@ class Rule:
         text = text.strip()
         if text.lower() in _KINDS:
             return cls(text, _KINDS[text.lower()], "*")
-        if text.lower() == "mcp":
-            return cls(text, "mcp", "*")
+        if match := _CLAUDE_MCP.fullmatch(text.removesuffix("(*)")):
+            return cls(text, "mcp", f"{match[1]}/{match[2] or '*'}")
         if match := _FORM.fullmatch(text):
-            kind = "read" if match[1].lower() == "grep" else _KINDS.get(match[1].lower(), match[1])
-            pattern = match[2].strip()
-            pattern += "/*" * (kind == "mcp" and not {"/", "*"} & set(pattern) and bool(pattern))
-            return cls(text, kind, (re.sub(r":\*$", " *", pattern) if kind == "shell" else pattern) or "*")
+            name, space, pattern = match.groups()
+            if name.lower() in _KINDS or not space:
+                kind = _KINDS_WITH_A_PATTERN.get(name.lower(), name)
+                return cls(text, kind, _plain_pattern(kind, pattern))
         if not text or re.match(r"[\w-]+\(", text):
             raise DynctxError(f"The rule {text!r} is not a command, or of the form TOOL(PATTERN).")
-        return cls(text, "shell", text)
+        return cls(text, "shell", _plain_pattern("shell", text))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it names one thing, with no wildcard."""
+        return "*" not in self.pattern
 
     def matches_text(self, text: str) -> bool:
         """Only `*` is special, and a final ` *` matches no arguments too."""
-        pattern = re.sub(r"[\[?]", r"[\g<0>]", " ".join(self.pattern.split()))
-        return fnmatchcase(text, pattern) or (pattern.endswith(" *") and fnmatchcase(text, pattern[:-2]))
+        pattern = " ".join(self.pattern.split())
+        return _fits(text, pattern) or (pattern.endswith(" *") and _fits(text, pattern[:-2]))
+
+    def forbids_words(self, words: Sequence[str]) -> bool:
+        """Return whether, as a deny rule, it covers a command.
+
+        More arguments do not get round a deny rule, and neither does their order from the first option on.
+        """
+        if self.matches_text(" ".join(words)):
+            return True
+        wanted = [_unquoted(word) for word in self.pattern.removesuffix(" *").split()]
+        start = list(takewhile(lambda word: not word.startswith("-"), wanted))
+        if not start or len(words) < len(start) or not all(map(_fits, words, start)):
+            return False
+        rest = words[len(start) :]
+        return all(any(_fits(word, option) for word in rest) for option in wanted[len(start) :])
 
     def may_match(self, start: str) -> bool:
         """Whether a command that begins with the words `start`, and goes on with unknown ones, could match."""
         return f"{self.pattern} ".startswith(f"{start} ")
 
-    def matches_path(self, path: Path, root: Path) -> bool:
-        """In gitignore syntax. A pattern that starts with `/` or `~` is absolute; others are in the project."""
-        if self.pattern == "*":
-            return True
-        pattern = re.sub(r"^\./", "/", self.pattern)
-        if self.pattern.startswith(("/", "~")):
-            pattern, root = str(Path(self.pattern).expanduser()), Path("/")
-        return path.is_relative_to(root) and GitIgnoreSpec.from_lines([pattern]).match_file(
-            f"{path.relative_to(root)}{'/' * path.is_dir()}"
-        )
+    def path_patterns(self, root: Path, top: Path) -> list[PathPattern]:
+        """Compile a `read` or `edit` rule. A pattern with no slash reaches all of `top`."""
+        try:
+            return [each for spelling in self._spellings() for each in path_patterns(spelling, root, top)]
+        except (ValueError, RuntimeError) as error:
+            raise DynctxError(f"The rule {self.text!r} has no valid path pattern: {error}") from error
+
+    def written_in(self, folder: Path) -> list[str]:
+        """Return rules that mean anywhere what this one means in `folder`, a folder above the project."""
+        if self.kind not in ("read", "edit") or "/" not in self.pattern.rstrip("/"):
+            return [self.text]
+        return [f"{self.kind}({_absolute(spelling, folder)})" for spelling in self._spellings()]
+
+    def _spellings(self) -> list[str]:
+        """One leading slash starts an absolute path for us, and a path in the project for Claude Code."""
+        if self.text[0].isupper() and re.match(r"/[^/]", self.pattern):
+            return [self.pattern, f".{self.pattern}"]
+        return [self.pattern]
 
 
 class Rules:
-    def __init__(self, texts: Iterable[str], root: Path) -> None:
-        self.all = [Rule.parse(text) for text in texts]
+    """The allow rules or the deny rules of a project."""
+
+    def __init__(self, texts: Iterable[str], root: Path, top: Path | None = None) -> None:
+        """With `top`, a path pattern with no slash reaches that whole folder, rather than the project alone."""
+        self.all: list[Rule] = []
         self._root = root
-        for rule in (*self.of_kind("read"), *self.of_kind("edit")):
-            try:
-                rule.matches_path(root, root)
-            except (ValueError, RuntimeError) as error:
-                raise DynctxError(f"The rule {rule.text!r} has no valid path pattern: {error}") from error
+        self._top = top or root
+        self._paths: dict[str, list[tuple[Rule, PathPattern]]] = {"read": [], "edit": []}
+        self.add(texts)
+
+    def add(self, texts: Iterable[str]) -> None:
+        for rule in map(Rule.parse, texts):
+            self.all.append(rule)
+            if rule.kind in self._paths:
+                self._paths[rule.kind] += [(rule, each) for each in rule.path_patterns(self._root, self._top)]
 
     def of_kind(self, kind: str) -> list[Rule]:
         return [rule for rule in self.all if rule.kind == kind]
 
-    def for_text(self, kind: str, forms: Sequence[str]) -> Rule | None:
-        return next((rule for rule in self.of_kind(kind) if any(map(rule.matches_text, forms))), None)
+    def patterns(self, kind: str) -> list[PathPattern]:
+        return [pattern for _, pattern in self._paths[kind]]
 
-    def for_path(self, kind: str, path: Path) -> Rule | None:
-        return next((rule for rule in self.of_kind(kind) if rule.matches_path(path, self._root)), None)
+    def for_text(self, kind: str, text: str) -> Rule | None:
+        return next((rule for rule in self.of_kind(kind) if rule.matches_text(text)), None)
+
+    def for_path(self, kind: str, path: Path | str, is_folder: bool | None = None) -> Rule | None:
+        """Return the first rule that matches an absolute path, or a folder above it."""
+        if not self._paths[kind]:
+            return None
+        if is_folder is None:
+            is_folder = os.path.isdir(path)  # noqa: PTH112
+        name = f"{path}/" if is_folder else str(path)
+        return next((rule for rule, pattern in self._paths[kind] if pattern.matches(name)), None)
+
+
+def _plain_pattern(kind: str, pattern: str) -> str:
+    pattern = _unquoted(pattern.strip())
+    if not pattern:
+        return "*"
+    if kind == "shell":
+        return re.sub(r":\*$", " *", pattern)
+    if kind == "mcp" and "/" not in pattern and "*" not in pattern:
+        return f"{pattern}/*"
+    if kind in ("read", "edit"):
+        return re.sub(r"^\$(?:HOME|\{HOME\})(?=/|$)", "~", pattern)
+    return pattern
+
+
+def _unquoted(text: str) -> str:
+    match = re.fullmatch(r"""(["'])([^"']*)\1""", text)
+    return match[2] if match else text
+
+
+def _absolute(pattern: str, folder: Path) -> str:
+    if pattern.startswith(("/", "~")):
+        return pattern
+    return f"{escaped(folder)}/{pattern.removeprefix('./')}"
+
+
+def _fits(text: str, pattern: str) -> bool:
+    return fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", pattern))

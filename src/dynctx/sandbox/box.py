@@ -8,60 +8,115 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from dynctx.config import Settings
 from dynctx.errors import DynctxError
-from dynctx.sandbox.mounts import mounts
-from dynctx.workspace.hidden import repository_top
+from dynctx.sandbox.guarded import Guarded
+from dynctx.sandbox.mounts import View, mounts
+from dynctx.sandbox.repairs import (
+    disable_new_exceptions,
+    guarded_links,
+    make_folder_within,
+    restore_links,
+    set_aside_new_top,
+)
+from dynctx.sandbox.repository import Repository
 
 _START_SECONDS = 10
 
 
 class Sandbox:
-    def __init__(self, root: Path, settings: Settings) -> None:
+    """Wraps commands in bubblewrap. `survey` says, before and after each, which files are guarded."""
+
+    def __init__(self, root: Path, settings: Settings, survey: Callable[[], Guarded]) -> None:
         self.network = settings.sandbox_network
         self._root = root
+        self._survey = survey
         self._wanted = settings.sandbox
-        self._writable, self._hidden = (
-            [root / os.path.expanduser(name) for name in names]  # noqa: PTH111
-            for names in (settings.sandbox_write, settings.sandbox_hide)
-        )
+        self._writable = [root / os.path.expanduser(name) for name in settings.sandbox_write]  # noqa: PTH111
         self._holder: subprocess.Popen[bytes] | None = None
         self._joining: list[str] = []
+        self._processes = Path(os.devnull)
         self._problem: str | None = None
         self._tried = False
-        self._used = False
-        self._redirection = None if os.path.lexists(file := repository_top(root) / ".git/commondir") else file
+        self._repositories: list[Repository] | None = None
+        self._watched: Guarded | None = None
+        """What was guarded when the commands that may still be running began."""
+        self._links: dict[Path, Path] = {}
 
     @property
     def problem(self) -> str | None:
         """Why there is no sandbox here. The first look tries it out."""
         if not self._tried:
-            self._tried, self._problem = True, self._try()
+            self._tried = True
+            self._problem = self._try()
         return self._problem
 
-    def wrapper(self, readable: Sequence[Path], scratch: Path, *, terminal: bool) -> list[str]:
-        """The words to put before a command, which then starts in the project's folder."""
-        self._used = True
-        files = mounts(self._root, self._writable, self._hidden, readable, scratch)
-        # As root, tar gives files to their recorded owners, who don't exist in here.
-        files += ["--setenv", "TAR_OPTIONS", "--no-same-owner"] * (os.getuid() == 0)
-        return [*self._entry(), *files, *["--new-session"] * terminal, "--chdir", str(self._root), "--"]
+    def wrapper(self, lent: Sequence[Path], scratch: Path, *, terminal: bool) -> list[str]:
+        """Return the words to put before a command, which then starts in the project's folder."""
+        guarded = self._watched = self._survey()
+        self._links = guarded_links(guarded)
+        if guarded.hooks_folder.is_relative_to(self._root) and (guarded.top / ".git").is_dir():
+            make_folder_within(guarded.hooks_folder, self._root)  # No mount can guard what does not exist.
+        # A `.git` folder is written by ordinary git work, so `Repository` guards it in its own way.
+        git_folders = [path for path in guarded.protected if path.name == ".git" and path.is_dir()]
+        read_only = [*guarded.uneditable, *(path for path in guarded.protected if path not in git_folders)]
+        unreadable = guarded.unreadable
+        replaced: dict[Path, Path] = {}
+        for repository in self._repositories_among(git_folders, guarded.top):
+            view = repository.prepare([*guarded.denied, *guarded.hidden])
+            read_only += view.read_only
+            unreadable += view.unreadable
+            replaced |= view.replaced
+        words = mounts(View(self._root, guarded.top, self._writable, read_only, unreadable, replaced, lent, scratch))
+        if os.getuid() == 0:  # As root, tar gives files to their recorded owners, who don't exist in here.
+            words += ["--setenv", "TAR_OPTIONS", "--no-same-owner"]
+        if terminal:
+            words.append("--new-session")
+        return [*self._entry(), *words, "--chdir", str(self._root), "--"]
 
-    def tidy(self) -> None:
-        """No mount can guard a file that does not exist, and this one would have git take its config from elsewhere."""
-        if self._used and self._redirection:
-            with suppress(OSError):
-                self._redirection.unlink()
+    def repair(self) -> list[str]:
+        """Take back what commands did that no mount can stop, and return a sentence about each thing.
+
+        Once nothing runs in the sandbox any more, whatever changes is the user's doing, and is left alone.
+        """
+        if not (before := self._watched):
+            return []
+        if self._is_empty():
+            self._watched = None
+        repairs = [text for repository in self._repositories or () for text in repository.repair()]
+        repairs += restore_links(self._links, self._root)
+        repairs += set_aside_new_top(self._root, before)
+        if before.hidden:
+            with suppress(DynctxError):  # An ignore file that can't be read stops every tool, so it unhides nothing.
+                repairs += disable_new_exceptions(before, self._survey())
+        return repairs
 
     def close(self) -> None:
         if self._holder:
             self._holder.communicate()  # Its input ends, so it does, and the kernel ends all that is in the sandbox.
             self._holder = None
-        self.tidy()
+        self.repair()
+        for repository in self._repositories or ():
+            repository.close()
+        self._repositories = None
+
+    def _is_empty(self) -> bool:
+        """Whether no process but the holder is left in the sandbox."""
+        with suppress(OSError):
+            return sum(entry.name.isdigit() for entry in self._processes.iterdir()) <= 1
+        return True
+
+    def _repositories_among(self, git_folders: list[Path], top: Path) -> list[Repository]:
+        """A nested repository that appears during the session is a test's or the agent's own, and is not guarded."""
+        if self._repositories is None:
+            self._repositories = [Repository(each) for each in git_folders if each.is_relative_to(self._root)]
+        if (top / ".git").is_dir() and all(each.folder != top / ".git" for each in self._repositories):
+            self._repositories.append(Repository(top / ".git"))
+        return [each for each in self._repositories if each.folder.is_dir()]
 
     def _try(self) -> str | None:
         if not self._wanted:
@@ -84,7 +139,11 @@ class Sandbox:
 
     def _hold(self) -> None:
         bwrap, nsenter = (shutil.which(name) or name for name in ("bwrap", "nsenter"))
-        spaces = ["--unshare-user", "--unshare-pid", *["--unshare-net"] * (not self.network)]
+        spaces = ["--unshare-user", "--unshare-pid"]
+        joined = ["--user", "--mount", "--pid"]
+        if not self.network:
+            spaces.append("--unshare-net")
+            joined.append("--net")
         ours, theirs = os.pipe()
         words = [bwrap, *spaces, "--uid", "0", "--gid", "0", "--dev-bind", "/", "/", "--proc", "/proc"]
         # As the first process it ignores signals from the others, and with CHLD ignored their orphans leave no zombies.
@@ -108,7 +167,7 @@ class Sandbox:
                 raise DynctxError(_failure(holder.communicate()[1]))
             target = json.load(info)["child-pid"]
         self._holder = holder
-        joined = ["--user", "--mount", "--pid", *["--net"] * (not self.network)]
+        self._processes = Path(f"/proc/{target}/root/proc")
         self._joining = [nsenter, f"--target={target}", *joined, "--preserve-credentials", "--", bwrap]
 
 

@@ -3,61 +3,82 @@
 import os
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
 from dynctx.errors import DynctxError
 from dynctx.places import home, user_folder
-from dynctx.workspace.git import run_git
-from dynctx.workspace.hidden import IGNORE_FILES, repository_top
 
 _CACHES = (
     ".npm .bun/install/cache .yarn/berry/cache .local/share/pnpm/store .cargo/registry .cargo/git go/pkg/mod "
     ".m2/repository .gradle/caches .nuget/packages .conda/pkgs"
 ).split()
-_CREDENTIALS = (
-    ".ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pypirc .config/gh .config/gcloud "
-    ".cargo/credentials.toml .cache/huggingface/token .cursor/mcp.json"
-).split()
-_POLICY_FILES = (".dynctx", ".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json", *IGNORE_FILES)
-_RUN_BY_GIT = ("config", "config.worktree", "hooks", "commondir")
+_MOST_GUARDED = 1000  # bubblewrap's time grows with the square of the number of mounts.
 
 
-def mounts(
-    root: Path, writable: Sequence[Path], hidden: Sequence[Path], readable: Sequence[Path], scratch: Path
-) -> list[str]:
-    """`readable` and `scratch` are reached although they lie among our own files; only `scratch` is written."""
+@dataclass(frozen=True)
+class View:
+    """The files as one command sees them."""
+
+    root: Path
+    top: Path
+    writable: Sequence[Path]
+    read_only: Sequence[Path]
+    unreadable: Sequence[Path]
+    replaced: Mapping[Path, Path]
+    """Files that appear with the content of another."""
+    lent: Sequence[Path]
+    """Folders that can be read although they lie among our own files."""
+    scratch: Path
+    """The one folder of ours that can be written."""
+
+
+def mounts(view: View) -> list[str]:
+    """Return bubblewrap's arguments. Raises `DynctxError` if there is too much to guard."""
     user = Path.home().resolve()
     temporary = _existing(Path(name) for name in ("/tmp", "/var/tmp", tempfile.gettempdir()))
     with suppress(OSError):
         platformdirs.user_cache_path().mkdir(exist_ok=True)
     caches = _existing([platformdirs.user_cache_path(), *(user / name for name in _CACHES)])
-    ours = _existing([home(), user_folder()])
-    top = repository_top(root)
-    granted = [root, *_existing([*writable, top / ".git"])]
-    unseen = _existing([*(user / name for name in _CREDENTIALS), *hidden])
-    around = [path for path in unseen if _holds_any(path, granted)]
-    apart = [path for path in unseen if path not in around]
-    secret = [path for path in apart if not any(folder in apart for folder in path.parents)]
+    granted = [view.root, *_existing([*view.writable, view.top / ".git"])]
+
     # Other sessions' ways to their MCP servers are covered whole, which still works if one has just ended.
-    ours += [socket.parent.resolve() for socket in Path(tempfile.gettempdir()).glob("dynctx-*/socket")]
-    sockets = [path for path in _sockets() if not any(map(path.is_relative_to, (root, *readable, *ours, *unseen)))]
-    guarded = _existing([*(root / name for name in _POLICY_FILES), *_git_files(top)])
+    sessions = [socket.parent.resolve() for socket in Path(tempfile.gettempdir()).glob("dynctx-*/socket")]
+    ours = [*_existing([home(), user_folder()]), *sessions]
+    unseen = [path for path in _existing(view.unreadable) if not any(map(path.is_relative_to, ours))]
+    around = [path for path in unseen if _holds_any(path, granted)]
+    covered = _outermost(path for path in unseen if path not in around)
+    sockets = [
+        path for path in _sockets() if not any(map(path.is_relative_to, (view.root, *view.lent, *ours, *unseen)))
+    ]
+
+    read_only = _outermost(_existing(view.read_only))
+    pinned = _folders_above([*read_only, *covered, *ours], [*granted, *temporary, *caches])
+    if len(covered) + len(read_only) + len(pinned) > _MOST_GUARDED:
+        raise DynctxError(
+            f"The sandbox can guard {_MOST_GUARDED:,} paths, and the deny rules and ignore files match more. "
+            "The user can name folders in place of their files, or you can set no_sandbox."
+        )
     return [
         *("--ro-bind", "/", "/", "--dev", "/dev"),
+        *_each("--ro-bind", pinned),
         *_each("--bind", temporary),
-        *_each("--ro-bind", _existing([user, top])),
+        *_each("--ro-bind", _existing([user, view.top])),
         *_each("--bind", caches),
-        *(word for path in around for word in _cover(path)),
-        *_each("--bind", [*granted, *_folders_above([*guarded, *ours], granted)]),
-        *_each("--ro-bind", guarded),
-        *(word for path in (*secret, *sockets) for word in _cover(path)),
+        *(word for path in around for word in ("--tmpfs", str(path))),
+        *_each("--bind", granted),
+        *_each("--ro-bind", read_only),
+        *(word for path, source in view.replaced.items() for word in ("--ro-bind", str(source), str(path))),
+        *(word for path in (*covered, *sockets) for word in _cover(path)),
         *(word for folder in ours for word in ("--tmpfs", str(folder))),
-        *_each("--ro-bind", _existing([*readable, *_environments_in(hidden)])),
-        *_each("--bind", [scratch]),
+        *_each("--ro-bind", _existing([*view.lent, *_environments_in(unseen)])),
+        *_each("--bind", [view.scratch]),
+        # Otherwise a write into a covered folder would seem to work, and be lost.
+        *(word for path in covered if path.is_dir() for word in ("--remount-ro", str(path))),
     ]
 
 
@@ -67,26 +88,19 @@ def _environments_in(folders: Sequence[Path]) -> list[Path]:
     return [top for top in tops if any(map(top.is_relative_to, folders)) and (top / "pyvenv.cfg").is_file()]
 
 
-def _git_files(root: Path) -> Iterator[Path]:
-    """What would make the user's next `git` command run a program."""
-    if not (git := root / ".git").is_dir():
-        yield git  # In a worktree it is a file that names the real folder.
-        return
-    with suppress(OSError):
-        (git / "hooks").mkdir(exist_ok=True)
-    modules = (config.parent for depth in (1, 2, 3) for config in git.glob(f"modules/{'*/' * depth}config"))
-    for folder in (git, *git.glob("worktrees/*"), *modules):
-        yield from (folder / name for name in _RUN_BY_GIT)
-    if (config := git / "config").is_file() and b"hookspath" in config.read_bytes().lower():
-        with suppress(DynctxError):
-            if name := os.fsdecode(run_git("/", "config", "--file", str(config), "core.hooksPath")).strip():
-                yield root / name
-
-
 def _folders_above(paths: Iterable[Path], tops: Sequence[Path]) -> list[Path]:
-    """A mount point can't be renamed. Without these, a guarded file could be moved away with its folder."""
+    """Return the writable folders on the way to `paths`, so that no guarded file is moved away with its folder.
+
+    A folder that is a mount point anywhere in the sandbox can't be renamed. These mounts are made first and then
+    covered, so they are never crossed, and moving a file from one folder to another still works.
+    """
     above = {folder for path in paths for folder in path.parents}
     return sorted(folder for folder in above if any(folder != top and folder.is_relative_to(top) for top in tops))
+
+
+def _outermost(paths: Iterable[Path]) -> list[Path]:
+    unique = set(paths)
+    return sorted(path for path in unique if unique.isdisjoint(path.parents))
 
 
 def _sockets() -> list[Path]:

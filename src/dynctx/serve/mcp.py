@@ -14,10 +14,10 @@ from pydantic import ValidationError
 from pydantic_ai.exceptions import ToolFailed
 
 from dynctx.ledger.prices import PriceList
+from dynctx.policy.project_settings import project_settings
 from dynctx.session import Reader, Session
 from dynctx.store.secrets import Secrets
 from dynctx.store.sessions import SessionFolder
-from dynctx.store.trust import project_settings
 from dynctx.strategies.search import Search
 from dynctx.tools import search
 from dynctx.tools.grep import grep_tool

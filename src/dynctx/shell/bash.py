@@ -220,8 +220,6 @@ class Shell:
         return private_folder(self._scratch / "sandbox") if sandbox else self._scratch
 
     def _take_state(self, command: Command) -> None:
-        if command.sandbox:
-            command.sandbox.tidy()
         base = self._saved_in(command.sandbox) / str(command.number)
         with suppress(OSError):
             ending = base.with_suffix(".folder")

@@ -2,15 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
-from dynctx.config import PROJECT_FILE, Settings, load_settings, read_file
 from dynctx.errors import DynctxError
 from dynctx.places import private_folder, project_folder
 from dynctx.store.atomic import write_atomically
@@ -66,16 +65,6 @@ class Trust:
             return _TrustFile()
         except ValidationError as error:
             raise DynctxError(f"{self._path} is damaged, or from a newer dynctx. Upgrade, or delete it.") from error
-
-
-def project_settings(root: Path, flags: Mapping[str, Any]) -> tuple[Settings, list[str]]:
-    """The settings in force in a project, and what the user should be told about them."""
-    trusted = Trust(root).covers(SETTINGS, read_file(root / PROJECT_FILE))
-    settings, left_out = load_settings(root, flags, trusted=trusted)
-    if not settings.isolated and (allowed := Trust(root).allowed()):
-        settings = settings.model_copy(update={"allow": [*settings.allow, *allowed]})
-    notice = f"Ignoring {', '.join(left_out)} in {PROJECT_FILE} until you run `dynctx trust`."
-    return settings, [notice] if left_out else []
 
 
 def _digest(content: object) -> str:

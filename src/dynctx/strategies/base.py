@@ -41,7 +41,8 @@ class Strategy(AbstractCapability[Any]):
     def needs_hooks(self) -> bool:
         """False if it has only fixed instructions. pydantic-ai then needn't call it twenty times a step."""
         ours = set(vars(Strategy)) | {"get_instructions"}
-        own = {name for kind in type(self).__mro__ if issubclass(kind, Strategy) for name in vars(kind)}
+        own = {name for kind in type(self).__mro__ if kind not in Strategy.__mro__ for name in vars(kind)}
+        own |= set(vars(self))
         hooks = any(callable(getattr(AbstractCapability, name, None)) for name in own - ours if name[0] != "_")
         return hooks or not isinstance(self.get_instructions(), str | None)
 

@@ -49,6 +49,8 @@ class ServerUser(Strategy):
             session.secrets.add(entry.secrets)
             server = self.servers[entry.name] = Server(entry, session.root, session.settings, session.shell.supervise)
             server.on_change = self.changed
+        for notice in session.policy.new_notices(None, self.servers):
+            session.emit(Notice(text=notice))
         self.caller = McpCaller(session, self.servers)
         if self.servers:
             self._bridge = Bridge(self.caller.for_shell)

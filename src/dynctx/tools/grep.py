@@ -102,7 +102,7 @@ class _Search:
         self._prefixes = str(folder / "_")[:-1], session.name(folder / "_")[:-1]
         concealed = session.policy.concealer()
         # A search of a folder above them must not turn up other sessions, tokens or keys.
-        private = (*session.policy.private, *(f"{each}/" for each in (home(), user_folder())))
+        private = (*session.policy.guards.private, *(f"{each}/" for each in (home(), user_folder())))
         ours = tuple(start for start in private if not f"{place}/".startswith(start))
         self._conceals: Callable[[str], bool] = lambda name: name.startswith(ours) or concealed(name)
 

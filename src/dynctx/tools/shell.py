@@ -1,6 +1,8 @@
 """The `shell` tool."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -45,20 +47,30 @@ def shell_tool(session: Session, guidance: Guidance) -> Tool[Any]:
     ) -> Any:
         pattern, timeout = awaited(wait), timeout or _DEFAULT_TIMEOUT
         if job and not command:
-            return await tend_job(session, job, input, pattern, timeout, stop=bool(stop))
+            with _repairing(session):
+                return await tend_job(session, job, input, pattern, timeout, stop=bool(stop))
         if not command or job or input or stop or (wait and not background):
             raise DynctxError("Give either command, or job. input and stop need job; wait needs job or background.")
         sandbox = session.policy.sandbox if session.policy.sandboxing and not no_sandbox else None
         await session.permit(Action("shell", command, sandboxed=bool(sandbox)))
-        if background:
-            return await start_job(session, command, sandbox, pattern, timeout)
         folder = session.shell.folder
-        result = await _run(session, command, sandbox, timeout, ctx.tool_call_id)
+        with _repairing(session):
+            if background:
+                return await start_job(session, command, sandbox, pattern, timeout)
+            result = await _run(session, command, sandbox, timeout, ctx.tool_call_id)
         for path in (session.shell.folder, *session.policy.paths_in(command, folder)):
             guidance.enter(path if path.is_dir() else path.parent)
         return result
 
     return shell
+
+
+@contextmanager
+def _repairing(session: Session) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        session.repair_after_commands()
 
 
 async def _run(
@@ -71,8 +83,8 @@ async def _run(
         status = f"Exit code {command.exit_code}."
     else:
         status = f"Killed after {timeout:g} s. Give a longer timeout, or set background."
-    if sandbox and _looks_blocked(file):
-        status += " If the sandbox blocked it, run it again with no_sandbox."
+    if sandbox:
+        status += _sandbox_hint(file)
     if session.shell.folder != folder:
         place = (
             "the project folder" if session.shell.folder == session.root else f"{session.name(session.shell.folder)}/"
@@ -89,7 +101,13 @@ async def _run(
     return LongOutput(file.path, file.lines, file.received, status, file.loss)
 
 
-def _looks_blocked(file: CappedFile) -> bool:
+def _sandbox_hint(file: CappedFile) -> str:
+    """Return a sentence if the end of the output suggests that the sandbox stopped the command."""
     with file.path.open("rb") as output:
         output.seek(max(0, file.path.stat().st_size - _SEARCHED_BYTES))
-        return bool(_BLOCKED.search(output.read(_SEARCHED_BYTES)))
+        end = output.read(_SEARCHED_BYTES)
+    if _BLOCKED.search(end):
+        return " If the sandbox blocked it, run it again with no_sandbox."
+    if b"Permission denied" in end:
+        return " Files that the user has denied or hidden can't be read."
+    return ""

@@ -20,8 +20,8 @@ from dynctx.lab.tasks.task import located, read_tasks
 from dynctx.lab.tasks.trees import EXPERIMENT_FILE
 from dynctx.mcp.config import load_entries
 from dynctx.mcp.trial import try_servers
-from dynctx.sandbox.box import Sandbox
-from dynctx.store.trust import project_settings
+from dynctx.policy.project_settings import project_settings
+from dynctx.policy.survey import guarded_sandbox
 from dynctx.workspace.text import file_digest
 
 _OF_A_MODEL = ("model", "base_url", "prices", "effort")
@@ -110,7 +110,7 @@ def _require_servers(root: Path, configs: Sequence[str]) -> None:
 
 def _sandbox_problem(flags: Mapping[str, Any]) -> str | None:
     nowhere = Path("/nonexistent")
-    with closing(Sandbox(nowhere, project_settings(nowhere, flags)[0])) as box:
+    with closing(guarded_sandbox(nowhere, project_settings(nowhere, flags)[0])) as box:
         return box.problem
 
 
