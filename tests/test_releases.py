@@ -16,10 +16,10 @@ import dynctx
 from dynctx import events
 from dynctx.config import Settings, read_file
 from dynctx.places import project_folder
+from dynctx.policy.project_settings import project_settings
 from dynctx.search import weights
 from dynctx.search.signals import SIGNALS
 from dynctx.store.journal import read_journal
-from dynctx.store.trust import project_settings
 from dynctx.tui.recall import Draft, Recall
 
 RELEASES = sorted((Path(__file__).parent / "stored").iterdir())

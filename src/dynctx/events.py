@@ -237,7 +237,7 @@ class Summarised(_Event):
 
 
 class Checkpoint(_Event):
-    """A point that an undo can go back to. One comes before each turn of an interactive session, and each undo."""
+    """A point that an undo can go back to. One comes before each turn that can be undone, and before each undo."""
 
     type: Literal["checkpoint"] = "checkpoint"
     number: int
@@ -257,6 +257,8 @@ class ToolStarted(_Event):
     id: str
     name: str
     arguments: dict[str, Any]
+    read_only: bool = False
+    """Whether the tool says that it changes nothing."""
 
 
 class OutputOpened(_Event):

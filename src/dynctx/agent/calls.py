@@ -82,11 +82,14 @@ class Calls(AbstractCapability[Any]):
         handler: WrapToolExecuteHandler,
     ) -> Any:
         arguments = call.args_as_dict()
-        self._session.emit(ToolStarted(id=call.tool_call_id, name=call.tool_name, arguments=arguments))
+        read_only = _read_only(tool_def)
+        self._session.emit(
+            ToolStarted(id=call.tool_call_id, name=call.tool_name, arguments=arguments, read_only=read_only)
+        )
         outcome: Outcome = "success"
         token = CURRENT_CALL.set(CURRENT_CALL.get() or call.tool_call_id)
         try:
-            if self._session.checkpoints and not _read_only(tool_def):
+            if self._session.checkpoints and not read_only:
                 await self._session.checkpoints.saved()
             await self._permit(tool_def, arguments)
             text, pictures = text_and_images(result := await handler(args))
@@ -102,11 +105,12 @@ class Calls(AbstractCapability[Any]):
         return result if call.tool_kind and outcome == "success" else text
 
     async def _permit(self, tool: ToolDefinition, arguments: dict[str, Any]) -> None:
-        """Our own tools ask for what they touch. Any other is judged by its name."""
-        if not is_ours(tool) and not tool.tool_kind:
-            action = Action(tool.name, json.dumps(arguments, ensure_ascii=False))
-            if not _read_only(tool) or self._session.policy.forbids(action):
-                await self._session.permit(action)
+        """Our own tools ask for what they touch. Any other is judged by its name, and a deny rule can name any."""
+        if tool.tool_kind or (is_ours(tool) and tool.name in ("read", "edit", "shell", "mcp")):
+            return
+        action = Action(tool.name, json.dumps(arguments, ensure_ascii=False))
+        if not (is_ours(tool) or _read_only(tool)) or self._session.policy.forbids(action):
+            await self._session.permit(action)
 
 
 def _read_only(tool: ToolDefinition) -> bool:

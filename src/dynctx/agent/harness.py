@@ -13,9 +13,15 @@ from pydantic_ai.models import Model
 
 from dynctx.agent.inputs import Said, save_input
 from dynctx.agent.opening import Opened, open_session
+from dynctx.agent.undoing import screen_old_stores, settle_undo
+from dynctx.checkpoints.snapshots import Snapshots
+from dynctx.checkpoints.turns import Checkpoints
+from dynctx.config import Settings
+from dynctx.conversation.turns import Turns
 from dynctx.errors import DynctxError
-from dynctx.events import Event, Result
+from dynctx.events import Checkpoint, Event, Notice, Result
 from dynctx.session import Approver
+from dynctx.store.journal import read_journal
 from dynctx.strategies.app import AfterTool, App, BeforeTool
 from dynctx.strategies.base import Strategy
 
@@ -33,6 +39,7 @@ class Harness:
         before_tool: Is given each call, a subagent's too. If it returns a reason, the call is denied.
         after_tool: Is given each call and its result. If it returns text, the model gets that instead.
         settings: Any setting, such as `mode="auto"` or `max_cost=2.0`. These win over files and variables.
+            With `checkpoints=True`, `dynctx undo` can take a run back.
     """
 
     def __init__(
@@ -55,11 +62,17 @@ class Harness:
         self._opened: Opened | None = None
         self._task: asyncio.Task[Result] | None = None
         self._attached = Said("")
+        self._turns = Turns()
 
     async def __aenter__(self) -> Self:
         if self._opened:
             raise DynctxError("This harness is already open.")
         self._opened = await self._stack.enter_async_context(open_session(*self._arguments))
+        try:
+            await self._open_checkpoints()
+        except BaseException:
+            await self.__aexit__()
+            raise
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -90,19 +103,32 @@ class Harness:
     async def _events(self, said: Said | None) -> AsyncGenerator[Event]:
         opened = self._open
         self._require_idle()
+        session = opened.session
+        checkpoints = session.checkpoints if said else None
+        if said and self._marks_turns():
+            session.emit(Checkpoint(number=self._turns.last_checkpoint + 1))
+        if checkpoints:
+            checkpoints.begin(self._turns.last_checkpoint, ahead=session.policy.mode != "read-only")
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
-        unsubscribe = opened.session.subscribe(queue.put_nowait)
+        unsubscribe = session.subscribe(queue.put_nowait)
         while opened.notices:
             queue.put_nowait(opened.notices.pop(0))
         if said:
-            said.notes[:0], self._attached = self._attached.notes, Said("")
+            said.notes[:0] = self._attached.notes
+            self._attached = Said("")
         task = self._task = asyncio.create_task(opened.runner.run(said))
         task.add_done_callback(lambda _: queue.put_nowait(None))
         try:
-            while event := await queue.get():
+            while (event := await queue.get()) and not isinstance(event, Result):
                 yield event
-                if isinstance(event, Result):
-                    break
+            if checkpoints and self._task is task:
+                # The result comes last, and only once the caller's own changes can't be taken for the turn's.
+                await checkpoints.end()
+                while not queue.empty():
+                    if isinstance(late := queue.get_nowait(), Notice):
+                        yield late
+            if event:
+                yield event
             await asyncio.wait([task])
             if not task.cancelled():
                 task.result()
@@ -110,6 +136,34 @@ class Harness:
             unsubscribe()
             if self._task is task:
                 await self._stop()
+                if checkpoints:
+                    await checkpoints.end()
+
+    async def _open_checkpoints(self) -> None:
+        session = self._open.session
+        if settled := await asyncio.to_thread(settle_undo, session.root):
+            self._open.notices.append(Notice(text=settled))
+        screening = asyncio.create_task(asyncio.to_thread(screen_old_stores))
+        self._stack.push_async_callback(asyncio.wait, [screening])
+        if self._saves_files(session.settings):
+            snapshots = Snapshots(session.root, session.policy.concealer)
+            session.checkpoints = Checkpoints(
+                snapshots, session.id, session.settings, lambda text: session.emit(Notice(text=text))
+            )
+            self._stack.push_async_callback(session.checkpoints.close)
+        if self._marks_turns():
+            self._turns = Turns()
+            for event in read_journal(session.folder.journal):
+                self._turns.observe(event)
+            session.subscribe(self._turns.observe)
+
+    def _saves_files(self, settings: Settings) -> bool:
+        """Return whether turns get checkpoints. They cost time and disk, so a program has to ask for them."""
+        return settings.checkpoints and "checkpoints" in settings.model_fields_set
+
+    def _marks_turns(self) -> bool:
+        """Return whether the journal gets a point to go back to before each turn."""
+        return self._open.session.checkpoints is not None
 
     def cancel(self) -> None:
         """End the current run with the status `interrupted`. The session stays usable."""
@@ -140,6 +194,13 @@ class Harness:
         if self._task and not self._task.done():
             self.cancel()
             await asyncio.wait([self._task])
+
+
+class UndoableHarness(Harness):
+    """The harness of our own front ends, which makes checkpoints unless the setting turns them off."""
+
+    def _saves_files(self, settings: Settings) -> bool:
+        return settings.checkpoints
 
 
 async def _outcome(stream: AsyncGenerator[Event]) -> Result:

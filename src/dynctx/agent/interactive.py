@@ -4,7 +4,6 @@ import io
 import os
 from collections.abc import Mapping
 from contextlib import aclosing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,53 +11,36 @@ from pydantic_ai.models import Model
 
 from dynctx.agent import planning
 from dynctx.agent.approvals import Approvals, Ask
-from dynctx.agent.harness import Harness
+from dynctx.agent.harness import UndoableHarness
 from dynctx.agent.inputs import Said, save_input
 from dynctx.agent.mentions import add_mentions
 from dynctx.agent.models import settings_for
 from dynctx.agent.opening import checked_route
 from dynctx.agent.runner import Runner
-from dynctx.checkpoints.turns import Checkpoints, Reversal
+from dynctx.agent.undoing import Undo
+from dynctx.checkpoints.reversal import Reversal
 from dynctx.config import Mode
-from dynctx.conversation.turns import Turn, Turns
 from dynctx.errors import DynctxError
-from dynctx.events import Checkpoint, Event, Notice, Result, Rewound
+from dynctx.events import Event, Notice, Result
 from dynctx.session import Reader, Session
 from dynctx.skills.skill import Skill
 from dynctx.store.journal import read_journal
 from dynctx.strategies.skills import SkillUser
 
 
-@dataclass(frozen=True)
-class Undo:
-    turn: Turn
-    files: Reversal
-    redo: bool
-
-
-class Interactive(Harness):
+class Interactive(UndoableHarness):
     """Its front end follows `session.subscribe`, which also has what happens between runs."""
 
     def __init__(self, root: Path, ask: Ask, model: str | Model | None = None, **options: Any) -> None:
         approvals = Approvals(ask)
         super().__init__(root, model, approve=lambda action: approvals.settle(self.session, action), **options)
-        self._turns = Turns()
         self._mode_after_plan: Mode | None = None
 
     async def __aenter__(self) -> Self:
         await super().__aenter__()
         self.session: Session = self._open.session
         self.runner: Runner = self._open.runner
-        session, settings = self.session, self.session.settings
         self._first_route = self.runner.route
-        for event in read_journal(session.folder.journal):
-            self._turns.observe(event)
-        session.subscribe(self._turns.observe)
-        if settings.checkpoints:
-            session.checkpoints = Checkpoints(
-                session.root, session.id, settings.retention_days, lambda text: session.emit(Notice(text=text))
-            )
-            self._stack.push_async_callback(session.checkpoints.close)
         return self
 
     @property
@@ -90,19 +72,11 @@ class Interactive(Harness):
     async def send(self, said: Said | None) -> Result:
         """One turn, or with None a summary. A provider's failure is in the result."""
         self._require_idle()
-        checkpoints = self.session.checkpoints if said else None
-        if said:
-            said.notes += [planning.asking_note()] * self.planning
-            self.session.emit(Checkpoint(number=self._turns.last_checkpoint + 1))
-        if checkpoints:
-            checkpoints.begin(self._turns.last_checkpoint)
-        try:
-            async with aclosing(self._events(said)) as events:
-                async for event in events:
-                    last = event
-        finally:
-            if checkpoints:
-                checkpoints.end()
+        if said and self.planning:
+            said.notes.append(planning.asking_note())
+        async with aclosing(self._events(said)) as events:
+            async for event in events:
+                last = event
         assert isinstance(last, Result)
         return last
 
@@ -153,19 +127,33 @@ class Interactive(Harness):
         self._require_idle()
         if not (turn := self._turns.latest(redo=redo)):
             raise DynctxError(f"There is nothing to {'redo' if redo else 'undo'}.")
-        checkpoints = self.session.checkpoints
-        return Undo(turn, await checkpoints.reversal(turn.checkpoint) if checkpoints else Reversal(saved=False), redo)
+        if not turn.may_have_changed_files:
+            return Undo(turn, Reversal(), redo)
+        if not self.session.checkpoints:
+            return Undo(turn, Reversal(saved=False), redo)
+        return Undo(turn, await self.session.checkpoints.preview(turn.checkpoint, turn.ended), redo)
 
     async def undo(self, agreed: Undo) -> None:
+        """Do what `preview_undo` showed, or raise with nothing changed."""
         self._require_idle()
-        turn, number = agreed.turn, self._turns.last_checkpoint + 1
-        if self.session.checkpoints:
-            await self.session.checkpoints.reverse(turn.checkpoint, agreed.files, number)
-        self.session.emit(Checkpoint(number=number))
-        self.session.emit(Rewound(checkpoint=turn.checkpoint, step=turn.step, redo=agreed.redo))
+        turn, checkpoints = agreed.turn, self.session.checkpoints
+        checkpoint, rewound = self._turns.rewinding(turn, redo=agreed.redo)
+
+        def record() -> None:
+            self.session.emit(checkpoint)
+            self.session.emit(rewound)
+
+        if checkpoints and turn.may_have_changed_files and agreed.files.saved:
+            await checkpoints.reverse(turn.checkpoint, turn.ended, agreed.files, checkpoint.number, record)
+        else:
+            record()
 
     async def diff(self) -> str:
         """How the files differ from what they were when the session began."""
         if not self.session.checkpoints:
             raise DynctxError("There is nothing to compare with: the setting checkpoints is false.")
         return await self.session.checkpoints.patch()
+
+    def _marks_turns(self) -> bool:
+        """Mark every turn, as the conversation can be undone even where the files are not saved."""
+        return True

@@ -1,13 +1,15 @@
 """A bare repository whose work tree is the project. It reads no git configuration and no attributes but ours."""
 
+import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
-
+from dynctx.checkpoints.ignoring import CACHES, DEPENDENCIES
+from dynctx.errors import DynctxError
 from dynctx.places import private_folder
+from dynctx.store.checkpoints import CheckpointFolder
 from dynctx.workspace.git import UNCONFIGURED, run_git
 
 _CONFIG = """\
@@ -17,30 +19,32 @@ looseCompression = 1
 [user]
 name = dynctx
 email = dynctx@localhost
-[gc]
-autoDetach = false
-pruneExpire = 1.day.ago
 """
 _BYTES_AS_THEY_ARE = "* -text -filter -ident -working-tree-encoding\n"
-_NEVER_SOURCE = "node_modules/\n__pycache__/\n.venv/\n.mypy_cache/\n.pytest_cache/\n.ruff_cache/\n"
+_NEVER_SOURCE = "".join(f"{name}/\n" for name in (*DEPENDENCIES, *CACHES))
+_BATCH_BYTES = 50_000_000
 
 
 class Git:
-    def __init__(self, store: Path, root: Path) -> None:
-        self.store, self.root = store, root
+    def __init__(self, folder: CheckpointFolder, root: Path) -> None:
+        self.folder = folder
+        self.store = store = folder.path
+        self.root = root
         # The home folder may hold global ignore and attribute files.
         self._environment = UNCONFIGURED | {"GIT_DIR": str(store), "HOME": str(store), "XDG_CONFIG_HOME": str(store)}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Sessions of a project share the store and its index."""
-        with FileLock(private_folder(self.store.parent) / f"{self.store.name}.lock"):
+        """Hold the store, making it if need be. Sessions of a project share it and its index."""
+        private_folder(self.store.parent)
+        with self.folder.lock():
             if not (self.store / "info/attributes").exists():
                 private_folder(self.store / "info")
                 self._run(["init", "--quiet", "--bare", "--template="], b"", self._environment)
                 with (self.store / "config").open("a") as config:
                     config.write(_CONFIG)
                 (self.store / "info/exclude").write_text(_NEVER_SOURCE)
+                self.folder.screened.touch()
                 (self.store / "info/attributes").write_text(_BYTES_AS_THEY_ARE)
             for left in (*self.store.glob("*.lock"), self.store / "spare"):  # By a process that was killed.
                 left.unlink(missing_ok=True)
@@ -58,5 +62,35 @@ class Git:
     def commit(self, tree: str, message: str) -> str:
         return self._run(["commit-tree", tree], message.encode(), self._environment).strip()
 
+    def blobs(self, names: Sequence[str]) -> Iterator[bytes]:
+        """Yield the content of each blob, with only a batch of them in memory at a time."""
+        batch: list[str] = []
+        size = 0
+        for line in self._cat("--batch-check", names).decode().splitlines():
+            if line.endswith("missing"):
+                raise DynctxError(f"a saved file is missing from {self.store}")
+            name, _, length = line.split()
+            batch.append(name)
+            size += int(length)
+            if size > _BATCH_BYTES:
+                yield from self._read_batch(batch)
+                batch = []
+                size = 0
+        yield from self._read_batch(batch)
+
+    def _read_batch(self, names: Sequence[str]) -> Iterator[bytes]:
+        output = io.BytesIO(self._cat("--batch", names))
+        for _ in names:
+            yield output.read(int(output.readline().split()[2]))
+            output.readline()
+
+    def _cat(self, option: str, names: Sequence[str]) -> bytes:
+        if not names:
+            return b""
+        given = "".join(f"{name}\n" for name in names).encode()
+        return run_git(self.store, "cat-file", option, variables=self._environment, given=given)
+
     def _run(self, words: list[str], data: bytes, environment: dict[str, str]) -> str:
+        if not self.root.exists():  # The store of a deleted project is still screened and pruned.
+            return os.fsdecode(run_git(self.store, *words, variables=environment | {"GIT_WORK_TREE": "."}, given=data))
         return os.fsdecode(run_git(self.root, *words, variables=environment, given=data))

@@ -1,134 +1,166 @@
-"""Saving the project's files under a name, and putting chosen ones back."""
+"""Saving the project's files under a name, and reading such a snapshot back."""
 
-import json
 import os
 import stat
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from dynctx.checkpoints.git import Git
-from dynctx.checkpoints.ignoring import outer_rules, tracked
+from dynctx.checkpoints.ignoring import TEMPORARY_PREFIX, outer_rules, tracked
+from dynctx.checkpoints.records import Remarks, Saved, Snapshot, Unsaved, current_stamp, stamp_of, untouched_since
+from dynctx.checkpoints.survey import Survey
 from dynctx.errors import DynctxError
-from dynctx.places import home, project_folder
+from dynctx.places import home
+from dynctx.store.checkpoints import checkpoint_folder
 
 LARGEST_FILE = 50_000_000
 MOST_FILES = 200_000
 MOST_BYTES = 3_000_000_000
 
+Concealer = Callable[[], Callable[[str], bool]]
+"""Makes a fresh test of whether the file at an absolute path must be kept out of the store."""
+
+_ATTEMPTS = 5
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
-
-
-@dataclass
-class Remarks:
-    """What a git tree can't say. It is the commit's message, as JSON."""
-
-    left_out: list[str] = field(default_factory=list)
-    """Files, and folders ending in a slash, that existed and were not saved. Nothing there is deleted by a restore."""
-    exceptions: list[str] = field(default_factory=list)
-    """Files among those whose state was saved after all, be it that they did not exist."""
-    modes: dict[str, int] = field(default_factory=dict)
-    time: float = 0
-    version: int = 1
-
-    def lacks(self, name: str) -> bool:
-        places = (name, *(f"{folder}/" for folder in PurePath(name).parents))
-        return name not in self.exceptions and not set(places).isdisjoint(self.left_out)
 
 
 class Snapshots:
     """Methods block, and need `git.locked()`."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, concealer: Concealer = lambda: lambda _: False) -> None:
         self.root = root
-        self.git = Git(project_folder(root) / "checkpoints", root)
+        self.concealer = concealer
+        self.git = Git(checkpoint_folder(root), root)
 
     def names(self, prefix: str = "") -> list[str]:
         return self.git("for-each-ref", "--format=%(refname:lstrip=2)", f"refs/saved/{prefix}").split()
 
     def forget(self, names: Iterable[str]) -> None:
-        self.git("update-ref", "-z", "--stdin", given=(r for n in names for r in (f"delete refs/saved/{n}", "")))
-        self.git("gc", "--auto", "--quiet")
+        self.git("update-ref", "-z", "--stdin", given=(r for n in names for r in (f"delete {_ref(n)}", "")))
 
     def take(self, name: str, also: Collection[str] = ()) -> None:
-        """All that is not ignored or too large, with `also`, and whatever has been saved before."""
-        began, excludes = time.time(), self._excludes()
-        plain = stat.S_IMODE((self.git.store / "info/outer").stat().st_mode)  # What a restored file gets anyway.
-        usual = (plain, plain | (plain & 0o444) >> 2)
-        new, known = self._new_files(excludes), set(self.git.records("ls-files", "-z"))
-        found, remarks, size = {*known, *new, *also, *tracked(self.root)}, Remarks(time=began), 0
-        kept: list[str] = []
+        """Save all that is not ignored, with `also` and whatever has been saved before, and note the rest.
+
+        A file that is concealed, too large or unreadable is never saved.
+        """
+        if not self.root.is_dir():
+            raise DynctxError(f"{self.root} no longer exists")
+        remarks = Remarks(time=time.time())
+        new = self._new_files(self._excludes())
+        known = set(self.git.records("ls-files", "-z"))
+        found = {*known, *new, *also, *tracked(self.root)}
         if len(found) > MOST_FILES:
             raise DynctxError(f"the project has over {MOST_FILES:,} files that are not ignored")
-        folders: dict[str, bool] = {"": True}
-        for path in sorted(found):
-            with suppress(OSError):
-                status = os.lstat(full := f"{self.root}/{path}")
-                if stat.S_ISDIR(status.st_mode) or not self._is_plain(os.path.dirname(path), folders):  # noqa: PTH120
-                    continue
-                fits = stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_FILE and os.access(full, os.R_OK)
-                (kept if fits or stat.S_ISLNK(status.st_mode) else remarks.left_out).append(path)
-                size += status.st_size * fits
-                if fits and stat.S_IMODE(status.st_mode) not in usual:
-                    remarks.modes[path] = stat.S_IMODE(status.st_mode)
-        if size > MOST_BYTES:
+        files = self._savable(found)
+        if sum(status.st_size for status in files.values()) > MOST_BYTES:
             raise DynctxError(f"the project has over {MOST_BYTES / 1e9:g} GB that are not ignored")
-        self.git("update-index", "-z", "--force-remove", "--stdin", given=known.difference(kept))
-        self.git("update-index", "-z", "--add", "--remove", "--replace", "--stdin", given=kept)
-        remarks.left_out += self.git.records("ls-files", "-z", "--others", "--ignored", "--directory", *excludes)
+        files = self._index(files, known)
+        plain, executable = self._usual_modes()
+        for path, status in files.items():
+            if stat.S_ISREG(status.st_mode) and stat.S_IMODE(status.st_mode) not in (plain, executable):
+                remarks.modes[path] = stat.S_IMODE(status.st_mode)
+        Survey(self.root, files.keys(), remarks, executable).run()
         self._commit(name, self.git("write-tree"), remarks)
 
     def copy(self, name: str, new: str) -> None:
         self.git("update-ref", _ref(new), _ref(name))
 
-    def add(self, name: str, path: str) -> None:
-        """Save a file that the snapshot left out, as it is now."""
-        remarks = self.remarks(name)
-        if not remarks.lacks(path) or self.git.records("--literal-pathspecs", "ls-tree", "-z", _ref(name), "--", path):
-            return
+    def cover(self, name: str, path: str) -> None:
+        """Add what the snapshot should know of a file that a tool is about to write.
+
+        A file that it left out is saved only if it is still as it was then. Later bytes must not pass for earlier.
+        """
+        snapshot = self.load(name, path)
+        remarks = snapshot.remarks
+        was = snapshot.state(path)
+        stamp = current_stamp(self.root / path)
+        if isinstance(was, Unsaved):
+            files = self._savable([path])
+            if was.stamp:
+                same = stamp == was.stamp and all(status.st_ctime < remarks.time for status in files.values())
+            else:
+                same = untouched_since(self.root, path, remarks.time)
+            if same and (files or stamp is None):
+                remarks.exceptions.append(path)
+                if files:
+                    remarks.modes[path] = stat.S_IMODE(files[path].st_mode)
+                self.amend(name, remarks, add=files)
+        elif stamp and path not in remarks.moved_in:
+            is_old = was is None and stamp[1] < remarks.time * 1e9
+            if (is_old or stamp in remarks.stamps.values()) and not self._holds_content_of(name, path):
+                remarks.moved_in.append(path)
+                self.amend(name, remarks)
+
+    def amend(self, name: str, remarks: Remarks, *, add: Collection[str] = (), remove: Collection[str] = ()) -> None:
+        """Give a snapshot other remarks, add files as they are now, and remove others."""
         self.git("read-tree", _ref(name), spare=True)
-        if (file := self.root / path).is_file():
-            self.git("update-index", "-z", "--add", "--stdin", given=[path], spare=True)
-            remarks.modes[path] = stat.S_IMODE(file.stat().st_mode)
-        remarks.exceptions.append(path)
+        if add:
+            self.git("update-index", "-z", "--add", "--stdin", given=add, spare=True)
+        if remove:
+            self.git("update-index", "-z", "--force-remove", "--stdin", given=remove, spare=True)
         self._commit(name, self.git("write-tree", spare=True), remarks)
 
-    def remarks(self, name: str) -> Remarks:
-        return Remarks(**json.loads(self.git("log", "-1", "--format=%B", _ref(name))))
+    def load(self, name: str, *paths: str) -> Snapshot:
+        """Read a snapshot. With `paths`, the other saved files are left out."""
+        remarks = Remarks.parse(self.git("log", "-1", "--format=%B", _ref(name)))
+        files = {}
+        for record in self.git.records("--literal-pathspecs", "ls-tree", "-r", "-z", _ref(name), "--", *paths):
+            about, path = record.split("\t", 1)
+            mode, _, blob = about.split()
+            files[path] = Saved(blob, mode, remarks.modes.get(path))
+        return Snapshot(files, remarks)
 
     def changes(self, old: str, new: str) -> dict[str, str]:
         """For each file that differs, git's letter for how: A, D, M or T."""
         records = self.git.records("diff-tree", "-r", "-z", "--name-status", _ref(old), _ref(new))
         return dict(zip(records[1::2], records[::2], strict=True))
 
-    def contents(self, name: str) -> dict[str, str]:
-        """The hash of each file."""
-        records = (record.split("\t", 1) for record in self.git.records("ls-tree", "-r", "-z", _ref(name)))
-        return {path: about.rpartition(" ")[2] for about, path in records}
-
     def patch(self, old: str, new: str, *, to_apply: bool = False) -> bytes:
         text = self.git("diff-tree", "-r", "-p", "--binary" if to_apply else "--no-prefix", "-M", _ref(old), _ref(new))
         return os.fsencode(text)
 
-    def restore(self, name: str, now: str, paths: Collection[str]) -> None:
-        """Make `paths` as they were in the snapshot `name`. `now` is one just taken."""
-        changes = {path: how for path, how in self.changes(name, now).items() if path in paths}
-        for path in (path for path, how in changes.items() if how == "A"):
-            (file := self.root / path).unlink(missing_ok=True)
-            with suppress(OSError):  # Up to the first that is not empty.
-                for folder in file.parents[: len(PurePath(path).parts) - 1]:
-                    folder.rmdir()
-        written = [path for path, how in changes.items() if how != "A"]
-        self.git("read-tree", _ref(name), spare=True)
-        self.git("checkout-index", "--force", "-z", "--stdin", given=written, spare=True)
-        modes = self.remarks(name).modes
-        for path in modes.keys() & written:
-            (self.root / path).chmod(modes[path])
+    def _holds_content_of(self, name: str, path: str) -> bool:
+        blob = self.git("hash-object", "--", path).strip()
+        return any(file.blob == blob for file in self.load(name).files.values())
+
+    def _savable(self, paths: Iterable[str]) -> dict[str, os.stat_result]:
+        conceals = self.concealer()
+        plain_folders = {"": True}
+        files = {}
+        for path in sorted(paths):
+            full = f"{self.root}/{path}"
+            with suppress(OSError):
+                status = os.lstat(full)
+                fits = stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_FILE and os.access(full, os.R_OK)
+                if not (fits or stat.S_ISLNK(status.st_mode)):
+                    continue
+                if self._is_plain(path.rpartition("/")[0], plain_folders) and not conceals(full):
+                    files[path] = status
+        return files
+
+    def _index(self, files: dict[str, os.stat_result], known: set[str]) -> dict[str, os.stat_result]:
+        """Make the index hold `files`, and return those that it then holds.
+
+        git gives up if a file goes or shrinks while it reads. Each new attempt leaves out the files that have changed
+        since they were listed, so temporary files that keep coming and going can't make every attempt fail.
+        """
+        attempts_left = _ATTEMPTS
+        while True:
+            try:
+                if gone := known.difference(files):
+                    self.git("update-index", "-z", "--force-remove", "--stdin", given=gone)
+                self.git("update-index", "-z", "--add", "--remove", "--replace", "--stdin", given=files)
+                return files
+            except DynctxError:
+                attempts_left -= 1
+                if not attempts_left:
+                    raise
+            files = {p: status for p, status in files.items() if current_stamp(self.root / p) == stamp_of(status)}
 
     def _new_files(self, excludes: list[str]) -> list[str]:
-        """git stops at a nested repository, unless its index already has something in there."""
+        """List the files that the index lacks. git stops at a nested repository, unless the index has a file there."""
         while True:
             found = self.git.records("ls-files", "-z", "--others", *excludes)
             seeds = [f"{path}.dynctx-seed" for path in found if path.endswith("/")]
@@ -138,19 +170,28 @@ class Snapshots:
         return found
 
     def _excludes(self) -> list[str]:
-        ours = [f"/{home().relative_to(self.root)}/"] if home().is_relative_to(self.root) else []
-        (file := self.git.store / "info/outer").write_bytes(os.fsencode("\n".join([*outer_rules(self.root), *ours])))
-        return ["--exclude-standard", f"--exclude-from={file}"]
+        rules = list(outer_rules(self.root))
+        if home().is_relative_to(self.root):
+            rules.append(f"/{home().relative_to(self.root)}/")
+        file = self.git.store / "info/outer"
+        file.unlink(missing_ok=True)
+        file.write_bytes(os.fsencode("\n".join(rules)))
+        return ["--exclude-standard", f"--exclude-from={file}", f"--exclude={TEMPORARY_PREFIX}*"]
+
+    def _usual_modes(self) -> tuple[int, int]:
+        """Return the permissions that the umask gives a plain file and an executable one, from a file just made."""
+        plain = stat.S_IMODE((self.git.store / "info/outer").stat().st_mode)
+        return plain, plain | (plain & 0o444) >> 2
 
     def _is_plain(self, folder: str, known: dict[str, bool]) -> bool:
-        """Whether no link lies on the way to it."""
+        """Return whether no link lies on the way to a folder."""
         if folder not in known:
-            above = self._is_plain(os.path.dirname(folder), known)  # noqa: PTH120
+            above = self._is_plain(folder.rpartition("/")[0], known)
             known[folder] = above and not os.path.islink(f"{self.root}/{folder}")  # noqa: PTH114
         return known[folder]
 
     def _commit(self, name: str, tree: str, remarks: Remarks) -> None:
-        self.git("update-ref", _ref(name), self.git.commit(tree.strip(), json.dumps(asdict(remarks))))
+        self.git("update-ref", _ref(name), self.git.commit(tree.strip(), remarks.as_json()))
 
 
 def _ref(name: str) -> str:

@@ -23,6 +23,7 @@ from dynctx.cli.tasks import tasks
 from dynctx.cli.team import team
 from dynctx.cli.term import term
 from dynctx.cli.trust import trust
+from dynctx.cli.undo import undo
 from dynctx.cli.usage import usage
 from dynctx.display import printable
 from dynctx.errors import DynctxError
@@ -65,7 +66,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(chat, run, demo, usage, sessions, trust, mcp, skills, term, doctor, completion),
+        *(chat, run, undo, demo, usage, sessions, trust, mcp, skills, term, doctor, completion),
         *(grep, search, symbols, index, fit, serve, team, ab, tasks, report, replay),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

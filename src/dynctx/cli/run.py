@@ -43,9 +43,9 @@ def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool
         raise click.UsageError("Give a PROMPT.")
 
     gc.disable()  # Until the imports are done, which collections would only slow.
-    from dynctx.agent.harness import Harness
+    from dynctx.agent.harness import UndoableHarness
 
-    harness = Harness(resume=earlier, **as_settings(options))
+    harness = UndoableHarness(resume=earlier, **as_settings(options))
     try:
         sys.exit(_EXIT_CODES[asyncio.run(_run(harness, text.strip() or "Continue.", piped, as_json))])
     finally:

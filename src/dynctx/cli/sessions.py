@@ -149,13 +149,14 @@ def compact(session: str | None) -> None:
 @click.option("--keep", type=click.IntRange(0), metavar="N", help="All but the latest N.")
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 def prune(names: tuple[str, ...], older_than: float | None, keep: int | None, dry_run: bool) -> None:
-    """Delete sessions, with their journals and context files. A running one stays.
+    """Delete sessions, with their journals, context files and checkpoints. A running one stays.
 
     \b
     dynctx sessions prune --older-than 30 --keep 10
     """
     import time
 
+    from dynctx.agent.undoing import prune_checkpoints, settle_undo
     from dynctx.store.sessions import find_session, list_sessions
 
     if not names and older_than is None and keep is None:
@@ -164,8 +165,12 @@ def prune(names: tuple[str, ...], older_than: float | None, keep: int | None, dr
     named = {find_session(root, name) for name in names}
     deadline = time.time() - (older_than or 0) * 86400
     doomed = [s for s in list_sessions(root)[keep or 0 :] if s.last_used() <= deadline and (s in named or not names)]
+    if doomed and not dry_run:
+        settle_undo(root)  # That needs the journal of the undo's session.
     for folder in doomed:
         outcome = "Would delete" if dry_run else "Deleted" if folder.remove() else "Kept, as it is running:"
         click.echo(f"{outcome} {folder.id}")
     if not doomed:
         click.echo("No session matches.")
+    elif not dry_run:
+        prune_checkpoints(root)

@@ -1,5 +1,6 @@
-"""Bounds on the disk that context files take. Journals stay until the user prunes them."""
+"""Bounds on the disk that context files and checkpoints take. Journals stay until the user prunes them."""
 
+import os
 import shutil
 import time
 from collections.abc import Iterable
@@ -7,14 +8,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from dynctx.places import home
-from dynctx.store.sessions import list_sessions
+from dynctx.store.checkpoints import CheckpointFolder, list_checkpoint_folders
+from dynctx.store.sessions import SessionFolder, list_sessions
 
 _SWEEP_SECONDS = 3600
 _STUB_SIZE = 200
 
 
 def folder_size(path: Path) -> int:
-    return sum(file.lstat().st_size for file in path.rglob("*"))
+    total = 0
+    for folder, _, names in os.walk(path):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += os.lstat(f"{folder}/{name}").st_size
+    return total
 
 
 def trim_files(paths: Iterable[Path], quota: int) -> list[tuple[Path, int]]:
@@ -32,9 +39,9 @@ def trim_files(paths: Iterable[Path], quota: int) -> list[tuple[Path, int]]:
 
 
 def expire_context(days: float, quota: int) -> None:
-    """Delete the `$CTX` of idle sessions past the age or, oldest first, past the quota; and unused indexes.
+    """Delete what is idle and past the age or, oldest first, past the quota. It acts at most hourly.
 
-    At most hourly.
+    That is the `$CTX` of sessions and the checkpoints of projects. Indexes go by age alone.
     """
     stamp = home() / "swept"
     if stamp.exists() and time.time() - stamp.stat().st_mtime < _SWEEP_SECONDS:
@@ -44,12 +51,28 @@ def expire_context(days: float, quota: int) -> None:
         with suppress(FileNotFoundError):
             if time.time() - index.stat().st_mtime > days * 86400:
                 shutil.rmtree(index, ignore_errors=True)
+    holders: list[SessionFolder | CheckpointFolder] = [*list_sessions(None), *list_checkpoint_folders()]
     total = 0
-    for session in list_sessions(None):
+    for holder in sorted(holders, key=_last_used, reverse=True):
         with suppress(FileNotFoundError):  # Another process is pruning too.
-            total += folder_size(session.context)
-            expired = total > quota or time.time() - session.last_used() > days * 86400
-            if expired and session.context.exists() and (lock := session.try_lock()):
-                for folder in (session.context, session.path / "index"):
-                    shutil.rmtree(folder, ignore_errors=True)
-                lock.release()
+            total += folder_size(holder.context if isinstance(holder, SessionFolder) else holder.path)
+            idle = time.time() - holder.last_used()
+            expired = total > quota or idle > days * 86400
+            if isinstance(holder, SessionFolder):
+                if expired:
+                    _remove_context(holder)
+            elif expired or (idle > _SWEEP_SECONDS and not holder.sessions()):
+                holder.remove()
+
+
+def _last_used(holder: SessionFolder | CheckpointFolder) -> float:
+    with suppress(FileNotFoundError):
+        return holder.last_used()
+    return 0
+
+
+def _remove_context(session: SessionFolder) -> None:
+    if session.context.exists() and (lock := session.try_lock()):
+        for folder in (session.context, session.path / "index"):
+            shutil.rmtree(folder, ignore_errors=True)
+        lock.release()

@@ -12,7 +12,7 @@ from dynctx import tables
 from dynctx.agent.inputs import Said
 from dynctx.agent.models import NoModel, suggested_models
 from dynctx.config import MODES, Mode
-from dynctx.display import counted, one_line
+from dynctx.display import one_line
 from dynctx.errors import DynctxError
 from dynctx.exports import export, form_of
 from dynctx.lab.demo import demo_project
@@ -168,9 +168,8 @@ class Commands:
         if await questions.confirm_undo(self._app, undo):
             await engine.do(talk.undo(undo))
             self._controller.show_news()
-            files = counted(len(undo.files.restored) + len(undo.files.deleted), "file")
             done, back = ("Redid", "/undo") if redo else ("Undid", "/redo")
-            self._say(f"{done} “{one_line(undo.turn.prompt, 40)}”: the conversation and {files}. {back} takes it back.")
+            self._say(f"{done} “{one_line(undo.turn.prompt, 40)}”: {undo.files.outcome()} {back} takes it back.")
 
     async def do_redo(self, _: str) -> None:
         await self.do_undo("", redo=True)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from rich.text import Text
 
 from dynctx.agent.approvals import Answer, Question
-from dynctx.agent.interactive import Undo
-from dynctx.config import PROJECT_FILE, read_file
+from dynctx.agent.undoing import Undo
 from dynctx.display import one_line
 from dynctx.mcp.config import all_entries, trust_name
-from dynctx.store.trust import SETTINGS, Trust, project_settings
+from dynctx.policy.project_settings import settings_and_untrusted
+from dynctx.store.trust import SETTINGS, Trust
 from dynctx.tui.dialog import Choice
 from dynctx.tui.diffs import diff_blocks
 from dynctx.tui.pager import Block, Shown
@@ -54,6 +54,7 @@ async def approve(app: "Dynctx", question: Question) -> Answer | None:
 
 @dataclass(frozen=True)
 class _Offer:
+    folder: Path
     name: str
     title: str
     content: Any
@@ -77,44 +78,32 @@ async def settle_trust(app: "Dynctx", root: Path, flags: Mapping[str, Any], *, a
             break
         asked = True
         for offer in offers:
-            trust.grant(offer.name, offer.content)
+            Trust(offer.folder).grant(offer.name, offer.content)
     return asked
 
 
 def _untrusted(root: Path, flags: Mapping[str, Any]) -> Iterator[_Offer]:
-    settings, ignored = project_settings(root, flags)
-    if ignored:
-        values = read_file(root / PROJECT_FILE)
-        yield _Offer(SETTINGS, str(PROJECT_FILE), values, "\n".join(f"{k} = {v!r}" for k, v in values.items()))
+    settings, untrusted = settings_and_untrusted(root, flags)
+    for file, _ in untrusted:
+        shown = "\n".join(f"{key} = {value!r}" for key, value in file.values.items())
+        yield _Offer(file.folder, SETTINGS, file.name, file.values, shown)
     brought = {entry.name: entry for entry in reversed(list(all_entries(root, settings))) if entry.from_project}
     for name, entry in brought.items():
         if not entry.trusted:
             title = f"MCP server {name}, in {entry.file.relative_to(root)}"
-            yield _Offer(trust_name(name), title, entry.written, json.dumps(entry.written, ensure_ascii=False))
+            yield _Offer(root, trust_name(name), title, entry.written, json.dumps(entry.written, ensure_ascii=False))
 
 
 async def confirm_undo(app: "Dynctx", undo: Undo) -> bool:
     files, verb = undo.files, "Redo" if undo.redo else "Undo"
-    since = set(files.changed_since)
-    lines = [
-        *(
-            (
-                f"{'delete ' if path in files.deleted else 'restore'} {path}, and lose what changed after the turn",
-                "bold yellow",
-            )
-            for path in files.changed_since
-        ),
-        *((f"restore {path}", "") for path in files.restored if path not in since),
-        *((f"delete  {path}", "") for path in files.deleted if path not in since),
-        *((f"{path} stays as it is: no earlier copy was saved", "yellow") for path in files.unsaved),
-    ]
-    if not files.saved:
-        lines = [("The files were not saved for this turn, so they stay as they are.", "yellow")]
+    since = files.changed_since
+    lines = [*((line, "yellow") for line in files.warnings()), *((line, "") for line in files.actions())]
     if not lines:
         return True
     body = [_line(plain(text, style)) for text, style in lines[:_MOST_FILES_LISTED]]
-    body += [_line(Text(f"and {len(lines) - _MOST_FILES_LISTED:,} more"))] * (len(lines) > _MOST_FILES_LISTED)
-    choices = [Choice("yes", f"{verb}{', and discard the later changes' * bool(since)}"), Choice("no", "Cancel")]
+    if len(lines) > _MOST_FILES_LISTED:
+        body.append(_line(Text(f"and {len(lines) - _MOST_FILES_LISTED:,} more")))
+    choices = [Choice("yes", f"{verb}, and discard the later changes" if since else verb), Choice("no", "Cancel")]
     title = f"{verb} “{one_line(undo.turn.prompt, 60)}”?"
     hint = f"/{'undo' if undo.redo else 'redo'} takes it back, until your next message"
     risky = since or (files.unsaved and files.deleted)

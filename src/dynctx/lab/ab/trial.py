@@ -26,7 +26,7 @@ from dynctx.lab.tasks.task import Task
 from dynctx.lab.tasks.trees import lay_out, listing, with_the_answer
 from dynctx.mcp.config import load_entries
 from dynctx.places import index_folder, project_folder
-from dynctx.sandbox.box import Sandbox
+from dynctx.policy.survey import guarded_sandbox
 from dynctx.session import Session
 from dynctx.shell.bash import Shell
 from dynctx.store.capped import CappedFile
@@ -167,7 +167,7 @@ def _put_back(files: dict[Path, tuple[bytes, int]]) -> None:
 
 async def _command(text: str, task: Task, root: Path, log: Path, boxed: Settings | None) -> Verdict:
     """A check runs what the agent wrote, so it is sandboxed if the agent was."""
-    keys, sandbox = Secrets(os.environ), Sandbox(root, boxed) if boxed else None
+    keys, sandbox = Secrets(os.environ), guarded_sandbox(root, boxed) if boxed else None
     shell = Shell(
         root, project_folder(root) / "shell", secrets.token_hex(4), keys.withheld_from(os.environ, ()), keys.redact
     )

@@ -1,0 +1,170 @@
+"""Deciding what an undo does to each path, from the snapshots before the turn, after it, and now.
+
+A path is touched only if all three know its content, or that it was absent. Any other change is listed with a reason.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from dynctx.checkpoints import snapshots
+from dynctx.checkpoints.ignoring import CACHES, is_generated
+from dynctx.checkpoints.records import Snapshot, Stamp, Unsaved, current_stamp, folders_of, parents, untouched_since
+from dynctx.checkpoints.reversal import Reversal
+
+_MOST_NAMED_IN_A_FOLDER = 5
+
+
+def differing(old: Snapshot, new: Snapshot) -> set[str]:
+    """Return the paths, saved or not, of which two snapshots say different things."""
+    saved = {path for path, _ in old.files.items() ^ new.files.items()}
+    return saved | {path for path, _ in old.unsaved.items() ^ new.unsaved.items()}
+
+
+@dataclass
+class Planner:
+    root: Path
+    before: Snapshot
+    after: Snapshot | None
+    """None if the turn was killed, or its last snapshot failed."""
+    now: Snapshot
+    ended: float
+    """When the turn's last event was recorded. Without `after`, whatever is newer may be the user's work."""
+
+    def reversal(self) -> Reversal:
+        after = self.after or self.now
+        changed = sorted(path for path in differing(self.before, after) if self._has_changed(path, after))
+        reasons = {path: reason for path in changed if (reason := self._why_it_stays(path, after))}
+        reasons |= self._only_copies(changed, reasons)
+        while hindered := self._hindered(changed, reasons):
+            reasons |= hindered
+        paths = [path for path in changed if path not in reasons]
+        return Reversal(
+            restored=[path for path in paths if path in self.before.files],
+            deleted=[path for path in paths if path not in self.before.files],
+            changed_since=[path for path in paths if after.state(path) != self.now.state(path)],
+            reasons=self._grouped(reasons),
+        )
+
+    def folders_to_make(self, reversal: Reversal) -> dict[str, int | None]:
+        """Return the folders that must exist afterwards, with the permissions that a missing one is to get."""
+        wanted = folders_of(reversal.restored)
+        if self.after:
+            deleted = set(reversal.deleted)
+            for folder in self.before.remarks.folders.keys() - self.after.folders:
+                way = [folder, *parents(folder)]
+                if all(step in deleted or self.now.state(step) is None for step in way):
+                    wanted.update(way)
+        return {folder: self.before.remarks.folders.get(folder) for folder in wanted}
+
+    def folders_to_remove(self, reversal: Reversal) -> set[str]:
+        """Return the folders that go if they are empty afterwards: the turn's own, and those in a file's place."""
+        made = self.after.folders if self.after else folders_of(reversal.deleted)
+        folders = {folder for folder in made - self.before.folders if self.before.state(f"{folder}/") is None}
+        restored = set(reversal.restored)
+        return folders | {each for each in self.now.folders if not restored.isdisjoint((each, *parents(each)))}
+
+    def _has_changed(self, path: str, after: Snapshot) -> bool:
+        """Return whether the turn changed a path, and it is still different. Being saved or not is no change."""
+        was = self.before.state(path)
+        if was == after.state(path) or was == self.now.state(path) or not set(path.split("/")).isdisjoint(CACHES):
+            return False
+        if path.endswith("/"):
+            folder = path.rstrip("/")
+            seen_both_times = path in self.before.unsaved and path in after.unsaved
+            return seen_both_times or (folder in self.before.folders) != (folder in after.folders)
+        if not isinstance(was, Unsaved):
+            return True
+        stamp = current_stamp(self.root / path)
+        if stamp is None:
+            # One that was made while the snapshot was being taken, and is gone again, was a temporary file.
+            return not was.stamp or self._is_older(was.stamp)
+        return stamp != was.stamp if was.stamp else not self._is_older(stamp)
+
+    def _why_it_stays(self, path: str, after: Snapshot) -> str | None:
+        was = self.before.state(path)
+        exists = os.path.lexists(self.root / path)
+        if path.rstrip("/").rpartition("/")[2] == ".git":
+            if was is None:
+                return "stays: a repository's history is never deleted"
+            return "can't be restored: a repository's history is not saved"
+        if isinstance(was, Unsaved):
+            cause = f"no earlier copy was saved, as it was {_cause(was.stamp)}"
+            return f"stays as it is: {cause}" if exists else f"is gone and can't be restored: {cause}"
+        for state in (self.now.state(path), after.state(path)):
+            if isinstance(state, Unsaved):
+                return f"stays as it is: it could not be saved, as it is {_cause(state.stamp)}"
+        if not self.after and not untouched_since(self.root, path, self.ended):
+            return "stays as it is: the turn's end was not saved, so this may be your own work"
+        return None
+
+    def _only_copies(self, changed: list[str], staying: Collection[str]) -> dict[str, str]:
+        """Find the files that may hold the last copy of something that was never saved."""
+        stamps = {path: current_stamp(self.root / path) for path in changed}
+        lost = {path: self.before.unsaved[path] for path in changed if path in self.before.unsaved}
+        origins = {stamp: path for path, stamp in lost.items() if stamp}
+        present = set(stamps.values())
+        untraced = [path for path, stamp in lost.items() if stamp not in present and not is_generated(path)]
+        removed = next((path for path in untraced if stamps[path] is None), None)
+        by_size = {lost[path][0]: path for path in untraced if lost[path]}
+        saved_blobs = {file.blob for file in self.before.files.values()}
+        found = {}
+        for path in changed:
+            stamp = stamps[path]
+            file = self.now.files.get(path)
+            if path in staying or not file or not stamp or not stamp[0]:
+                continue
+            is_new = path not in self.before.files
+            if file.blob in saved_blobs:
+                continue
+            origin = origins.get(stamp)
+            if is_new:
+                origin = origin or by_size.get(stamp[0]) or removed
+            if origin:
+                found[path] = f"stays as it is: it may be the only copy of {origin}"
+            elif path in self.before.remarks.moved_in or (is_new and self._is_older(stamp)):
+                found[path] = "stays as it is: it was moved here, and may be the only copy"
+        return found
+
+    def _hindered(self, changed: list[str], reasons: Collection[str]) -> dict[str, str]:
+        """Find what must stay because other paths do: files whose place is taken, and copies of unrestored files."""
+        paths = [path for path in changed if path not in reasons]
+        going = {path for path in paths if path not in self.before.files}
+        staying = {path for path in (*self.now.files, *self.now.unsaved) if path not in going}
+        occupied = folders_of(staying)
+        unrestored = {self.before.files[path].blob: path for path in reasons if path in self.before.files}
+        found = {}
+        for path in paths:
+            if path in going:
+                if origin := unrestored.get(self.now.files[path].blob):
+                    found[path] = f"stays as it is: it may be the only copy of {origin}"
+            elif path in occupied or not staying.isdisjoint(parents(path)):
+                found[path] = "can't be restored: something else is in its place"
+        return found
+
+    def _grouped(self, reasons: dict[str, str]) -> dict[str, str]:
+        """Name a folder that has no saved file, such as a build's, in the place of its many paths."""
+        holding = folders_of([*self.before.files, *self.now.files])
+        groups = defaultdict(list)
+        for path in reasons:
+            unsaved_folders = [folder for folder in parents(path) if folder not in holding]
+            groups[f"{unsaved_folders[-1]}/" if unsaved_folders else path].append(path)
+        grouped = {}
+        for name, paths in groups.items():
+            if len(paths) > _MOST_NAMED_IN_A_FOLDER:
+                grouped[name] = f"can't be restored: {len(paths):,} files changed there, and none of them is saved"
+            else:
+                grouped |= {path: reasons[path] for path in paths}
+        return grouped
+
+    def _is_older(self, stamp: Stamp) -> bool:
+        """Return whether a file was last written before the turn."""
+        return stamp[1] < self.before.remarks.time * 1e9
+
+
+def _cause(stamp: Stamp) -> str:
+    if stamp and stamp[0] > snapshots.LARGEST_FILE:
+        return f"over {snapshots.LARGEST_FILE / 1e6:g} MB"
+    return "ignored, hidden or unreadable"
