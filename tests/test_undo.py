@@ -331,10 +331,10 @@ async def test_a_snapshot_outlasts_temporary_files_that_keep_breaking_git(person
 def test_a_failed_last_snapshot_is_reported_and_later_work_stays(run, project, monkeypatch):
     real = Snapshots.take
 
-    def take(self, name, also=()):
+    def take(self, name, *arguments, **options):
         if name.endswith("1-after"):
             raise OSError(errno.ENOSPC, "No space left on device")
-        real(self, name, also)
+        real(self, name, *arguments, **options)
 
     monkeypatch.setattr(Snapshots, "take", take)
     for name in ("turn", "both", "user", "folder/moved"):
@@ -601,6 +601,13 @@ async def test_credentials_and_hidden_files_never_reach_the_store(person, monkey
         files = await person.undo()
     assert (files.restored, files.unsaved) == (["notes"], [])
     assert (b"plain text" in stored_bytes(user), b"sesame" in stored_bytes(user)) == (True, False)
+
+
+def test_the_command_does_not_save_what_only_the_runs_flags_denied(run, project):
+    write(project / "denied", "sesame")
+    run("touch a", "--deny", "read(denied)")
+    assert [cli("undo", "--yes", option).exit_code for option in ("-y", "--redo")] == [0, 0]
+    assert b"sesame" not in stored_bytes(project)
 
 
 def test_a_file_that_is_hidden_later_leaves_the_store(run, project):

@@ -40,17 +40,17 @@ class Snapshots:
     def forget(self, names: Iterable[str]) -> None:
         self.git("update-ref", "-z", "--stdin", given=(r for n in names for r in (f"delete {_ref(n)}", "")))
 
-    def take(self, name: str, also: Collection[str] = ()) -> None:
+    def take(self, name: str, also: Collection[str] = (), without: Collection[str] = ()) -> None:
         """Save all that is not ignored, with `also` and whatever has been saved before, and note the rest.
 
-        A file that is concealed, too large or unreadable is never saved.
+        A file that is concealed, too large or unreadable is never saved, nor is one in `without`.
         """
         if not self.root.is_dir():
             raise DynctxError(f"{self.root} no longer exists")
         remarks = Remarks(time=time.time())
         new = self._new_files(self._excludes())
         known = set(self.git.records("ls-files", "-z"))
-        found = {*known, *new, *also, *tracked(self.root)}
+        found = {*known, *new, *also, *tracked(self.root)}.difference(without)
         if len(found) > MOST_FILES:
             raise DynctxError(f"the project has over {MOST_FILES:,} files that are not ignored")
         files = self._savable(found)

@@ -53,7 +53,7 @@ class Undoer:
             swap.stage(files, snapshots.git.blobs([file.blob for file in files.values()]))
             snapshots.copy(self._name(PRESENT), self._name(as_turn))
             swap.apply(expected)
-            snapshots.take(self._name(as_turn, "after"), agreed.restored)
+            snapshots.take(self._name(as_turn, "after"), agreed.restored, without=planner.now.unsaved)
             record()
         except (DynctxError, OSError) as error:
             if not self._has_rewind(as_turn):
@@ -74,7 +74,8 @@ class Undoer:
         at_stake = set(before.files).union(before.remarks.exceptions)
         if after:
             at_stake = {path for path in differing(before, after) if path in before.files or path in after.files}
-        snapshots.take(self._name(PRESENT), at_stake)
+        # What the turn did not save stays unsaved: a rule that only its session had may have concealed it.
+        snapshots.take(self._name(PRESENT), at_stake, without=(after or before).unsaved)
         return Planner(snapshots.root, before, after, snapshots.load(self._name(PRESENT)), ended)
 
     def _swap(self, planner: Planner, reversal: Reversal, as_turn: int) -> Swap:
