@@ -14,15 +14,15 @@ from pydantic_ai.models import Model
 from dynctx.agent.models import Route, connect, default_model
 from dynctx.agent.runner import Runner
 from dynctx.agent.tracing import tracing
-from dynctx.config import Settings
+from dynctx.config import TOOLS, Settings
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Notice, RunStarted, SessionStarted
+from dynctx.policy.project_settings import project_settings
 from dynctx.session import Approver, Reader, Session
 from dynctx.store.journal import Journal, Skipped, read_journal
 from dynctx.store.retention import expire_context
 from dynctx.store.secrets import Secrets
 from dynctx.store.sessions import SessionFolder, create_session, find_session
-from dynctx.store.trust import project_settings
 from dynctx.strategies import choose
 from dynctx.strategies.base import Strategy
 
@@ -79,6 +79,8 @@ async def open_session(
         events.clear()
         if resume is False:
             session.emit(SessionStarted(session=session.id, cwd=str(root)))
+        # Which tools a strategy of the caller's brings is known only at the first request.
+        notices += session.policy.new_notices(None if extra else TOOLS)
         waiting = [Notice(text=text) for text in notices]
         stop_collecting = session.subscribe(lambda event: waiting.append(event) if isinstance(event, Notice) else None)
         for strategy in strategies:
