@@ -16,7 +16,7 @@ from pathlib import Path
 import jedi
 
 from dynctx import Codebase
-from dynctx.workspace.roles import is_aside, is_test
+from dynctx.workspace.file_kinds import is_aside, is_test
 
 MOST_CALLS = 150
 

@@ -19,7 +19,7 @@ import rig  # noqa: F401  Puts the tests on the path.
 from differential import World, ours, ripgrep
 
 from dynctx import Codebase
-from dynctx.grep.search import Search
+from dynctx.codebase.grep.search import Search
 
 CASES_A_TREE = 500
 

@@ -17,7 +17,7 @@ from statistics import geometric_mean, median
 from rig import PeakMemory, compile_imports, timed
 
 from dynctx import Codebase
-from dynctx.grep.keeper import index_file
+from dynctx.codebase.grep.manager import index_file
 from dynctx.workspace.ripgrep import Ripgrep, executable
 
 # Written after the design was settled, with more common names among them.

@@ -19,11 +19,11 @@ from statistics import fmean
 
 import numpy as np
 
-from dynctx.config import Settings
-from dynctx.embedders.distil import distilled
-from dynctx.indexes import Indexes
-from dynctx.search import fit, ranking
-from dynctx.search.signals import GROUPS, SIGNALS
+from dynctx.codebase.embedders.distil import distilled
+from dynctx.codebase.indexes import Indexes
+from dynctx.codebase.search import fit, ranking
+from dynctx.codebase.search.signals import GROUPS, SIGNALS
+from dynctx.config.settings import Settings
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 SETTINGS = Settings(embedder=[f"distilled:{MODEL}"])

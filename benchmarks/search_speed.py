@@ -18,8 +18,8 @@ from statistics import median
 from rig import PeakMemory, compile_imports, timed
 
 from dynctx import Codebase
-from dynctx.embedders.distil import distilled
-from dynctx.places import index_folder
+from dynctx.codebase.embedders.distil import distilled
+from dynctx.config.paths import index_folder
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 SEMBLE = """

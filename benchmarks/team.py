@@ -28,14 +28,14 @@ from rig import compile_imports, timed
 # isort: split
 from postgres import postgres, team_server
 
-from dynctx.config import Settings
-from dynctx.indexes import Indexes
-from dynctx.search.documents import embedded_texts
-from dynctx.search.store import Store
+from dynctx.codebase.indexes import Indexes
+from dynctx.codebase.search.documents import embedded_texts
+from dynctx.codebase.search.store import Store
+from dynctx.codebase.team.client import Client, Unreachable
+from dynctx.codebase.team.link import Link
+from dynctx.codebase.team.sync import sync
+from dynctx.config.settings import Settings
 from dynctx.serve.team.database import migrated, new_token
-from dynctx.team.client import Client, Unreachable
-from dynctx.team.link import Link
-from dynctx.team.sync import sync
 
 EMBEDDER, KEY = "onnx:Xenova/all-MiniLM-L6-v2", "a key for the benchmark, of enough length"
 QUERIES = [

@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 from support import ANTHROPIC, ROUTES, Agent, write
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
-from dynctx.agent import streaming
+from dynctx.providers import retry
 
 gc.disable()  # Until the tests are collected.
 # Many tests start Python, which would otherwise compile every import each time.
@@ -39,7 +39,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("DYNCTX_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("DYNCTX_EMBEDDER", "none")
     monkeypatch.setenv("DYNCTX_SANDBOX", "false")
-    monkeypatch.setattr(streaming, "FIRST_WAIT", 0.01)
+    monkeypatch.setattr(retry, "FIRST_WAIT", 0.01)
     return tmp_path / "home"
 
 

@@ -18,14 +18,14 @@ import atheris
 with atheris.instrument_imports(include=["dynctx"]):
     import re2
 
-    from dynctx.config import Settings
+    from dynctx.codebase.grep.plan import BOUNDARY, AllOf, Pattern, plan
+    from dynctx.config.settings import Settings
     from dynctx.errors import DynctxError
-    from dynctx.grep.plan import BOUNDARY, AllOf, Pattern, plan
     from dynctx.lab.replay.formats import read_recordings
     from dynctx.lab.replay.report import replay
     from dynctx.policy.actions import Action
     from dynctx.policy.grants import rules_for
-    from dynctx.policy.judge import Policy
+    from dynctx.policy.policy import Policy
     from dynctx.shell.plaintext import PlainText
     from dynctx.store.context import ContextFolder
     from dynctx.workspace.ripgrep import Ripgrep

@@ -8,15 +8,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dynctx.agent.guest import DynamicContext
-    from dynctx.agent.harness import Harness
-    from dynctx.codebase import Codebase, Match
+    from dynctx.codebase.api import Codebase, Match
+    from dynctx.codebase.search.hits import Hit
+    from dynctx.codebase.symbols.graph import Place
     from dynctx.errors import DynctxError
     from dynctx.events import Result, Usage
+    from dynctx.harness.harness import Harness
+    from dynctx.integrations.pydantic_ai.capability import DynamicContext
     from dynctx.policy.actions import Action
-    from dynctx.search.hits import Hit
     from dynctx.strategies.base import Strategy
-    from dynctx.symbols.graph import Place
 
 __all__ = [
     "Action",
@@ -34,13 +34,13 @@ __all__ = [
 
 _HOMES = {
     "Action": "policy.actions",
-    "Codebase": "codebase",
-    "Match": "codebase",
-    "DynamicContext": "agent.guest",
+    "Codebase": "codebase.api",
+    "Match": "codebase.api",
+    "DynamicContext": "integrations.pydantic_ai.capability",
     "DynctxError": "errors",
-    "Harness": "agent.harness",
-    "Hit": "search.hits",
-    "Place": "symbols.graph",
+    "Harness": "harness.harness",
+    "Hit": "codebase.search.hits",
+    "Place": "codebase.symbols.graph",
     "Result": "events",
     "Strategy": "strategies.base",
     "Usage": "events",

@@ -20,17 +20,17 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 
-from dynctx.agent.asides import ask_aside
-from dynctx.agent.calls import Calls
-from dynctx.agent.frozen import FrozenPrompt
-from dynctx.agent.inputs import Said
-from dynctx.agent.messages import messages_of, reported, stored_part
-from dynctx.agent.models import Route
-from dynctx.agent.prefix import PrefixClient
-from dynctx.agent.prompt import tell_limits
+from dynctx.agent.fixed_prompt import FixedPrompt
+from dynctx.agent.side_request import ask_aside
+from dynctx.agent.system_prompt import tell_limits
+from dynctx.agent.tool_calls import Calls
+from dynctx.agent.user_input import UserInput
 from dynctx.events import Charge, Notice, Part, PromptSet, Response, Status, ToolResult
 from dynctx.ledger.totals import Totals
-from dynctx.session import Session
+from dynctx.providers.messages import messages_of, reported, stored_part
+from dynctx.providers.prefix import PrefixClient
+from dynctx.providers.registry import ModelConnection
+from dynctx.session.session import Session
 from dynctx.strategies.base import Strategy
 from dynctx.tools.jobs import report_ended_jobs
 
@@ -47,11 +47,11 @@ class Steps(AbstractCapability[Any]):
     def __init__(
         self,
         session: Session,
-        route: Route,
+        route: ModelConnection,
         strategies: Sequence[Strategy],
         arms: dict[str, bool],
         calls: Calls,
-        steering: list[Said] | None,
+        steering: list[UserInput] | None,
     ) -> None:
         """`steering` is what the user says during a run, and is None for a subagent."""
         self._steering = steering
@@ -60,7 +60,7 @@ class Steps(AbstractCapability[Any]):
         self._session = session
         self._route = route
         self._strategies = strategies
-        self.prompt = FrozenPrompt(session, route.name, strategies, arms)
+        self.prompt = FixedPrompt(session, route.name, strategies, arms)
         self._conversation = session.conversation
         self._compactions = 0
         self.only_compact = False

@@ -4,17 +4,17 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from dynctx.agent.budget import Budget
-from dynctx.agent.models import Route, connect, settings_for
 from dynctx.errors import DynctxError
 from dynctx.ledger.totals import Totals
-from dynctx.session import Brief, Reader, Session
+from dynctx.providers.registry import ModelConnection, connect, settings_for
+from dynctx.session.session import Reader, Session, SubagentTask
 from dynctx.strategies.base import Strategy
 
 
 @asynccontextmanager
 async def subagent(
-    session: Session, route: Route, strategies: Sequence[Strategy], brief: Brief, spent: Totals
-) -> AsyncIterator[tuple[Session, Route, list[Strategy]]]:
+    session: Session, route: ModelConnection, strategies: Sequence[Strategy], brief: SubagentTask, spent: Totals
+) -> AsyncIterator[tuple[Session, ModelConnection, list[Strategy]]]:
     """`spent` is the whole run's bill, which the limit on cost is for."""
     name = brief.model or route.name
     settings = settings_for(name, session.settings, route).model_copy(update={"max_steps": None, "max_cost": None})

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dynctx.checkpoints.ignoring import CACHES, DEPENDENCIES
+from dynctx.config.paths import private_folder
 from dynctx.errors import DynctxError
-from dynctx.places import private_folder
 from dynctx.store.checkpoints import CheckpointFolder
 from dynctx.workspace.git import UNCONFIGURED, run_git
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from dynctx.display import counted, printable
+from dynctx.text import counted, printable
 
 
 @dataclass(frozen=True)

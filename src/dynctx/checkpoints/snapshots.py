@@ -11,8 +11,8 @@ from dynctx.checkpoints.git import Git
 from dynctx.checkpoints.ignoring import TEMPORARY_PREFIX, outer_rules, tracked
 from dynctx.checkpoints.records import Remarks, Saved, Snapshot, Unsaved, current_stamp, stamp_of, untouched_since
 from dynctx.checkpoints.survey import Survey
+from dynctx.config.paths import home
 from dynctx.errors import DynctxError
-from dynctx.places import home
 from dynctx.store.checkpoints import checkpoint_folder
 
 LARGEST_FILE = 50_000_000

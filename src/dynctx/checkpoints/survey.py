@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dynctx.checkpoints.ignoring import CACHES, DEPENDENCIES, TEMPORARY_PREFIX
 from dynctx.checkpoints.records import Remarks, Stamp, current_stamp, folders_of, stamp_of
-from dynctx.places import home
+from dynctx.config.paths import home
 
 MOST_STAMPS_IN_A_FOLDER = 5_000
 MOST_STAMPS = 20_000

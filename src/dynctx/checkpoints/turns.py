@@ -12,7 +12,7 @@ from dynctx.checkpoints.pruning import prune
 from dynctx.checkpoints.reversal import Reversal
 from dynctx.checkpoints.snapshots import Snapshots
 from dynctx.checkpoints.undoing import PRESENT, Undoer, settle, snapshot_name
-from dynctx.config import Settings
+from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 
 _HEAD_START_SECONDS = 1.0
@@ -59,7 +59,7 @@ class Checkpoints:
             self._number = 0
             self._warn(f"Undo won't restore this turn's files: {_clause(error)}.")
 
-    async def cover(self, file: Path) -> None:
+    async def track_file(self, file: Path) -> None:
         """Call it before a tool writes `file`, which may be an ignored one."""
         root = self._snapshots.root
         if not self._number or not file.is_relative_to(root):

@@ -25,8 +25,8 @@ from dynctx.cli.term import term
 from dynctx.cli.trust import trust
 from dynctx.cli.undo import undo
 from dynctx.cli.usage import usage
-from dynctx.display import printable
 from dynctx.errors import DynctxError
+from dynctx.text import printable
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

@@ -14,14 +14,14 @@ def demo(model: str | None) -> None:
     """
     import shutil
 
-    from dynctx import tables
     from dynctx.cli.experiments import conduct, show_results
+    from dynctx.config.paths import home, private_folder
     from dynctx.events import Usage
     from dynctx.lab.ab.arms import read_arms
     from dynctx.lab.ab.setup import design
     from dynctx.lab.demo import SUITE
     from dynctx.lab.scripted import SCRIPT
-    from dynctx.places import home, private_folder
+    from dynctx.ledger import tables
 
     shutil.rmtree(out := private_folder(home()) / "demo", ignore_errors=True)
     arms = read_arms((), None, ablate=False, shared={"model": model or SCRIPT, "mode": "auto", "max_steps": 60})

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from dynctx.display import printable
 from dynctx.errors import DynctxError
+from dynctx.text import printable
 
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
@@ -17,7 +17,7 @@ def doctor() -> None:
     \b
     dynctx doctor
     """
-    from dynctx.cli.checks import CHECKS, Finding
+    from dynctx.cli.doctor_checks import CHECKS, Finding
     from dynctx.policy.project_settings import project_settings
 
     settings, notices = project_settings(Path.cwd(), {})

@@ -11,7 +11,6 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from dynctx.display import counted, one_line, printable
 from dynctx.lab.ab.publishing import publish
 from dynctx.lab.ab.records import Experiment, Slot, write_experiment
 from dynctx.lab.ab.runner import Runner, holding
@@ -20,6 +19,7 @@ from dynctx.lab.ab.setup import carried_on, cautions
 from dynctx.lab.report import terminal
 from dynctx.lab.scripted import is_scripted
 from dynctx.lab.tasks.lock import private_files
+from dynctx.text import counted, one_line, printable
 
 _INTERRUPTED = "it was interrupted"
 

@@ -10,8 +10,8 @@ from dynctx.cli.index import progress_bar
 from dynctx.errors import DynctxError
 
 if TYPE_CHECKING:
-    from dynctx.search.examples import Example
-    from dynctx.search.fit import Case
+    from dynctx.codebase.search.examples import Example
+    from dynctx.codebase.search.fit import Case
 
 _FEWEST_EXAMPLES = 30
 _HELD_OUT = 0.3
@@ -31,7 +31,7 @@ def fit(questions: Path | None, out: Path | None, forget: bool) -> None:
     dynctx fit
     dynctx fit questions.jsonl --out weights.json
     """
-    from dynctx.search.weights import project_file
+    from dynctx.codebase.search.weights import project_file
 
     if forget:
         project_file(Path.cwd()).unlink(missing_ok=True)
@@ -45,9 +45,9 @@ def fit(questions: Path | None, out: Path | None, forget: bool) -> None:
 
 
 def _from_project(root: Path) -> None:
-    from dynctx.search import fit as fitting
-    from dynctx.search import weights
-    from dynctx.search.examples import from_project
+    from dynctx.codebase.search import fit as fitting
+    from dynctx.codebase.search import weights
+    from dynctx.codebase.search.examples import from_project
 
     if len(examples := from_project(root)) < _FEWEST_EXAMPLES:
         raise DynctxError(
@@ -65,10 +65,10 @@ def _from_project(root: Path) -> None:
 
 
 def _from_questions(file: Path, out: Path | None) -> None:
-    from dynctx.search import fit as fitting
-    from dynctx.search import weights
-    from dynctx.search.examples import from_file
-    from dynctx.search.question import KINDS
+    from dynctx.codebase.search import fit as fitting
+    from dynctx.codebase.search import weights
+    from dynctx.codebase.search.examples import from_file
+    from dynctx.codebase.search.query import KINDS
 
     projects: dict[str, list[Case]] = {}
     for (project, folder), examples in from_file(file).items():
@@ -90,9 +90,9 @@ def _from_questions(file: Path, out: Path | None) -> None:
 
 
 def _cases(root: Path, examples: list["Example"]) -> list["Case"]:
-    from dynctx.indexes import Indexes
+    from dynctx.codebase.indexes import Indexes
+    from dynctx.codebase.search.ranking import case
     from dynctx.policy.project_settings import project_settings
-    from dynctx.search.ranking import case
 
     with (
         closing(Indexes(root, project_settings(root, {})[0])) as indexes,

@@ -30,7 +30,7 @@ def grep(words: tuple[str, ...]) -> None:
     dynctx grep -i -g '*.py' -C2 deadlock
     """
     gc.disable()  # The process is about to be replaced.
-    from dynctx.grep.oneshot import quickest
+    from dynctx.codebase.grep.oneshot import quickest
     from dynctx.workspace.ripgrep import executable
 
     root, arguments = Path.cwd(), list(words)
@@ -53,8 +53,8 @@ def _input_is_piped() -> bool:
 
 
 def _build_behind(root: Path) -> None:
+    from dynctx.codebase.grep.manager import build_detached
     from dynctx.errors import DynctxError
-    from dynctx.grep.keeper import build_detached
     from dynctx.policy.project_settings import project_settings
 
     with suppress(DynctxError, OSError):

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dynctx.cli.offers import index_names
-from dynctx.display import printable
+from dynctx.cli.completion import index_names
+from dynctx.text import printable
 
 if TYPE_CHECKING:
-    from dynctx.indexes import Indexes
+    from dynctx.codebase.indexes import Indexes
 
 
 @click.command()
@@ -51,7 +51,7 @@ def index(name: str | None, status: bool, clear: bool, as_json: bool) -> None:
 
 @contextmanager
 def opened_indexes() -> Iterator["Indexes"]:
-    from dynctx.indexes import Indexes
+    from dynctx.codebase.indexes import Indexes
     from dynctx.policy.project_settings import project_settings
 
     settings, notices = project_settings(Path.cwd(), {})

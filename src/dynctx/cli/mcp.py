@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from dynctx.cli.mcp_use import call, configured, list_, login, sync
-from dynctx.display import printable
 from dynctx.errors import DynctxError
+from dynctx.text import printable
 
 
 @click.group(invoke_without_command=True, commands=[call, list_, login, sync])

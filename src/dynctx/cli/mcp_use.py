@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from dynctx.cli.options import mcp_config_option
-from dynctx.display import one_line, printable
 from dynctx.errors import DynctxError
+from dynctx.text import one_line, printable
 
 if TYPE_CHECKING:
-    from dynctx.config import Settings
+    from dynctx.config.settings import Settings
     from dynctx.mcp.config import Entry
     from dynctx.mcp.server import Server
 
@@ -83,7 +83,7 @@ def list_(name: str | None, mcp_config: tuple[str, ...], as_json: bool) -> None:
     \b
     dynctx mcp list playwright
     """
-    from dynctx import tables
+    from dynctx.ledger import tables
     from dynctx.mcp.signatures import index_line
 
     servers = _servers(mcp_config, configured(mcp_config, [name] if name else [], disabled=True))

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from dynctx.cli.offers import session_ids, strategy_names
+from dynctx.cli.completion import session_ids, strategy_names
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

@@ -2,7 +2,6 @@
 
 import click
 
-from dynctx.display import counted, describe_call, dollars, one_line, printable
 from dynctx.events import (
     Call,
     Delta,
@@ -18,6 +17,7 @@ from dynctx.events import (
     ToolResult,
     ToolStarted,
 )
+from dynctx.text import counted, describe_call, dollars, one_line, printable
 
 _WIDTH = 150
 

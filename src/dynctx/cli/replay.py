@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dynctx.display import printable
 from dynctx.errors import DynctxError
+from dynctx.text import printable
 
 if TYPE_CHECKING:
-    from dynctx.config import Prices
+    from dynctx.config.settings import Prices
     from dynctx.lab.replay.report import Replayed
 
 
@@ -72,7 +72,7 @@ def replay(
 
 
 def _prices(text: str) -> "Prices":
-    from dynctx.config import Prices
+    from dynctx.config.settings import Prices
 
     try:
         return Prices.model_validate(dict(zip(Prices.model_fields, text.split(","), strict=True)))
@@ -81,8 +81,8 @@ def _prices(text: str) -> "Prices":
 
 
 def _show(runs: "list[Replayed]") -> None:
-    from dynctx import tables
     from dynctx.lab.replay import report
+    from dynctx.ledger import tables
 
     arms = report.summary(runs)["arms"]
     base, priced_as = arms["recorded"], ", ".join(sorted({run.priced_as for run in runs}))

@@ -12,7 +12,7 @@ import click
 from dynctx.cli.options import agent_options, as_settings, resumed, session_options
 
 if TYPE_CHECKING:
-    from dynctx.agent.harness import Harness
+    from dynctx.harness.harness import Harness
 
 _EXIT_CODES = {"done": 0, "error": 1, "max_steps": 3, "max_cost": 3, "interrupted": 130}
 _PATIENCE_SECONDS = 2.0
@@ -43,7 +43,7 @@ def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool
         raise click.UsageError("Give a PROMPT.")
 
     gc.disable()  # Until the imports are done, which collections would only slow.
-    from dynctx.agent.harness import UndoableHarness
+    from dynctx.harness.harness import UndoableHarness
 
     harness = UndoableHarness(resume=earlier, **as_settings(options))
     try:

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from dynctx.cli.completion import symbol_kinds
 from dynctx.cli.index import opened_indexes, progress_bar
-from dynctx.cli.offers import symbol_kinds
-from dynctx.display import printable
+from dynctx.text import printable
 
 
 @click.command()
@@ -24,7 +24,7 @@ def search(query: tuple[str, ...], path: Path | None, count: int, as_json: bool)
     dynctx search "where are passwords reset"
     pytest 2>&1 | dynctx search - --path src
     """
-    from dynctx.findings import hit_rows
+    from dynctx.codebase.format import hit_rows
 
     text = sys.stdin.buffer.read(1_000_000).decode("utf-8-sig", "replace") if query == ("-",) else " ".join(query)
     with opened_indexes() as indexes, progress_bar("search") as progress:
@@ -48,7 +48,7 @@ def symbols(kind: str, name: str, as_json: bool) -> None:
     """
     import json
 
-    from dynctx.findings import place_rows
+    from dynctx.codebase.format import place_rows
 
     with opened_indexes() as indexes, progress_bar("symbols") as progress:
         places, notes = indexes.symbols(kind, name, progress=progress)

@@ -5,8 +5,8 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
-from dynctx.cli.offers import session_ids
-from dynctx.display import dollars, one_line, printable
+from dynctx.cli.completion import session_ids
+from dynctx.text import dollars, one_line, printable
 
 if TYPE_CHECKING:
     from dynctx.events import Event
@@ -51,9 +51,9 @@ def list_(as_json: bool) -> None:
     import json
     from datetime import datetime
 
-    from dynctx import tables
     from dynctx.errors import DynctxError
     from dynctx.events import Result, RunStarted, UserMessage
+    from dynctx.ledger import tables
     from dynctx.ledger.totals import Totals
     from dynctx.store.sessions import list_sessions
 
@@ -92,11 +92,11 @@ def show(session: str | None) -> None:
     \b
     dynctx sessions show | less
     """
-    from dynctx import exports
+    from dynctx.export import formats
     from dynctx.store.sessions import find_session
 
     folder = find_session(Path.cwd(), session)
-    click.echo(exports.export(stored_events(folder)))
+    click.echo(formats.export(stored_events(folder)))
     click.echo(printable(f"$CTX is {folder.context}"))
 
 
@@ -115,10 +115,10 @@ def export(session: str | None, form: str | None, output: IO[str]) -> None:
     \b
     dynctx sessions export -o session.jsonl
     """
-    from dynctx import exports
+    from dynctx.export import formats
     from dynctx.store.sessions import find_session
 
-    output.write(exports.export(stored_events(find_session(Path.cwd(), session)), form or exports.form_of(output.name)))
+    output.write(formats.export(stored_events(find_session(Path.cwd(), session)), form or formats.form_of(output.name)))
 
 
 @sessions.command()
@@ -131,8 +131,8 @@ def compact(session: str | None) -> None:
     """
     import asyncio
 
-    from dynctx.agent.harness import Harness
     from dynctx.events import Result
+    from dynctx.harness.harness import Harness
 
     async def summarise() -> Result:
         async with Harness(resume=True if session is None else session) as harness:
@@ -156,7 +156,7 @@ def prune(names: tuple[str, ...], older_than: float | None, keep: int | None, dr
     """
     import time
 
-    from dynctx.agent.undoing import prune_checkpoints, settle_undo
+    from dynctx.harness.undoing import prune_checkpoints, settle_undo
     from dynctx.store.sessions import find_session, list_sessions
 
     if not names and older_than is None and keep is None:

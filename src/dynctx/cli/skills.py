@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from dynctx.display import one_line, printable
 from dynctx.errors import DynctxError
+from dynctx.text import one_line, printable
 
 _TEMPLATE = """\
 ---
@@ -43,7 +43,7 @@ def list_(as_json: bool) -> None:
     """
     import json
 
-    from dynctx import tables
+    from dynctx.ledger import tables
     from dynctx.skills.library import find_skills
     from dynctx.store.bundled import bundled_folder
 

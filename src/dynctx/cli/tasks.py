@@ -6,8 +6,8 @@ from typing import IO
 import click
 
 from dynctx.cli.options import FILE, FOLDER, repos_option
-from dynctx.display import counted, one_line, printable
 from dynctx.errors import DynctxError
+from dynctx.text import counted, one_line, printable
 
 
 @click.group()

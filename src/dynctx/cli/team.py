@@ -2,8 +2,8 @@
 
 import click
 
-from dynctx.display import counted
 from dynctx.errors import DynctxError, extra
+from dynctx.text import counted
 
 database_option = click.option(
     "--database", required=True, envvar="DYNCTX_TEAM_DATABASE", metavar="URL", help="PostgreSQL, with pgvector."

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from dynctx.display import printable
+from dynctx.text import printable
 
 
 @click.command()
@@ -15,7 +15,7 @@ def trust(revoke: bool) -> None:
     \b
     cat .dynctx/settings.toml && dynctx trust
     """
-    from dynctx.config import PROJECT_FILE
+    from dynctx.config.settings import PROJECT_FILE
     from dynctx.policy.project_settings import settings_files
     from dynctx.store.trust import SETTINGS, Trust
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from dynctx.display import one_line
+from dynctx.text import one_line
 
 _MOST_ACTIONS_LISTED = 200
 
@@ -22,7 +22,7 @@ def undo(yes: bool, redo: bool) -> None:
     dynctx undo
     dynctx undo --redo --yes
     """
-    from dynctx.agent.undoing import latest_turn, settle_undo
+    from dynctx.harness.undoing import latest_turn, settle_undo
 
     root = Path.cwd()
     if settled := settle_undo(root):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from dynctx.cli.offers import session_ids
-from dynctx.display import counted
+from dynctx.cli.completion import session_ids
+from dynctx.text import counted
 
 
 @click.command()
@@ -21,9 +21,9 @@ def usage(session: str | None, by_request: bool, as_json: bool) -> None:
     """
     import json
 
-    from dynctx import tables
     from dynctx.cli.sessions import stored_events
     from dynctx.events import Charge
+    from dynctx.ledger import tables
     from dynctx.ledger.totals import Totals
     from dynctx.store.sessions import find_session
 

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from dynctx.config.paths import index_folder, project_folder
 from dynctx.lab.scripted import SCRIPT, playing
 from dynctx.lab.tasks.task import located, read_tasks
 from dynctx.lab.tasks.trees import lay_out
-from dynctx.places import index_folder, project_folder
 from dynctx.store.bundled import bundled_folder
 
 SUITE = bundled_folder("examples/suite") / "tasks.jsonl"

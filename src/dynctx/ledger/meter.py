@@ -20,10 +20,10 @@ from dynctx.events import (
     UserMessage,
     keyed_parts,
 )
+from dynctx.events.undo import UndoSnapshots
 from dynctx.ledger.estimate import IMAGE_TOKENS, estimate_tokens
 from dynctx.ledger.prices import PriceList
 from dynctx.ledger.shares import Piece, Window
-from dynctx.rewinding import Marks
 
 _FRAME_TOKENS = 8  # What a provider wraps round a call or a result.
 
@@ -34,13 +34,13 @@ class Meter:
         self._step = 0
         self._sources: dict[str, str] = {}
         self._last_output = 0
-        self._marks: Marks[tuple[list[Piece], int]] = Marks()
+        self._snapshots: UndoSnapshots[tuple[list[Piece], int]] = UndoSnapshots()
 
     def charge(self, totals: Share, parts: Sequence[Part], prices: PriceList) -> Usage:
         return self.window.charge(totals, _written(parts, totals.output_tokens, self._step + 1), prices)
 
     def observe(self, event: Event) -> None:
-        if state := self._marks.follow(event, lambda: (list(self.window.pieces), self._step)):
+        if state := self._snapshots.snapshot_or_restore(event, lambda: (list(self.window.pieces), self._step)):
             self._replace(state[0])
             self._step = state[1]
         pieces = self.window.pieces

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import genai_prices
 
-from dynctx.config import Prices
+from dynctx.config.settings import Prices
 from dynctx.events import Share
 
 _PROBE = 1000

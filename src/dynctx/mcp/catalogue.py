@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from dynctx.config.paths import home, private_folder
 from dynctx.mcp.launch import Launch
-from dynctx.places import home, private_folder
 from dynctx.store.atomic import write_atomically
 
 READ_RESOURCE = "resources/read"

@@ -8,13 +8,13 @@ from typing import Any
 
 import json5
 
-from dynctx.config import Settings
+from dynctx.config.files import TooDeep, is_there, parse_json, read_text
+from dynctx.config.paths import user_folder
+from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.mcp.launch import Launch, resolve, sensitive
-from dynctx.places import user_folder
 from dynctx.store.secrets import MASK
 from dynctx.store.trust import Trust
-from dynctx.userfiles import TooDeep, is_there, parse_json, read_text
 
 PROJECT_FILES = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 

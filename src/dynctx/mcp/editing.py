@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
+from dynctx.config.files import read_text
+from dynctx.config.paths import private_folder
 from dynctx.errors import DynctxError
 from dynctx.mcp.config import read_document, server_tables
-from dynctx.places import private_folder
 from dynctx.store.atomic import write_atomically
 from dynctx.store.bundled import bundled_folder
-from dynctx.userfiles import read_text
 
 
 def presets() -> dict[str, dict[str, Any]]:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from dynctx.config.paths import private_folder
 from dynctx.mcp.catalogue import Catalogue, Listed
 from dynctx.mcp.signatures import index_line, one_line, signature
-from dynctx.places import private_folder
 from dynctx.store.names import safe_names
 
 _OURS = ("index", "status", "resources", "prompts")

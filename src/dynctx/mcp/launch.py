@@ -12,8 +12,8 @@ from typing import Any
 from dotenv import dotenv_values
 from pydantic import AnyHttpUrl, BaseModel, ConfigDict, Field, ValidationError
 
+from dynctx.config.files import read_text
 from dynctx.errors import DynctxError
-from dynctx.userfiles import read_text
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^}]+?)(?::-([^}]*))?\}")
 _SECRET_NAME = re.compile(

@@ -8,13 +8,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dynctx.config import Settings
-from dynctx.display import counted
+from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.mcp.catalogue import Catalogue, CatalogueCache, ToolSpec
 from dynctx.mcp.config import Entry
 from dynctx.mcp.replies import Reply, SessionExpired
 from dynctx.mcp.signatures import index_line
+from dynctx.text import counted
 
 if TYPE_CHECKING:
     from dynctx.mcp.connection import Connection
@@ -66,7 +66,7 @@ class Server:
 
     async def tool(self, name: str, arguments: dict[str, Any]) -> ToolSpec:
         """The tool, if the call fits it. A cached catalogue is enough to tell, unless it lacks the name."""
-        from dynctx.mcp.checking import check_arguments, nearest
+        from dynctx.mcp.validate import check_arguments, nearest
 
         if not (self.catalogue and name in self.catalogue.callable()):
             await self.connect()
@@ -147,7 +147,7 @@ class Server:
 
 
 def find_server(servers: Mapping[str, Server], name: str) -> Server:
-    from dynctx.mcp.checking import nearest
+    from dynctx.mcp.validate import nearest
 
     if name not in servers:
         known = ", ".join(nearest(name, servers, 10)) or "none"

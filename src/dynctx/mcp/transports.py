@@ -24,12 +24,12 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from dynctx.config.paths import home, private_folder
+from dynctx.config.tls import trusted
 from dynctx.errors import DynctxError
 from dynctx.mcp.launch import Launch
-from dynctx.places import home, private_folder
 from dynctx.shell.capture import Capture
 from dynctx.store.capped import CappedFile
-from dynctx.tls import trusted
 
 # What the SDK logs of a broken server reaches the user through its status, not as a traceback.
 logging.getLogger("mcp").addHandler(logging.NullHandler())

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from dynctx.places import home, user_folder
+from dynctx.config.paths import home, user_folder
 
 _IN_THE_HOME_FOLDER = (
     # Keys, key rings and logins to other machines.

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from dynctx.config import Settings
-from dynctx.places import home, user_folder
+from dynctx.config.paths import home, user_folder
+from dynctx.config.settings import Settings
 from dynctx.policy.credentials import credential_paths
 from dynctx.policy.rules import Rule, Rules
 from dynctx.workspace.git_hooks import GitHooks

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dynctx.config import PROJECT_FILE, Settings, load_settings, read_file
-from dynctx.places import user_folder
+from dynctx.config.paths import user_folder
+from dynctx.config.settings import PROJECT_FILE, Settings, load_settings, read_file
 from dynctx.policy.rules import Rule
 from dynctx.store.trust import SETTINGS, Trust
 from dynctx.workspace.hidden import repository_top

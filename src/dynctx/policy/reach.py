@@ -12,9 +12,9 @@ from functools import cached_property
 from pathlib import Path, PurePath
 
 from dynctx.errors import DynctxError
+from dynctx.policy.command_paths import Places
 from dynctx.policy.commands import Simple
 from dynctx.policy.guards import Guards
-from dynctx.policy.places import Places
 from dynctx.policy.readonly import NO_FILES, files_looked_at
 from dynctx.policy.survey import Survey
 from dynctx.sandbox.guarded import Guarded

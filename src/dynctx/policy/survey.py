@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from dynctx.config import Settings
+from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.policy.guards import PROTECTED_NAMES, Guards
 from dynctx.sandbox.box import Sandbox

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from dynctx.config import Settings
+from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.sandbox.guarded import Guarded
 from dynctx.sandbox.mounts import View, mounts

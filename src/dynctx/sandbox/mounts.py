@@ -10,8 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
+from dynctx.config.paths import home, user_folder
 from dynctx.errors import DynctxError
-from dynctx.places import home, user_folder
 
 _CACHES = (
     ".npm .bun/install/cache .yarn/berry/cache .local/share/pnpm/store .cargo/registry .cargo/git go/pkg/mod "

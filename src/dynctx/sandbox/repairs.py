@@ -6,7 +6,7 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from dynctx.config import PROJECT_FILE
+from dynctx.config.settings import PROJECT_FILE
 from dynctx.sandbox.guarded import Guarded
 from dynctx.workspace.hidden import IGNORE_FILES, HiddenFiles
 

@@ -11,13 +11,13 @@ from typing import Any, Literal, cast
 
 from acp import Agent, Client, RequestError, run_agent, schema
 
-from dynctx.config import MODES, Mode
-from dynctx.display import one_line
+from dynctx.config.settings import MODES, Mode
 from dynctx.errors import DynctxError
 from dynctx.events import SessionStarted
 from dynctx.serve.editor import EditorSession
 from dynctx.store.journal import first_prompt, read_journal
 from dynctx.store.sessions import list_sessions
+from dynctx.text import one_line
 
 _PROTOCOL_VERSION = 1
 _INVALID_PARAMS, _INTERNAL_ERROR, _NOT_FOUND = -32602, -32603, -32002

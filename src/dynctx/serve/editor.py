@@ -14,13 +14,13 @@ from urllib.parse import unquote, urlparse
 
 from acp import Client, schema
 
-from dynctx.agent.approvals import Answer, Question
-from dynctx.agent.calls import CURRENT_CALL
-from dynctx.agent.inputs import Said, save_input
-from dynctx.agent.interactive import Interactive
-from dynctx.agent.mentions import add_file
+from dynctx.agent.tool_calls import CURRENT_CALL
+from dynctx.agent.user_input import UserInput, save_input
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Result
+from dynctx.harness.approvals import Answer, Question
+from dynctx.harness.interactive import Interactive
+from dynctx.harness.mentions import add_file
 from dynctx.policy.actions import Action
 from dynctx.serve.updates import Update, Updates, diff_content, text_content
 from dynctx.workspace.images import IMAGE_SUFFIXES
@@ -97,7 +97,7 @@ class EditorSession:
             self.cancelled = True
             self.talk.cancel()
 
-    def _said(self, blocks: Sequence[Any]) -> Said:
+    def _said(self, blocks: Sequence[Any]) -> UserInput:
         session = self.talk.session
         text = "".join(map(self._words, blocks)).strip()
         if not text:
@@ -120,7 +120,7 @@ class EditorSession:
                     raise DynctxError("dynctx takes no audio.")
         return said
 
-    def _add_blob(self, said: Said, data: bytes, blob: schema.BlobResourceContents) -> None:
+    def _add_blob(self, said: UserInput, data: bytes, blob: schema.BlobResourceContents) -> None:
         session, suffix = self.talk.session, Path(urlparse(blob.uri).path).suffix[:10].lower()
         if (blob.mime_type or "").startswith("image/") or suffix in IMAGE_SUFFIXES:
             said.add_image(session, data, blob.uri)

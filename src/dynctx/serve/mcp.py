@@ -15,7 +15,7 @@ from pydantic_ai.exceptions import ToolFailed
 
 from dynctx.ledger.prices import PriceList
 from dynctx.policy.project_settings import project_settings
-from dynctx.session import Reader, Session
+from dynctx.session.session import Reader, Session
 from dynctx.store.secrets import Secrets
 from dynctx.store.sessions import SessionFolder
 from dynctx.strategies.search import Search

@@ -6,9 +6,9 @@ from typing import Any, Literal
 from acp import schema
 
 from dynctx import events
-from dynctx.display import describe_call
-from dynctx.session import Session
+from dynctx.session.session import Session
 from dynctx.store.transcript import fenced
+from dynctx.text import describe_call
 
 Update = (
     schema.UserMessageChunk

@@ -19,8 +19,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from dynctx.config.paths import private_folder
 from dynctx.errors import DynctxError
-from dynctx.places import private_folder
 from dynctx.sandbox.box import Sandbox
 from dynctx.shell import processes
 from dynctx.shell.capture import Capture

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dynctx.config.files import DEEPEST, is_there
 from dynctx.errors import DynctxError
 from dynctx.skills.skill import Skill, read_skill
 from dynctx.store.bundled import bundled_folder
-from dynctx.userfiles import DEEPEST, is_there
 from dynctx.workspace.hidden import HiddenFiles, repository_top
 
 FOLDERS = (".dynctx/skills", ".agents/skills", ".claude/skills")

@@ -12,8 +12,8 @@ from urllib.parse import unquote
 
 import yaml
 
+from dynctx.config.files import TooDeep, read_text, shallow
 from dynctx.errors import DynctxError
-from dynctx.userfiles import TooDeep, read_text, shallow
 
 NAME = re.compile(r"(?=.{1,64}\Z)[^\W_]+(-[^\W_]+)*")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from dynctx.places import home, project_folder
+from dynctx.config.paths import home, project_folder
 from dynctx.store.sessions import SessionFolder
 
 

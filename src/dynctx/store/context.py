@@ -6,8 +6,8 @@ import mimetypes
 import re
 from pathlib import Path
 
+from dynctx.config.paths import private_folder
 from dynctx.events import Image
-from dynctx.places import private_folder
 
 _PREFIX = re.compile(r"\$(?:CTX|\{CTX\})(?:/+|$)")
 

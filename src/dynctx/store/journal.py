@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from dynctx.config.paths import owner_only
 from dynctx.errors import DynctxError
 from dynctx.events import JOURNAL_FORMAT, Delta, Event, Nested, Notice, Result, SessionStarted, UserMessage
-from dynctx.places import owner_only
 
 
 @cache

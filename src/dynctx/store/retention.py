@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from dynctx.places import home
+from dynctx.config.paths import home
 from dynctx.store.checkpoints import CheckpointFolder, list_checkpoint_folders
 from dynctx.store.sessions import SessionFolder, list_sessions
 

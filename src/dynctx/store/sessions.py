@@ -11,8 +11,8 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from dynctx.config.paths import home, private_folder, project_folder
 from dynctx.errors import DynctxError
-from dynctx.places import home, private_folder, project_folder
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import Literal
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
+from dynctx.config.paths import private_folder, project_folder
 from dynctx.errors import DynctxError
-from dynctx.places import private_folder, project_folder
 from dynctx.store.atomic import write_atomically
 
 SETTINGS = "settings"

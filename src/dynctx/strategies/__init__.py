@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dynctx.config import Settings
+from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.strategies.base import Strategy
 from dynctx.strategies.explore import Explore

@@ -9,7 +9,7 @@ from pydantic_ai.capabilities import AbstractCapability
 
 from dynctx.events import Event
 from dynctx.ledger.estimate import most_tokens
-from dynctx.session import Session
+from dynctx.session.session import Session
 
 
 class Strategy(AbstractCapability[Any]):

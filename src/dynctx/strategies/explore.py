@@ -9,7 +9,7 @@ from dynctx.errors import DynctxError
 from dynctx.events import Charge, Event, KeptOut, Nested, Result, ToolResult
 from dynctx.ledger.estimate import estimate_tokens
 from dynctx.ledger.totals import all_to
-from dynctx.session import Brief, Session
+from dynctx.session.session import Session, SubagentTask
 from dynctx.store.capped import CappedFile
 from dynctx.store.transcript import Transcript
 from dynctx.strategies.base import Strategy
@@ -62,7 +62,7 @@ class Explore(Strategy):
                 session.emit(Charge(usage=all_to(self.name, event.usage), aside=True))
             session.emit(Nested(id=call_id, event=event))
 
-        brief = Brief(
+        brief = SubagentTask(
             SYSTEM_PROMPT, task, settings.explore_model, settings.explore_steps, settings.explore_tokens, follow
         )
         try:

@@ -9,8 +9,8 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from dynctx.conversation.batches import worth_folding
-from dynctx.conversation.folding import Backlog, Foldable, long_parts, pointers_for, viewed_path
+from dynctx.context.fold import Backlog, Foldable, long_parts, pointers_for, viewed_path
+from dynctx.context.fold_cost import choose_batch
 from dynctx.events import Charge, Event, FileSeen, Folded, KeptOut, Response, Rewound, ToolResult
 from dynctx.ledger.prices import Rates
 from dynctx.strategies.base import Strategy
@@ -85,7 +85,7 @@ class Fold(Strategy):
         if self._cache_is_lost() or (tokens > window // 10 and session.meter.window.size() > _CROWDED * window):
             return parts
         rates = session.prices.rates or _UNPRICED
-        return worth_folding(parts, session.meter.window.pieces, session.conversation.step, rates)
+        return choose_batch(parts, session.meter.window.pieces, session.conversation.step, rates)
 
     def _cache_is_lost(self) -> bool:
         session = self.session

@@ -6,14 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from dynctx.conversation.folding import KEPT_STEPS
-from dynctx.conversation.keepsakes import Keepsakes, last_results, listed, mechanical_summary
-from dynctx.conversation.state import as_note
+from dynctx.context.conversation import as_note
+from dynctx.context.fold import KEPT_STEPS
+from dynctx.context.pinned import PinnedContext, fallback_summary, last_results, listed
 from dynctx.errors import DynctxError
 from dynctx.events import Call, Event, KeptOut, Notice, Response, Section, Summarised, ToolResult, UserMessage
+from dynctx.events.undo import UndoSnapshots
 from dynctx.ledger.estimate import estimate_tokens
-from dynctx.rewinding import Marks
-from dynctx.session import WindowTooSmall
+from dynctx.session.session import WindowTooSmall
 from dynctx.store.sessions import list_sessions
 from dynctx.store.transcript import Transcript
 from dynctx.strategies.base import Strategy
@@ -43,11 +43,11 @@ class Summaries(Strategy):
     def __init__(self) -> None:
         self._summary = ""
         self._floor = 0
-        self._marks: Marks[tuple[str, int]] = Marks()
+        self._snapshots: UndoSnapshots[tuple[str, int]] = UndoSnapshots()
 
     @cached_property
-    def _keepsakes(self) -> Keepsakes:
-        return Keepsakes(self.session.conversation)
+    def _keepsakes(self) -> PinnedContext:
+        return PinnedContext(self.session.conversation)
 
     def claims(self, tool: str, arguments: dict[str, Any]) -> bool:
         return bool(self.where_the_rest_is) and super().claims(tool, arguments)
@@ -56,7 +56,7 @@ class Summaries(Strategy):
         self._keepsakes.observe(event)
         if isinstance(event, Summarised):
             self._summary = event.summary
-        elif state := self._marks.follow(event, lambda: (self._summary, self._floor)):
+        elif state := self._snapshots.snapshot_or_restore(event, lambda: (self._summary, self._floor)):
             self._summary, self._floor = state
 
     async def before_step(self) -> None:
@@ -82,7 +82,7 @@ class Summaries(Strategy):
             summary = await session.ask_aside(self.name, ask, whole=size + budget + 200 < window)
         except DynctxError as error:
             session.emit(Notice(text=f"The summary failed, so a mechanical one is used. {error}"))
-            summary = mechanical_summary(session.conversation, last_step, self._summary, budget)
+            summary = fallback_summary(session.conversation, last_step, self._summary, budget)
         self._replace(summary, last_step, size)
 
     def _replace(self, summary: str, last_step: int, size: int) -> None:

@@ -11,14 +11,14 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
-from dynctx.display import counted
 from dynctx.events import KeptOut
 from dynctx.ledger.estimate import estimate_file_tokens, estimate_tokens
-from dynctx.previews.lines import error_lines, preview_lines
-from dynctx.previews.shapes import reformat_json
+from dynctx.previews.json import reformat_json
+from dynctx.previews.text import error_lines, preview_lines
 from dynctx.shell.plaintext import plain_text
 from dynctx.store.capped import CappedFile
 from dynctx.strategies.base import Strategy
+from dynctx.text import counted
 from dynctx.tools.base import is_paged
 from dynctx.tools.results import LongOutput, failure_text, text_and_images
 

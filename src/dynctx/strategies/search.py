@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic_ai import Tool
 
+from dynctx.codebase.grep.manager import worth_indexing
 from dynctx.errors import DynctxError
-from dynctx.grep.keeper import worth_indexing
 from dynctx.strategies.base import Strategy
 from dynctx.tools.search import search_tool, suggestions
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from dynctx.places import private_folder, project_folder
+from dynctx.config.paths import private_folder, project_folder
 
 _MOST_SHARED = 10
 _FOOTER = re.compile(r"^\[exit code .*\]$", re.MULTILINE)

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from functools import cache, partial
 
+from dynctx.codebase.symbols.languages import is_code
 from dynctx.errors import DynctxError
 from dynctx.policy.actions import Action
-from dynctx.session import Session
-from dynctx.symbols.languages import is_code
-from dynctx.workspace.roles import is_prose
+from dynctx.session.session import Session
+from dynctx.workspace.file_kinds import is_prose
 
 _CITATION = re.compile(
     r"(?<![^\s`\"'])([^\s`\"']{0,300}?[^\W\d]\w*)(?::L?|#L)(\d{1,9}(?:[-\u2013,]L?\d{1,9})*)\b"

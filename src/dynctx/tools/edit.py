@@ -9,15 +9,15 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 from pydantic_ai import Tool
 
-from dynctx.display import counted, first_few
 from dynctx.errors import DynctxError
 from dynctx.events import Edited, FileSeen
 from dynctx.policy.actions import Action
-from dynctx.session import Session
+from dynctx.session.agents_md import AgentsMdLoader
+from dynctx.session.session import Session
 from dynctx.store.atomic import write_atomically
 from dynctx.store.secrets import MASK
+from dynctx.text import counted, first_few
 from dynctx.tools.base import tool
-from dynctx.tools.guidance import Guidance
 from dynctx.tools.read import not_found
 from dynctx.workspace.diffs import unified_diff
 from dynctx.workspace.edits import Replacement, apply_replacements, with_conventions
@@ -41,7 +41,7 @@ class _Edit(BaseModel):
     replace_all: bool | None = None
 
 
-def write_tool(session: Session, guidance: Guidance) -> Tool[Any]:
+def write_tool(session: Session, guidance: AgentsMdLoader) -> Tool[Any]:
     @tool(WRITE)
     async def write(path: str, content: str) -> str:
         file, before = await _current(session, guidance, path)
@@ -64,7 +64,7 @@ def write_tool(session: Session, guidance: Guidance) -> Tool[Any]:
     return write
 
 
-def edit_tool(session: Session, guidance: Guidance) -> Tool[Any]:
+def edit_tool(session: Session, guidance: AgentsMdLoader) -> Tool[Any]:
     @tool(EDIT)
     async def edit(
         path: str,
@@ -97,7 +97,7 @@ def edit_tool(session: Session, guidance: Guidance) -> Tool[Any]:
     return edit
 
 
-async def _current(session: Session, guidance: Guidance, path: str) -> tuple[Path, bytes | None]:
+async def _current(session: Session, guidance: AgentsMdLoader, path: str) -> tuple[Path, bytes | None]:
     """The real file behind `path`, and its bytes if it exists."""
     named = session.resolve(path)
     if original := session.original(named):
@@ -130,7 +130,7 @@ async def _save(session: Session, path: str, file: Path, before: bytes | None, a
     diff = await asyncio.to_thread(unified_diff, path, before or b"", after)
     await session.permit(Action("edit", str(file), diff))
     if session.checkpoints:
-        await session.checkpoints.cover(file)
+        await session.checkpoints.track_file(file)
     if (file.read_bytes() if file.exists() else None) != before:
         raise DynctxError(f"Not written: {path} changed just now. Read it again first.")
     file.parent.mkdir(parents=True, exist_ok=True)

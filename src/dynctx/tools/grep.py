@@ -12,17 +12,17 @@ from typing import Annotated, Any
 from pydantic import Field
 from pydantic_ai import Tool
 
-from dynctx.display import counted
+from dynctx.codebase.grep.globs import Try, glob_scopes
+from dynctx.codebase.grep.plan import Pattern
+from dynctx.codebase.grep.scope import Scope
+from dynctx.config.paths import home, user_folder
 from dynctx.errors import DynctxError
-from dynctx.grep.globs import Try, glob_scopes
-from dynctx.grep.plan import Pattern
-from dynctx.grep.scope import Scope
-from dynctx.places import home, user_folder
 from dynctx.policy.actions import Action
-from dynctx.session import Session
+from dynctx.session.agents_md import AgentsMdLoader
+from dynctx.session.session import Session
 from dynctx.store.capped import CappedFile
+from dynctx.text import counted
 from dynctx.tools.base import tool
-from dynctx.tools.guidance import Guidance
 from dynctx.tools.matches import Matches
 from dynctx.tools.paging import paged
 from dynctx.tools.read import not_found
@@ -38,7 +38,7 @@ _PAGE_FILES = 200
 _FAR_TOO_MANY = 300
 
 
-def grep_tool(session: Session, guidance: Guidance | None) -> Tool[Any]:
+def grep_tool(session: Session, guidance: AgentsMdLoader | None) -> Tool[Any]:
     @tool(DESCRIPTION, read_only=True, paged=True)
     async def grep(
         pattern: str | None = None,

@@ -5,7 +5,7 @@ import re
 from dynctx.errors import DynctxError
 from dynctx.policy.actions import Action
 from dynctx.sandbox.box import Sandbox
-from dynctx.session import Denied, Session
+from dynctx.session.session import Denied, Session
 from dynctx.shell.jobs import Job
 
 _SHOWN_BYTES = 2000

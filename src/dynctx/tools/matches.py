@@ -8,8 +8,8 @@ from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 
-from dynctx.grep.plan import Pattern
-from dynctx.grep.relevance import Relevance
+from dynctx.codebase.grep.plan import Pattern
+from dynctx.codebase.grep.relevance import Relevance
 from dynctx.store.capped import CappedFile
 from dynctx.workspace.ripgrep import Found, Line, Ripgrep
 from dynctx.workspace.text import decode

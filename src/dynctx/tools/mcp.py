@@ -17,7 +17,7 @@ from dynctx.mcp.catalogue import ToolSpec
 from dynctx.mcp.replies import Reply
 from dynctx.mcp.server import Server, find_server
 from dynctx.policy.actions import Action
-from dynctx.session import Session
+from dynctx.session.session import Session
 from dynctx.tools.base import OURS, tool
 from dynctx.workspace.images import load_picture
 

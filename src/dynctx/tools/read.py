@@ -14,9 +14,9 @@ from pydantic_ai.messages import BinaryContent
 from dynctx.errors import DynctxError
 from dynctx.events import FileSeen
 from dynctx.policy.actions import Action
-from dynctx.session import Session
+from dynctx.session.agents_md import AgentsMdLoader
+from dynctx.session.session import Session
 from dynctx.tools.base import tool
-from dynctx.tools.guidance import Guidance
 from dynctx.tools.paging import paged
 from dynctx.workspace.images import IMAGE_SUFFIXES, load_picture
 from dynctx.workspace.pages import read_page
@@ -33,7 +33,7 @@ _QUICKER_THAN_A_THREAD = 20_000
 _LARGEST_IMAGE = 50_000_000
 
 
-def read_tool(session: Session, guidance: Guidance) -> Tool[Any]:
+def read_tool(session: Session, guidance: AgentsMdLoader) -> Tool[Any]:
     @tool(DESCRIPTION, read_only=True, paged=True)
     async def read(
         path: str,

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic_ai import Tool
 
+from dynctx.codebase.format import hit_rows
 from dynctx.errors import DynctxError
-from dynctx.findings import hit_rows
 from dynctx.policy.actions import Action
-from dynctx.session import Session
+from dynctx.session.session import Session
 from dynctx.tools.base import tool
 from dynctx.tools.read import not_found
 

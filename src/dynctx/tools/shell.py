@@ -11,10 +11,10 @@ from pydantic_ai import RunContext, Tool
 from dynctx.errors import DynctxError
 from dynctx.policy.actions import Action
 from dynctx.sandbox.box import Sandbox
-from dynctx.session import Session
+from dynctx.session.agents_md import AgentsMdLoader
+from dynctx.session.session import Session
 from dynctx.store.capped import CappedFile
 from dynctx.tools.base import tool
-from dynctx.tools.guidance import Guidance
 from dynctx.tools.jobs import awaited, describe_job, start_job, tend_job
 from dynctx.tools.results import LongOutput
 
@@ -32,7 +32,7 @@ _BLOCKED = re.compile(
 _SEARCHED_BYTES = 20_000
 
 
-def shell_tool(session: Session, guidance: Guidance) -> Tool[Any]:
+def shell_tool(session: Session, guidance: AgentsMdLoader) -> Tool[Any]:
     @tool(DESCRIPTION)
     async def shell(
         ctx: RunContext[Any],

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from pydantic import Field
 from pydantic_ai import Tool
 
-from dynctx.findings import place_rows
-from dynctx.indexes import SymbolQuestion
+from dynctx.codebase.format import place_rows
+from dynctx.codebase.indexes import SymbolQuestion
 from dynctx.policy.actions import Action
-from dynctx.session import Session
+from dynctx.session.session import Session
 from dynctx.tools.base import tool
 from dynctx.tools.paging import paged
 from dynctx.tools.search import WAIT_SECONDS
@@ -40,7 +40,7 @@ def symbols_tool(session: Session) -> Tool[Any]:
 
 def outline_rows(file: Path, room: int) -> list[str]:
     """In `room` bytes: with signatures if they fit, then with names alone, then without the inner ones."""
-    from dynctx.search.documents import content, outlined
+    from dynctx.codebase.search.documents import content, outlined
 
     text = content(str(file.resolve()), _LARGEST_OUTLINED).text
     lines, outline = text.split("\n"), outlined(file.name, text)

@@ -14,17 +14,17 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Static
 
-from dynctx.display import one_line
-from dynctx.tui.engine import Engine
+from dynctx.text import one_line
 from dynctx.tui.keys import handled_by
-from dynctx.tui.pager import Block, Pager, Shown
-from dynctx.tui.prompt import Prompt
-from dynctx.tui.recall import Draft
-from dynctx.tui.rows import plain
+from dynctx.tui.prompt_history import Draft
+from dynctx.tui.render.rows import plain
+from dynctx.tui.session_thread import SessionThread
+from dynctx.tui.widgets.pager import Block, Pager, Shown
+from dynctx.tui.widgets.prompt import Prompt
 
 if TYPE_CHECKING:
     from dynctx.tui.controller import Controller
-    from dynctx.tui.dialog import Choice, Dialog
+    from dynctx.tui.widgets.dialog import Choice, Dialog
 
 _WIDE = 140
 _TYPING_PAUSE = 1.0
@@ -65,7 +65,7 @@ class Dynctx(App[None]):
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"
         self.root, self.options = root, options
-        self.engine = Engine()
+        self.engine = SessionThread()
         self.transcript = Pager([heading(root)], follow=True)
         self.panel = Pager([], follow=False)
         self.side = Horizontal(self.panel, id="side")
@@ -114,7 +114,7 @@ class Dynctx(App[None]):
         self, title: str, body: list[Block], choices: "Sequence[Choice]", hint: str = "", *, unbidden: bool = False
     ) -> tuple[str | None, str]:
         """An `unbidden` question waits for a pause in the typing, or the next key would answer it."""
-        from dynctx.tui.dialog import Dialog
+        from dynctx.tui.widgets.dialog import Dialog
 
         async with self._one_dialog:
             while unbidden and self.prompt.text and time.monotonic() < self.last_key + _TYPING_PAUSE:

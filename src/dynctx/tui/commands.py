@@ -8,28 +8,28 @@ from contextlib import AsyncExitStack
 from datetime import datetime
 from typing import TYPE_CHECKING, cast
 
-from dynctx import tables
-from dynctx.agent.inputs import Said
-from dynctx.agent.models import NoModel, suggested_models
-from dynctx.config import MODES, Mode
-from dynctx.display import one_line
+from dynctx.agent.user_input import UserInput
+from dynctx.config.settings import MODES, Mode
 from dynctx.errors import DynctxError
-from dynctx.exports import export, form_of
+from dynctx.export.formats import export, form_of
 from dynctx.lab.demo import demo_project
-from dynctx.session import Session
+from dynctx.ledger import tables
+from dynctx.providers.registry import NoModel, suggested_models
+from dynctx.session.session import Session
 from dynctx.store.journal import first_prompt, read_journal
 from dynctx.store.sessions import find_session, list_sessions
 from dynctx.strategies.mcp import ServerUser
 from dynctx.terminals.recordings import share_recordings
-from dynctx.tui import questions, texts
-from dynctx.tui.blocks import Answer, notice_block
+from dynctx.text import one_line
+from dynctx.tui import confirmations, help
 from dynctx.tui.completion import Files, command_completions
-from dynctx.tui.dialog import Choice
-from dynctx.tui.diffs import diff_blocks
-from dynctx.tui.pager import Block, Shown
-from dynctx.tui.prompt import Completion
-from dynctx.tui.recall import Draft
-from dynctx.tui.viewer import Browser, Viewer, context_files
+from dynctx.tui.prompt_history import Draft
+from dynctx.tui.render.blocks import Answer, notice_block
+from dynctx.tui.render.diffs import diff_blocks
+from dynctx.tui.widgets.dialog import Choice
+from dynctx.tui.widgets.pager import Block, Shown
+from dynctx.tui.widgets.prompt import Completion
+from dynctx.tui.widgets.viewer import Browser, Viewer, context_files
 
 if TYPE_CHECKING:
     from dynctx.tui.controller import Controller
@@ -50,7 +50,7 @@ class Commands:
         self._pastes: dict[str, str] = {}
 
     def is_command(self, draft: Draft) -> bool:
-        return _parsed(draft)[0] in texts.COMMANDS
+        return _parsed(draft)[0] in help.COMMANDS
 
     def is_immediate(self, draft: Draft) -> bool:
         return _parsed(draft)[0] in _IMMEDIATE
@@ -58,7 +58,7 @@ class Commands:
     def refuse_unknown(self, draft: Draft) -> None:
         name, skills = _parsed(draft)[0], self._controller.live.skills()
         if name and draft.text.split()[0][1:] not in skills:
-            near = difflib.get_close_matches(name, [*texts.COMMANDS, *skills], 1, 0.7)
+            near = difflib.get_close_matches(name, [*help.COMMANDS, *skills], 1, 0.7)
             if near or len(draft.text.split()) == 1:  # Otherwise it is a sentence that starts with a path.
                 hint = f"Did you mean /{near[0]}?" if near else "See /help."
                 raise DynctxError(f"There is no command /{name}. {hint}")
@@ -77,11 +77,11 @@ class Commands:
         if before.startswith("/"):
             skills = {name: skill.description for name, skill in talk.skills().items()} if talk else {}
             models = dict.fromkeys(suggested_models() if before.startswith("/model ") else (), "")
-            offered = command_completions(before, texts.COMMANDS, skills, {"mode": MODES, "model": models})
+            offered = command_completions(before, help.COMMANDS, skills, {"mode": MODES, "model": models})
         return offered or (await self._files.completions(before) if self._files else [])
 
     async def offer_demo(self) -> None:
-        self._app.say(Answer(texts.NO_MODEL))
+        self._app.say(Answer(help.NO_MODEL))
         choices = [Choice("demo", "Play the demo: a scripted model fixes a bug"), Choice("no", "Not now")]
         if (await self._app.ask("No model is set up. See how it works without one?", [], choices))[0] == "demo":
             await self.do_demo("")
@@ -95,7 +95,7 @@ class Commands:
         return notice_block(f"There is no sandbox, so commands are asked about: {session.policy.sandbox.problem}.")
 
     async def do_help(self, _: str) -> None:
-        self._app.push_screen(Viewer("Help", texts.help_blocks()))
+        self._app.push_screen(Viewer("Help", help.help_blocks()))
 
     async def do_quit(self, _: str) -> None:
         self._app.exit()
@@ -165,7 +165,7 @@ class Commands:
     async def do_undo(self, _: str, *, redo: bool = False) -> None:
         talk, engine = self._controller.live, self._controller.engine
         undo = await engine.do(talk.preview_undo(redo=redo))
-        if await questions.confirm_undo(self._app, undo):
+        if await confirmations.confirm_undo(self._app, undo):
             await engine.do(talk.undo(undo))
             self._controller.show_news()
             done, back = ("Redid", "/undo") if redo else ("Undid", "/redo")
@@ -187,7 +187,7 @@ class Commands:
             await self._controller.open(self._app.root, self._controller.options)
         except NoModel:
             await self._controller.leave()
-            self._app.say(Answer(texts.NO_MODEL))
+            self._app.say(Answer(help.NO_MODEL))
 
     async def do_resume(self, name: str) -> None:
         controller, root = self._controller, self._app.root
@@ -206,7 +206,7 @@ class Commands:
             await controller.open(root, controller.options | {"resume": found})
 
     async def do_trust(self, _: str) -> None:
-        if await questions.settle_trust(self._app, self._app.root, self._controller.flags(), again=True):
+        if await confirmations.settle_trust(self._app, self._app.root, self._controller.flags(), again=True):
             self._say("Trusted. It holds from the next session on: /new starts one.")
         else:
             self._say("Nothing more is trusted.")
@@ -214,11 +214,11 @@ class Commands:
     async def do_mcp(self, _: str) -> None:
         users = (each for each in self._controller.live.runner.strategies if isinstance(each, ServerUser))
         servers = {name: server.status for user in users for name, server in user.servers.items()}
-        self._app.say(texts.listing(servers, "There are no MCP servers. `dynctx mcp add` sets one up."))
+        self._app.say(help.listing(servers, "There are no MCP servers. `dynctx mcp add` sets one up."))
 
     async def do_skills(self, _: str) -> None:
         skills = {f"/{name}": skill.description for name, skill in self._controller.live.skills().items()}
-        self._app.say(texts.listing(skills, "There are no skills. `dynctx skills` makes and lists them."))
+        self._app.say(help.listing(skills, "There are no skills. `dynctx skills` makes and lists them."))
 
     async def do_export(self, name: str) -> None:
         session = self._controller.live.session
@@ -234,9 +234,9 @@ class Commands:
         root, options, task = stack.enter_context(demo_project(_DEMO_PACE))
         await self._controller.open(root, options, stack)
         self._controller.in_demo = True
-        self._say(texts.DEMO_BEGINS)
-        await self._controller.turn(Said(task))
-        self._say(texts.DEMO_ENDS)
+        self._say(help.DEMO_BEGINS)
+        await self._controller.turn(UserInput(task))
+        self._say(help.DEMO_ENDS)
 
     def _say(self, text: str) -> None:
         self._app.say(notice_block(text, "dim"))

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from dynctx.errors import DynctxError
-from dynctx.session import Session
-from dynctx.tui.prompt import Completion
+from dynctx.session.session import Session
+from dynctx.tui.widgets.prompt import Completion
 
 _MENTION = re.compile(r"(?<![^\s(])@([^\s\"]*)\Z")
 _MOST_OFFERED = 50

@@ -10,23 +10,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dynctx.agent.approvals import Answer, Question
-from dynctx.agent.inputs import Said
-from dynctx.agent.interactive import Interactive
-from dynctx.agent.models import NoModel
-from dynctx.agent.planning import has_checklist
+from dynctx.agent.user_input import UserInput
 from dynctx.errors import DynctxError
 from dynctx.events import Delta, Event, UserMessage
-from dynctx.terminals.own import OwnShell
-from dynctx.tui import questions
+from dynctx.harness.approvals import Answer, Question
+from dynctx.harness.interactive import Interactive
+from dynctx.harness.planning import has_checklist
+from dynctx.providers.registry import NoModel
+from dynctx.terminals.user_shell import UserShell
+from dynctx.tui import confirmations
 from dynctx.tui.app import Dynctx, heading
-from dynctx.tui.blocks import Call, notice_block
 from dynctx.tui.commands import Commands
 from dynctx.tui.dashboard import Dashboard
-from dynctx.tui.engine import on_loop
-from dynctx.tui.figures import Figures
-from dynctx.tui.recall import Draft
-from dynctx.tui.story import Story
+from dynctx.tui.prompt_history import Draft
+from dynctx.tui.render.blocks import Call, notice_block
+from dynctx.tui.session_thread import on_loop
+from dynctx.tui.stats import SessionStats
+from dynctx.tui.transcript import Transcript
 
 _FRAME_SECONDS = 0.05
 _KEY_SECONDS, _MOST_YIELDS = 0.025, 4
@@ -40,7 +40,7 @@ _Inbox = deque[tuple[Event, Counter[str] | None]]
 @dataclass(eq=False)
 class Waiting:
     draft: Draft
-    said: Said | None = None
+    said: UserInput | None = None
     """Set once it has been handed to the run, to steer it."""
 
 
@@ -49,8 +49,8 @@ class Controller:
         self.app, self.engine = app, app.engine
         self.options = dict(app.options)
         self.talk: Interactive | None = None
-        self.story = Story(app.transcript.blocks, lambda _: app.root)
-        self.figures = Figures()
+        self.story = Transcript(app.transcript.blocks, lambda _: app.root)
+        self.figures = SessionStats()
         self.commands, self.dashboard = Commands(self), Dashboard(self)
         self.waiting: list[Waiting] = []
         self.opening, self.in_demo, self.notifies = True, False, True
@@ -143,11 +143,11 @@ class Controller:
         await self.engine.do(old.aclose())
 
     async def leave(self) -> None:
-        self.talk, self.in_demo, self.figures = None, False, Figures()
+        self.talk, self.in_demo, self.figures = None, False, SessionStats()
         self.app.transcript.show([heading(self.app.root)])
         await self.engine.do(self._stack.aclose())
 
-    async def turn(self, said: Said | None) -> None:
+    async def turn(self, said: UserInput | None) -> None:
         """And those that follow from it, while a plan is being settled."""
         talk = self.live
         while True:
@@ -160,14 +160,14 @@ class Controller:
                 item.said = None if item.said and talk.withdraw(item.said) else item.said
             if self.waiting or not (said and talk.planning and result.status == "done" and has_checklist(result.text)):
                 break
-            key, change = await questions.review_plan(self.app)
+            key, change = await confirmations.review_plan(self.app)
             if key != "yes" and not change:
                 return
             said = talk.approve_plan(result.text) if key == "yes" else await self.compose(Draft(change))
         if not self.waiting and result.status != "interrupted":
             self.app.call_user(result.reason or result.text or "Finished.")
 
-    async def compose(self, draft: Draft) -> Said:
+    async def compose(self, draft: Draft) -> UserInput:
         talk = self.live
         return await self.engine.call(lambda: talk.compose(draft.text, draft.pastes))
 
@@ -197,7 +197,7 @@ class Controller:
 
     async def _first_open(self) -> None:
         try:
-            await questions.settle_trust(self.app, self.app.root, self.flags(), again=False)
+            await confirmations.settle_trust(self.app, self.app.root, self.flags(), again=False)
             await self.open(self.app.root, self.options)
         except NoModel:
             self.opening = False
@@ -214,12 +214,12 @@ class Controller:
     def flags(self) -> dict[str, Any]:
         return {key: value for key, value in self.options.items() if key not in ("model", "resume")}
 
-    async def _enter(self, talk: Interactive, stack: AsyncExitStack) -> tuple[Story, Figures, _Inbox]:
+    async def _enter(self, talk: Interactive, stack: AsyncExitStack) -> tuple[Transcript, SessionStats, _Inbox]:
         """On the engine's thread."""
         session = (await stack.enter_async_context(talk)).session
-        self._own_shell = OwnShell(session.root, session.folder, session.settings, session.secrets)
+        self._own_shell = UserShell(session.root, session.folder, session.settings, session.secrets)
         stack.push_async_callback(self._own_shell.close)
-        story, figures = Story([heading(session.root)], session.output_path), Figures()
+        story, figures = Transcript([heading(session.root)], session.output_path), SessionStats()
         for event in talk.past():
             story.observe(event)
             figures.observe(event)
@@ -309,7 +309,7 @@ class Controller:
 
     async def _ask(self, question: Question) -> Answer | None:
         self.show_news()
-        answer = await questions.approve(self.app, question)
+        answer = await confirmations.approve(self.app, question)
         if answer is None:
             self.interrupt()
         return answer

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 from textual.widgets import Static
 
-from dynctx.display import dollars, one_line
-from dynctx.tui import charts
-from dynctx.tui.pager import Shown
-from dynctx.tui.rows import rows, single
+from dynctx.text import dollars, one_line
+from dynctx.tui.render import charts
+from dynctx.tui.render.rows import rows, single
+from dynctx.tui.widgets.pager import Shown
 
 if TYPE_CHECKING:
     from dynctx.tui.controller import Controller

@@ -5,8 +5,8 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from dynctx.display import one_line
 from dynctx.errors import DynctxError
+from dynctx.text import one_line
 
 UNCONFIGURED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 """Variables with which it reads neither the user's configuration nor the system's."""

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
+from dynctx.config.files import is_there, read_text
 from dynctx.errors import DynctxError
-from dynctx.userfiles import is_there, read_text
 
 IGNORE_FILES = (".dynctxignore", ".cursorignore")
 _LARGEST = 100_000

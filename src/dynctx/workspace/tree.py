@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dynctx.errors import DynctxError
-from dynctx.workspace import rules
+from dynctx.workspace import ignore_files
 from dynctx.workspace.stamps import TICK_NS, UNSETTLED, differing, same, stamp, stamp_of
 from dynctx.workspace.walk import BOTH, Walk
 from dynctx.workspace.watch import Watch
@@ -36,9 +36,9 @@ class Snapshot:
     linked: dict[str, int] = field(default_factory=dict)
     """Files that can be written under another name, with no event here; and how many names they have."""
     unreadable: dict[str, str] = field(default_factory=dict)
-    watched_rules: dict[str, rules.Stamps] = field(default_factory=dict)
-    unwatched_rules: dict[str, rules.Stamps] = field(default_factory=dict)
-    outer_rules: rules.Stamps = field(default_factory=dict)
+    watched_rules: dict[str, ignore_files.Stamps] = field(default_factory=dict)
+    unwatched_rules: dict[str, ignore_files.Stamps] = field(default_factory=dict)
+    outer_rules: ignore_files.Stamps = field(default_factory=dict)
 
     def is_file(self, parent: str, name: str) -> bool:
         return bool(self.entries[parent][name] & _FILE)
@@ -92,7 +92,7 @@ class Tree:
         self._must_sweep = True
         self.state = Snapshot(**snapshot | {"files": dict(snapshot["files"])})
         self._report(self.state.files)
-        if self.state.outer_rules.keys() != rules.outer_rules(self.root).keys():
+        if self.state.outer_rules.keys() != ignore_files.outer_rules(self.root).keys():
             self._doubts.subtrees.add("")
         return True
 
@@ -147,9 +147,9 @@ class Tree:
         doubts, self._doubts = self._doubts, _Doubts()
         if not self._read_events(watch, doubts) or self._must_sweep:
             self._sweep(doubts)
-        if not self.state.folders or rules.changed(self.state.outer_rules):
+        if not self.state.folders or ignore_files.changed(self.state.outer_rules):
             doubts.subtrees.add("")
-        doubts.subtrees.update(name for name, own in self.state.unwatched_rules.items() if rules.changed(own))
+        doubts.subtrees.update(name for name, own in self.state.unwatched_rules.items() if ignore_files.changed(own))
         linked = set(self.state.linked)
         self._settle(watch, doubts)
         if watch.working and not linked.issuperset(self.state.linked):
@@ -163,7 +163,7 @@ class Tree:
             if folder not in self.state.folders:
                 continue
             doubts.files.add(folder + name)
-            if name in rules.RULE_NAMES:
+            if name in ignore_files.RULE_NAMES:
                 doubts.subtrees.add(folder)
             if is_folder and f"{folder}{name}/" in self.state.folders:
                 self._drop(watch, folder, name)
@@ -174,7 +174,7 @@ class Tree:
     def _sweep(self, doubts: _Doubts) -> _Doubts:
         doubts.files.update(differing(self._prefix, self.state.files))
         doubts.folders.update(differing(self._prefix, self.state.folders))
-        doubts.subtrees.update(name for name, own in self.state.watched_rules.items() if rules.changed(own))
+        doubts.subtrees.update(name for name, own in self.state.watched_rules.items() if ignore_files.changed(own))
         return doubts
 
     def _settle(self, watch: Watch, doubts: _Doubts) -> None:
@@ -193,7 +193,7 @@ class Tree:
         state = self.state
         self.layout += 1
         if "" in subtrees:
-            state.outer_rules = rules.outer_rules(self.root)
+            state.outer_rules = ignore_files.outer_rules(self.root)
             self._add_folder("")
         beneath = tuple(subtrees)
         forced = {folder for folder in state.folders if folder.startswith(beneath)} if beneath else set()
@@ -203,7 +203,7 @@ class Tree:
             known = state.entries[folder]
             if folder in forced:
                 self._note_rules(folder, kinds)
-            elif any(kinds.get(name, 0) != known.get(name, 0) & ~BOTH for name in rules.RULE_NAMES):
+            elif any(kinds.get(name, 0) != known.get(name, 0) & ~BOTH for name in ignore_files.RULE_NAMES):
                 again.add(folder)
             all_known = all(known.get(name, 0) & ~BOTH == kind for name, kind in kinds.items())
             if folder in forced or state.folders[folder] == UNSETTLED or not all_known:
@@ -231,7 +231,7 @@ class Tree:
         return {}
 
     def _note_rules(self, folder: str, kinds: _Entries) -> None:
-        own = ({}, {}) if rules.RULE_NAMES.isdisjoint(kinds) else rules.inner_rules(self.root / folder)
+        own = ({}, {}) if ignore_files.RULE_NAMES.isdisjoint(kinds) else ignore_files.inner_rules(self.root / folder)
         for table, stamps in zip((self.state.watched_rules, self.state.unwatched_rules), own, strict=True):
             table.pop(folder, None)
             if stamps:

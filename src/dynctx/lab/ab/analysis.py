@@ -7,7 +7,6 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from dynctx.display import first_few
 from dynctx.events import Charge, KeptOut
 from dynctx.lab.ab import pilot
 from dynctx.lab.ab.records import read_experiment, slots
@@ -18,6 +17,7 @@ from dynctx.lab.ab.statistics import DECIDING, Comparison, compare
 from dynctx.lab.scripted import CAVEAT, is_scripted
 from dynctx.lab.tasks.lock import set_hash
 from dynctx.ledger.totals import Totals
+from dynctx.text import first_few
 
 COMPARED = (*DECIDING, "output_tokens", "steps", "seconds", *RETRIEVAL, "real_citations")
 

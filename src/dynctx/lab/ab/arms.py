@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from dynctx.config import ADDED_UP, TOOLS, checked_values, listed
+from dynctx.config.files import blamed_on, plain_keys, read_table
+from dynctx.config.settings import ADDED_UP, TOOLS, checked_values, listed
 from dynctx.errors import DynctxError
 from dynctx.strategies import BUILT_IN
-from dynctx.userfiles import blamed_on, plain_keys, read_table
 
 STRATEGIES = [kind.name for kind in BUILT_IN]
 PRESETS = ("static", "dynamic")

@@ -7,14 +7,14 @@ from pydantic_ai.direct import model_request_stream
 from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.messages import ModelRequest
 
-from dynctx.agent.messages import reported
-from dynctx.agent.models import connect
-from dynctx.agent.streaming import explain
-from dynctx.config import Settings
+from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.lab.ab.arms import Arm
 from dynctx.lab.ab.records import Verdict
 from dynctx.lab.tasks.task import Task
+from dynctx.providers.messages import reported
+from dynctx.providers.registry import connect
+from dynctx.providers.retry import explain
 from dynctx.store.transcript import fenced
 
 ASK = """\

@@ -4,7 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from dynctx.atif import trajectory
+from dynctx.export.atif import trajectory
 from dynctx.lab.ab.analysis import Analysis
 from dynctx.lab.ab.results import TOKENS, report_of
 from dynctx.lab.ab.retrieval import MEASURES as RETRIEVAL

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from dynctx.codebase.symbols.languages import language_of
+from dynctx.codebase.symbols.outline import outline_of, parse
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Nested, ToolResult, ToolStarted
 from dynctx.lab.tasks.patches import Span, runs_of
 from dynctx.policy.commands import parse_script
-from dynctx.session import Session
-from dynctx.symbols.languages import language_of
-from dynctx.symbols.outline import outline_of, parse
+from dynctx.session.session import Session
 from dynctx.workspace.text import decode
 
 _ROW = re.compile(r"^(\d+)\t", re.MULTILINE)

@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dynctx.display import counted, dollars
-from dynctx.exports import export
+from dynctx.export.formats import export
 from dynctx.lab.ab.analysis import Analysis
 from dynctx.lab.ab.arms import STRATEGIES
 from dynctx.lab.ab.retrieval import LEVELS
@@ -17,6 +16,7 @@ from dynctx.lab.report.parts import Bars, Detail, Range, Report, Table
 from dynctx.lab.scripted import is_scripted
 from dynctx.lab.tasks.lock import set_hash
 from dynctx.store.journal import read_journal
+from dynctx.text import counted, dollars
 
 TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 

@@ -7,10 +7,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from dynctx.agent.models import NoModel, default_model
-from dynctx.agent.opening import checked_route
-from dynctx.config import Settings
-from dynctx.display import first_few
+from dynctx.agent.open_session import checked_route
+from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.lab.ab.arms import Arm, checked
 from dynctx.lab.ab.records import Experiment, read_experiment
@@ -19,9 +17,11 @@ from dynctx.lab.tasks.lock import check_lock, differing, fingerprints, private_f
 from dynctx.lab.tasks.task import located, read_tasks
 from dynctx.lab.tasks.trees import EXPERIMENT_FILE
 from dynctx.mcp.config import load_entries
-from dynctx.mcp.trial import try_servers
+from dynctx.mcp.probe import try_servers
 from dynctx.policy.project_settings import project_settings
 from dynctx.policy.survey import guarded_sandbox
+from dynctx.providers.registry import NoModel, default_model
+from dynctx.text import first_few
 from dynctx.workspace.text import file_digest
 
 _OF_A_MODEL = ("model", "base_url", "prices", "effort")

@@ -11,10 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from dynctx.agent.inputs import Said
-from dynctx.agent.opening import open_session
+from dynctx.agent.open_session import open_session
+from dynctx.agent.user_input import UserInput
 from dynctx.checkpoints.snapshots import Snapshots
-from dynctx.config import Settings
+from dynctx.config.paths import index_folder, project_folder
+from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Result, Retry, RunStarted, ToolResult, ToolStarted
 from dynctx.lab.ab.answers import named_files
@@ -25,9 +26,8 @@ from dynctx.lab.scripted import playing
 from dynctx.lab.tasks.task import Task
 from dynctx.lab.tasks.trees import lay_out, listing, with_the_answer
 from dynctx.mcp.config import load_entries
-from dynctx.places import index_folder, project_folder
 from dynctx.policy.survey import guarded_sandbox
-from dynctx.session import Session
+from dynctx.session.session import Session
 from dynctx.shell.bash import Shell
 from dynctx.store.capped import CappedFile
 from dynctx.store.journal import Journal, read_journal
@@ -84,7 +84,7 @@ async def _run(slot: Slot, flags: Arm, root: Path, watch: Callable[[Event], None
         began = time.monotonic()
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(opened.runner.run(Said(task.prompt)), task.timeout)
+                await asyncio.wait_for(opened.runner.run(UserInput(task.prompt)), task.timeout)
         finally:
             for each in leave:
                 each()

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from dynctx import events
+from dynctx.config.files import TooDeep, read_text, shallow
 from dynctx.errors import DynctxError
 from dynctx.events import Share, Text, Thinking
 from dynctx.lab.replay.recording import Recording, Step
 from dynctx.store.journal import read_journal
-from dynctx.userfiles import TooDeep, read_text, shallow
 
 _LARGEST, _DEEPEST = 500_000_000, 100
 _ACTION = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.DOTALL)

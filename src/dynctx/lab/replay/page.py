@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from dynctx.display import counted, dollars
 from dynctx.events import Call, Event, Response, ToolResult, UserMessage
-from dynctx.exports import export
+from dynctx.export.formats import export
 from dynctx.lab.replay import report
 from dynctx.lab.replay.recording import Recording
 from dynctx.lab.replay.simulation import ARMS
 from dynctx.lab.report.files import write_report
 from dynctx.lab.report.parts import Bars, Detail, Report, Table
+from dynctx.text import counted, dollars
 
 _COLUMNS = (
     "input_tokens",

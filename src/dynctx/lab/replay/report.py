@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dynctx.config import Prices
-from dynctx.display import dollars
+from dynctx.config.settings import Prices
 from dynctx.errors import DynctxError
 from dynctx.events import Charge, Share, Usage
 from dynctx.lab.replay.recording import Recording
 from dynctx.lab.replay.simulation import ARMS, Outcome, Sizes, simulate
 from dynctx.ledger.prices import PriceList
 from dynctx.ledger.totals import Totals
+from dynctx.text import dollars
 
 CAVEAT = "The model's behaviour is held fixed: it takes the recorded steps, and a real one might not."
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from dynctx.config import Settings
-from dynctx.conversation.folding import visible_texts
-from dynctx.conversation.names import names_in
+from dynctx.config.settings import Settings
+from dynctx.context.fold import visible_texts
+from dynctx.context.identifiers import names_in
 from dynctx.events import (
     Call,
     Charge,
@@ -29,7 +29,7 @@ from dynctx.ledger.estimate import estimate_tokens
 from dynctx.ledger.prices import PriceList
 from dynctx.ledger.shares import Piece, apportion, charge_to
 from dynctx.ledger.totals import Totals
-from dynctx.session import Reader, Session
+from dynctx.session.session import Reader, Session
 from dynctx.store.secrets import Secrets
 from dynctx.store.sessions import SessionFolder
 from dynctx.strategies.fold import Fold

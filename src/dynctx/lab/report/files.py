@@ -10,9 +10,9 @@ from typing import Any
 
 import jinja2
 
-from dynctx.display import printable
 from dynctx.lab.report.parts import Bars, Detail, Range, Report
 from dynctx.store.atomic import write_atomically
+from dynctx.text import printable
 
 _TRANSCRIPT_CHARS = 40_000_000
 _NAMED_SOURCES = 11

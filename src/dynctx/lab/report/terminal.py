@@ -2,9 +2,9 @@
 
 from rich.console import Console
 
-from dynctx import tables
-from dynctx.display import printable
 from dynctx.lab.report.parts import Report, Table
+from dynctx.ledger import tables
+from dynctx.text import printable
 
 
 def show(report: Report) -> None:

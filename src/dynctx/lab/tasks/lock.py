@@ -10,11 +10,11 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from dynctx.display import first_few
 from dynctx.errors import DynctxError
 from dynctx.lab.tasks.task import Task
 from dynctx.lab.tasks.trees import tree_digest
 from dynctx.store.atomic import write_atomically
+from dynctx.text import first_few
 
 
 class _LockFile(BaseModel):

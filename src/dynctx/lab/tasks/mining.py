@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from dynctx.codebase.search.examples import without_trailers
+from dynctx.codebase.symbols.languages import is_code
 from dynctx.lab.tasks.patches import changed_spans
 from dynctx.lab.tasks.task import Task
 from dynctx.lab.tasks.trees import git
-from dynctx.search.examples import without_trailers
-from dynctx.symbols.languages import is_code
-from dynctx.workspace.roles import is_test
+from dynctx.workspace.file_kinds import is_test
 
 PROMPT = """\
 Find where this change is to be made, but don't make it:

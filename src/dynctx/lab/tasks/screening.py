@@ -9,7 +9,7 @@ from pathlib import Path
 from dynctx.lab.tasks.mining import PROMPT
 from dynctx.lab.tasks.task import Task
 from dynctx.lab.tasks.trees import lay_out, listing
-from dynctx.workspace.roles import is_prose, is_test
+from dynctx.workspace.file_kinds import is_prose, is_test
 from dynctx.workspace.text import decode
 
 _QUOTED = re.compile(r"`([^`\n]{3,200})`|\"([^\"\n]{3,200})\"|'([^'\n]{3,200})'")

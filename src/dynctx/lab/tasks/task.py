@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from dynctx.config.files import parse_json, path_inside, read_rows
 from dynctx.errors import DynctxError
 from dynctx.lab.tasks.patches import Span, changed_spans
-from dynctx.userfiles import parse_json, path_inside, read_rows
 
 _LAST_LINE = 2_000_000
 _IN_A_CONTAINER = re.compile(r"^/(?:workspace/[^/]+__[^/]+|workspace|testbed|app)/")

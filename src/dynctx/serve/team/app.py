@@ -12,11 +12,11 @@ from psycopg_pool import ConnectionPool
 from pydantic import Base64Bytes, Field
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
+from dynctx.codebase.team import protocol
 from dynctx.errors import DynctxError
 from dynctx.serve.team.database import Connection, admit
 from dynctx.serve.team.indexes import Index
 from dynctx.serve.team.spaces import Space
-from dynctx.team import protocol
 
 _Proof = Annotated[Base64Bytes, Field(min_length=protocol.PROOF_BYTES, max_length=protocol.PROOF_BYTES)]
 _Path = Annotated[Base64Bytes, Field(min_length=17, max_length=protocol.LONGEST_PATH)]

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from dynctx.codebase.team.protocol import DEPTH, DIGITS, leaf_hash, leaf_of, parents, seal
 from dynctx.errors import DynctxError
 from dynctx.serve.team.database import hashed
 from dynctx.serve.team.spaces import Space
-from dynctx.team.protocol import DEPTH, DIGITS, leaf_hash, leaf_of, parents, seal
 
 MOST_FILES = 200_000
 _FARTHEST_SEED = 96

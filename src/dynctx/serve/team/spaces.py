@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from pgvector import HalfVector
 
+from dynctx.codebase.team.protocol import seal
 from dynctx.errors import DynctxError
 from dynctx.serve.team.database import Connection
-from dynctx.team.protocol import seal
 
 # A first sync fills tables faster than PostgreSQL counts them, and a plan made for "about one row" takes minutes.
 # So nothing is left to statistics: every row is reached by its key, and a join is a LATERAL lookup with a LIMIT.

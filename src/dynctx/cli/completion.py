@@ -1,0 +1,37 @@
+"""What Tab offers for the arguments that are not a fixed choice."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import get_args
+
+import click
+
+
+def _offering(words: Callable[[], Iterable[str]]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    return lambda _context, _parameter, typed: [word for word in words() if word.startswith(typed)]
+
+
+@_offering
+def session_ids() -> Iterable[str]:
+    from dynctx.store.sessions import list_sessions
+
+    return (folder.id for folder in list_sessions(Path.cwd()))
+
+
+@_offering
+def strategy_names() -> Iterable[str]:
+    from dynctx.strategies import BUILT_IN
+
+    return (kind.name for kind in BUILT_IN)
+
+
+@_offering
+def symbol_kinds() -> Iterable[str]:
+    from dynctx.codebase.indexes import SymbolQuestion
+
+    return get_args(SymbolQuestion)
+
+
+@_offering
+def index_names() -> Iterable[str]:
+    return ("grep", "search", "symbols")

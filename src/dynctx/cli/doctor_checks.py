@@ -1,0 +1,151 @@
+"""What `dynctx doctor` looks at. No check spends money, downloads anything or starts an untrusted program."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from dynctx.config.paths import home, private_folder
+from dynctx.config.settings import TOOLS, Settings
+from dynctx.errors import DynctxError
+from dynctx.text import counted
+
+_LEAST_FREE = 500_000_000
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warning", "error"]
+    text: str
+
+
+Check = Callable[[Path, Settings], Iterator[Finding]]
+
+
+def model(root: Path, settings: Settings) -> Iterator[Finding]:
+    from dynctx.providers.registry import NoModel, connect, default_model
+
+    try:
+        route = connect(settings.model or default_model(), settings)
+    except NoModel as error:
+        yield Finding("warning", str(error))
+        return
+    if route.client:
+        asyncio.run(route.client.aclose())
+    yield Finding("ok", f"{route.name}, with a window of {route.window:,} tokens. No request was made to try it.")
+    if not route.prices.rates:
+        yield Finding("warning", "Its price is unknown, so no cost is shown. Set `prices`.")
+
+
+def programs(root: Path, settings: Settings) -> Iterator[Finding]:
+    from dynctx.workspace.ripgrep import Ripgrep
+
+    next(Ripgrep(Path(__file__).parent, [Path(__file__).name], []).files())
+    yield Finding("ok", "ripgrep runs.")
+    if not shutil.which("bash"):
+        yield Finding("error", "Commands need bash. Install it.")
+    if not shutil.which("git"):
+        yield Finding("warning", "Undo and mined tasks need git. Install it.")
+
+
+def embedder(root: Path, settings: Settings) -> Iterator[Finding]:
+    from dynctx.codebase.embedders import open_embedder
+
+    reasons = []
+    for name in settings.embedder:
+        if name.lower() == "none":
+            yield Finding("ok", "None is wanted, so search uses words and symbols.")
+            return
+        try:
+            open_embedder(name, fetch=False)
+        except DynctxError as error:
+            reasons.append(f"{name}: {error}")
+        else:
+            yield Finding("ok", f"{name} is ready.")
+            return
+    yield Finding("warning", f"None is ready ({'; '.join(reasons)}). `dynctx index` fetches the first that can be had.")
+
+
+def rules(root: Path, settings: Settings) -> Iterator[Finding]:
+    from dynctx.mcp.config import load_entries
+    from dynctx.policy.rule_notices import rule_notices
+    from dynctx.policy.rules import Rules
+
+    parsed = Rules([*settings.allow, *settings.deny], root).all
+    notices = rule_notices(parsed, root, TOOLS, [entry.name for entry in load_entries(root, settings)])
+    yield from (Finding("warning", notice) for notice in notices)
+    if parsed and not notices:
+        yield Finding("ok", f"{counted(len(parsed), 'rule')}, and no mistake was found.")
+
+
+def sandbox(root: Path, settings: Settings) -> Iterator[Finding]:
+    from dynctx.policy.survey import guarded_sandbox
+
+    with closing(guarded_sandbox(root, settings)) as box:
+        problem = box.problem
+    if not problem:
+        yield Finding("ok", "bubblewrap works.")
+        return
+    remedy = " It needs Linux, the package bubblewrap, and unprivileged user namespaces." * ("bubblewrap" in problem)
+    yield Finding("warning", f"`auto` mode asks about commands, as {problem}.{remedy}")
+
+
+def servers(root: Path, settings: Settings) -> Iterator[Finding]:
+    from dynctx.mcp.config import load_entries
+    from dynctx.mcp.probe import try_servers
+
+    if not (entries := load_entries(root, settings)):
+        yield Finding("ok", "There is no server. `dynctx mcp add` sets one up.")
+    for entry, problem in zip(entries, asyncio.run(try_servers(entries, root, settings)), strict=True):
+        if problem:
+            yield Finding("error" if entry.trusted else "warning", f"{entry.name}, in {entry.file}: {problem}")
+        else:
+            yield Finding("ok", f"{entry.name} answers.")
+
+
+def indexes(root: Path, settings: Settings) -> Iterator[Finding]:
+    from dynctx.codebase.indexes import Indexes
+
+    with closing(Indexes(root, settings)) as own:
+        for name, index in own.named(None).items():
+            if state := index.status():
+                yield Finding("ok", f"{name} has {counted(state['files'], 'file')}.")
+            else:
+                yield Finding("ok", f"{name} is not built. It will be when needed, or by `dynctx index`.")
+
+
+def team(root: Path, settings: Settings) -> Iterator[Finding]:
+    from dynctx.codebase.team.client import Client
+    from dynctx.codebase.team.link import link_of
+
+    if link := link_of(root, settings):
+        with closing(Client(link, "doctor", 1, timeout=5, patient=False)) as client:
+            client.lacking([""])
+        yield Finding("ok", "The server takes your token.")
+
+
+def disk(root: Path, settings: Settings) -> Iterator[Finding]:
+    from dynctx.store.retention import folder_size
+
+    if not os.access(ours := private_folder(home()), os.W_OK):
+        raise DynctxError(f"{ours} is not writable. Set DYNCTX_HOME to a folder that is.")
+    sessions, caches = (folder_size(ours / name) / 1e6 for name in ("projects", "cache"))
+    free = shutil.disk_usage(ours).free
+    text = f"{ours} has {sessions:,.0f} MB of sessions and {caches:,.0f} MB of caches; {free / 1e9:,.1f} GB are free."
+    remedy = " `dynctx sessions prune` and `dynctx index --clear` make room."
+    yield Finding("ok", text) if free >= _LEAST_FREE else Finding("warning", text + remedy)
+
+
+CHECKS: dict[str, Check] = {
+    "model": model,
+    "programs": programs,
+    "embedder": embedder,
+    "rules": rules,
+    "sandbox": sandbox,
+    "mcp": servers,
+    "indexes": indexes,
+    "team": team,
+    "disk": disk,
+}

@@ -1,0 +1,1 @@
+"""Finding code: indexed grep, ranked search and the symbol graph."""

@@ -1,0 +1,125 @@
+"""Searching a project from Python. It needs no model and no key."""
+
+import gc
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import repeat
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+
+from dynctx.codebase.grep.plan import Pattern
+from dynctx.codebase.grep.scope import Scope
+from dynctx.codebase.indexes import Answer, Indexes
+from dynctx.codebase.search.hits import Hit
+from dynctx.errors import DynctxError
+from dynctx.policy.project_settings import project_settings
+
+if TYPE_CHECKING:
+    from dynctx.codebase.symbols.graph import Place
+
+_Item = TypeVar("_Item")
+
+
+class Match(NamedTuple):
+    """A matching line, without its line end. `path` is relative to the project."""
+
+    path: str
+    line: int
+    text: str
+
+
+class Codebase:
+    """A project's indexes, which follow its files until it is closed. Its methods may be called from any thread.
+
+    What an answer may lack, such as vectors or a file that failed to parse, is a warning on the logger `dynctx`.
+
+    Args:
+        root: The project folder.
+        settings: Any setting, such as `grep_index="never"`. These win over files and variables.
+    """
+
+    def __init__(self, root: str | os.PathLike[str] = ".", **settings: Any) -> None:
+        self._root = Path(root).resolve()
+        if not self._root.is_dir():
+            raise DynctxError(f"{self._root} is not a folder.")
+        self._indexes = Indexes(self._root, project_settings(self._root, settings)[0])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._indexes.close()
+
+    def index(self, name: str | None = None, *, progress: Callable[[int, int], None] | None = None) -> None:
+        """Build or update one index, or all, and wait for that. `progress` is told the files done and their total."""
+        for each in self._indexes.named(name).values():
+            each.build(progress)
+
+    def grep(
+        self,
+        pattern: str,
+        path: str | os.PathLike[str] | None = None,
+        glob: str | Sequence[str] | None = None,
+        *,
+        ignore_case: bool = False,
+        fixed: bool = False,
+        word: bool = False,
+        hidden: bool = False,
+    ) -> list[Match]:
+        """The lines that ripgrep finds, by path and line. The options are its `-g`, `-i`, `-F`, `-w` and `--hidden`.
+
+        `.git` stays out with `hidden` too. A bad pattern raises `DynctxError`.
+        """
+        globs = (glob,) if isinstance(glob, str) else tuple(glob or ())
+        scope = Scope(self._root, (self._target(path),), globs, hidden=hidden)
+        matches: list[Match] = []
+        search = self._indexes.grep.search(Pattern((pattern,), ignore_case, fixed, word), scope)
+        with _no_collections():
+            for name, numbers, texts in sorted(search, key=attrgetter("path")):
+                matches += map(tuple.__new__, repeat(Match), zip(repeat(name.removeprefix("./")), numbers, texts))
+        return matches
+
+    def search(self, query: str, k: int = 10, path: str | os.PathLike[str] | None = None) -> list[Hit]:
+        """The `k` best hits for a question, a name or a whole issue, within `path`. Builds a missing index first."""
+        return _told(self._indexes.search(query, k, self._root / path if path else None))
+
+    def symbols(self, kind: str, name: str) -> list["Place"]:
+        """`kind` is def, refs, callers, callees, blast or outline. Builds a missing index first."""
+        if kind.lower() == "conventions":
+            raise DynctxError("Conventions are prose: use the command or the tool.")
+        return _told(self._indexes.symbols(kind, name))
+
+    def _target(self, path: str | os.PathLike[str] | None) -> str:
+        if path is None:
+            return "."
+        if not (place := self._root / path).exists():
+            raise DynctxError(f"{place} does not exist.")
+        if not (place.is_dir() or place.is_file()):
+            raise DynctxError(f"{place} is not a regular file.")
+        if not place.is_relative_to(self._root):
+            return str(place)
+        return "." if place == self._root else f"./{place.relative_to(self._root)}"
+
+
+def _told(answer: Answer[_Item]) -> list[_Item]:
+    for note in answer.notes:
+        logging.getLogger("dynctx").warning("%s", note)
+    return answer.items
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Matches hold no cycles, and walking them as they pile up would be half of a large search's time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

@@ -1,0 +1,45 @@
+"""Text to vectors. An embedder is named as `KIND:NAME`, or by a hub name or a folder alone."""
+
+from collections.abc import Sequence
+
+from dynctx.codebase.embedders.base import Embedder
+from dynctx.errors import DynctxError
+
+KINDS = ("static", "onnx", "distilled", "voyage", "openai")
+
+
+def open_embedder(name: str, *, fetch: bool = True) -> Embedder:
+    """Unless `fetch`, only what needs no download and no long preparation."""
+    kind, _, model = name.partition(":")
+    if (kind := kind.lower()) not in KINDS:
+        from dynctx.codebase.embedders.files import kind_of
+
+        kind, model = kind_of(name, fetch=fetch), name
+    if kind in ("voyage", "openai"):
+        from dynctx.codebase.embedders.hosted import Hosted
+
+        return Hosted(kind, model)
+    if kind == "onnx":
+        from dynctx.codebase.embedders.onnx import Transformer
+
+        return Transformer(model, fetch=fetch)
+    from dynctx.codebase.embedders.static import Static
+
+    if kind == "static":
+        return Static(model, fetch=fetch)
+    from dynctx.codebase.embedders.distil import distilled
+
+    return Static(str(distilled(model, fetch=fetch)), fetch=False)
+
+
+def first_available(names: Sequence[str]) -> tuple[tuple[str, Embedder] | None, list[str]]:
+    """And why each before it could not be had."""
+    reasons: list[str] = []
+    for name in names:
+        if name.lower() == "none":
+            return None, [*reasons, "the embedder is set to none"]
+        try:
+            return (name, open_embedder(name)), reasons
+        except DynctxError as error:
+            reasons.append(f"{name}: {error}")
+    return None, reasons or ["no embedder is set"]

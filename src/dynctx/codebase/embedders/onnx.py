@@ -1,0 +1,54 @@
+"""A transformer in ONNX, on the CPU, with its token vectors averaged."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from dynctx.codebase.embedders.base import Vectors, normalised
+from dynctx.codebase.embedders.files import fingerprint, model_file
+from dynctx.errors import DynctxError
+
+_MOST_TOKENS = 256
+_BATCH = 8
+
+
+class Transformer:
+    is_quick = False
+
+    def __init__(self, model: str, *, fetch: bool) -> None:
+        files = (
+            model_file(model, "onnx/model.onnx", "model.onnx", fetch=fetch),
+            model_file(model, "tokenizer.json", fetch=fetch),
+        )
+        onnxruntime.disable_telemetry_events()
+        try:
+            self._session = onnxruntime.InferenceSession(str(files[0]), providers=["CPUExecutionProvider"])
+            self.tokenizer = Tokenizer.from_file(str(files[1]))
+        except Exception as error:  # Both libraries raise plain exceptions.
+            raise DynctxError(f"it is no ONNX model ({error!r})") from error
+        self.tokenizer.enable_truncation(_MOST_TOKENS)
+        self.tokenizer.enable_padding()
+        self._prefixes = ("passage: ", "query: ") if "e5-" in model.lower() else ("", "")
+        self.identity = f"onnx-{fingerprint(*files)}"
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+        order = np.argsort([len(text) for text in texts], kind="stable")  # So that there is little padding.
+        pooled = []
+        for start in range(0, len(order), _BATCH):
+            batch = self.tokenizer.encode_batch(
+                [self._prefixes[query] + texts[at] for at in order[start : start + _BATCH]]
+            )
+            pooled.append(
+                self.pooled(np.array([each.ids for each in batch]), np.array([each.attention_mask for each in batch]))
+            )
+        return normalised(np.concatenate(pooled)[np.argsort(order)])
+
+    def pooled(self, tokens: NDArray[np.int64], mask: NDArray[np.int64]) -> Vectors:
+        given = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
+        output = self._session.run(None, {each.name: given[each.name] for each in self._session.get_inputs()})[0]
+        if output.ndim == 3:
+            output = (output * mask[..., None]).sum(axis=1) / mask.sum(axis=1, keepdims=True)
+        return np.asarray(output, np.float32)

@@ -1,0 +1,54 @@
+"""A table with a vector for each token, in model2vec's format. A text's vector is its distinct tokens' sum."""
+
+import re
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from dynctx.codebase.embedders.base import Vectors, normalised
+from dynctx.codebase.embedders.files import fingerprint, model_file
+from dynctx.errors import DynctxError
+from dynctx.workspace.text import runs
+
+_WORD = re.compile(r"[^\W\d_]{2,40}")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_MOST_REMEMBERED = 300_000
+
+
+class Static:
+    is_quick = True
+
+    def __init__(self, model: str, *, fetch: bool) -> None:
+        files = [model_file(model, name, fetch=fetch) for name in ("model.safetensors", "tokenizer.json")]
+        try:
+            tensors, self._tokenizer = load_file(files[0]), Tokenizer.from_file(str(files[1]))
+            table = tensors["embeddings" if "embeddings" in tensors else "embedding.weight"].astype(np.float32)
+        except Exception as error:  # Both libraries raise plain exceptions.
+            raise DynctxError(f"it is no static model ({error!r})") from error
+        table = table[tensors["mapping"]] if "mapping" in tensors else table
+        self._table = table * tensors["weights"][:, None].astype(np.float32) if "weights" in tensors else table
+        if (
+            unknown := self._tokenizer.token_to_id(getattr(self._tokenizer.model, "unk_token", None) or "")
+        ) is not None:
+            self._table[unknown] = 0
+        self._tokenizer.no_padding()
+        self._tokens: dict[bytes, list[int]] = {}
+        self.identity = f"static-{fingerprint(*files)}"
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+        """Each word is tokenised once: that is most of the time that the tokeniser would take."""
+        words = [set(runs(text)) for text in texts]
+        known = self._tokens = self._tokens if len(self._tokens) < _MOST_REMEMBERED else {}
+        new = list(set().union(*words).difference(known))
+        spelt = [_HUMP.sub(" ", " ".join(_WORD.findall(word.decode()))) for word in new]
+        encoded = self._tokenizer.encode_batch_fast(spelt, add_special_tokens=False)
+        known.update((word, each.ids) for word, each in zip(new, encoded, strict=True))
+        vectors = np.zeros((len(texts), self._table.shape[1]), np.float32)
+        for vector, own in zip(vectors, words, strict=True):
+            tokens = np.fromiter(set(chain.from_iterable(map(known.__getitem__, own))), np.intp)
+            tokens.sort()  # So that a sum repeats exactly.
+            np.add.reduce(self._table.take(tokens, axis=0), out=vector)
+        return normalised(vectors)

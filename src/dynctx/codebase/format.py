@@ -1,0 +1,48 @@
+"""Hits and symbols as text, for a model and for the terminal."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from dynctx.codebase.search.hits import Hit
+
+if TYPE_CHECKING:
+    from dynctx.codebase.symbols.graph import Place
+
+_HEADINGS = {"refs": "Uses of", "callers": "Calls of", "callees": "Called by", "blast": "Reached by a change to"}
+_WIDTH = 140
+
+
+def hit_rows(hits: Sequence[Hit], prefix: str = "", *, lines: bool = True) -> Iterator[str]:
+    for hit in hits:
+        yield f"{prefix}{hit.path}:{hit.start}-{hit.end} {hit.symbol}".rstrip()
+        yield from (f"  {number}: {text}" for number, text in hit.lines if lines)
+
+
+def place_rows(kind: str, places: Sequence["Place"]) -> Iterator[str]:
+    if kind == "outline":
+        yield from (f"{'  ' * each.depth}{_span(each)} {each.text[:_WIDTH]}" for each in places)
+    elif kind == "def":
+        yield from (f"{each.path}:{_span(each)} {each.kind} {each.symbol}: {each.text[:_WIDTH]}" for each in places)
+    else:
+        for subject, own in groupby(places, lambda each: each.of):
+            yield f"{_HEADINGS[kind]} {subject}"
+            yield from _related(kind, list(own))
+
+
+def _related(kind: str, places: list["Place"]) -> Iterator[str]:
+    for (test, guess), own in groupby(places, lambda each: (each.test and kind == "blast", each.guess)):
+        if test or guess:
+            yield "Tests, guessed by name:" if test and guess else "Tests:" if test else "Guessed by name:"
+        for path, in_file in groupby(own, lambda each: each.path):
+            if kind in ("blast", "callees"):
+                yield f"{path}: {', '.join(f'{each.symbol}:{each.line}' for each in in_file)}"
+            else:
+                yield path
+                yield from (f"  {each.line} in {each.symbol}: {each.text[:_WIDTH]}" for each in in_file)
+    if kind == "blast" and not any(each.test for each in places):
+        yield "No test was found that reaches it."
+
+
+def _span(place: "Place") -> str:
+    return f"{place.line}-{place.end}" if place.end > place.line else str(place.line)

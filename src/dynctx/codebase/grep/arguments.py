@@ -1,0 +1,60 @@
+"""Reading ripgrep's command line, to see whether the index can name the files that it need search."""
+
+import getopt
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from dynctx.codebase.grep.plan import Pattern
+from dynctx.codebase.grep.scope import Scope
+
+# Any flag that is not here may change which files or lines count, and so leaves the search to ripgrep alone.
+_SHORT = "e:g:t:iSsFwx." + "nNHIlcoqp0bA:B:C:m:M:r:j:"
+_LONG = (
+    "regexp= glob= type= ignore-case smart-case case-sensitive fixed-strings word-regexp line-regexp hidden crlf "
+    "line-number no-line-number with-filename no-filename files-with-matches count count-matches only-matching quiet "
+    "pretty null byte-offset after-context= before-context= context= max-count= max-columns= max-columns-preview "
+    "replace= threads= color= colors= heading no-heading column vimgrep trim no-messages no-config"
+).split()
+_NAMES = {"-e": "--regexp", "-g": "--glob", "-t": "--type", "-F": "--fixed-strings", "-.": "--hidden"}
+_MAY_IGNORE_CASE = {"-i", "-S", "--ignore-case", "--smart-case"}
+
+
+@dataclass(frozen=True)
+class Arguments:
+    pattern: Pattern
+    """It matches at least what ripgrep will."""
+    scope: Scope
+    flags: list[str]
+    """With the patterns, without the paths."""
+    names_no_path: bool
+
+
+def understood(words: list[str], cwd: Path) -> Arguments | None:
+    try:
+        options, rest = getopt.gnu_getopt(words, _SHORT, _LONG)
+    except getopt.GetoptError:
+        return None
+    given = {word.partition("=")[0] for word in words}
+    abbreviated = any(flag.startswith("--") and flag not in given for flag, _ in options)
+    if abbreviated or any(re.match(r"-\w+=", word) for word in words):  # getopt reads these otherwise.
+        return None
+    values: dict[str, list[str]] = {}
+    for flag, value in options:
+        values.setdefault(_NAMES.get(flag, flag), []).append(value)
+    flags = [part for flag, value in options for part in ([flag, value] if _takes_a_value(flag) else [flag])]
+    if "--regexp" not in values and rest:
+        values["--regexp"] = [rest.pop(0)]
+        flags += ["--regexp", *values["--regexp"]]
+    globs, hidden = values.get("--glob", []), "--hidden" in values
+    if hidden and globs[-1:] != ["!.git"]:
+        return None
+    texts, folds = tuple(values.get("--regexp", ())), not _MAY_IGNORE_CASE.isdisjoint(values)
+    if not texts or "-" in rest or "" in rest:
+        return None
+    scope = Scope(cwd, tuple(rest or "."), tuple(globs), tuple(values.get("--type", ())), hidden=hidden)
+    return Arguments(Pattern(texts, folds, "--fixed-strings" in values), scope, flags, not rest)
+
+
+def _takes_a_value(flag: str) -> bool:
+    return f"{flag[2:]}=" in _LONG if flag.startswith("--") else f"{flag[1]}:" in _SHORT

@@ -1,0 +1,103 @@
+"""The index on disk: one file, replaced whole and never changed, so that any number of processes can map it.
+
+    rows of the tiles | heights | slots | files | the tree's snapshot | trailer
+
+A file's number is its place among the snapshot's files, which are sorted by path.
+"""
+
+import marshal
+import mmap
+import os
+import struct
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from dynctx.codebase.grep.signatures import WORDS, Rows, Slots, Tiles
+from dynctx.config.paths import owner_only
+
+FILE = np.dtype([("kind", "<u8"), ("size", "<u8")])
+
+_MAGIC = b"dynctx-grep-1\0\0\0"
+_TRAILER = struct.Struct("<5Q16s")
+_CHECKSUM = 8
+_MARSHAL_VERSION = 4
+
+
+class Damaged(Exception):
+    """Torn, corrupt, or of another version."""
+
+
+class Base:
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            if status.st_size < _TRAILER.size + _CHECKSUM:
+                raise Damaged
+            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
+            data = memoryview(mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ))
+        *ends, magic = _TRAILER.unpack(data[-_TRAILER.size - _CHECKSUM : -_CHECKSUM])
+        if magic != _MAGIC or xxhash.xxh3_64_digest(data[:-_CHECKSUM]) != data[-_CHECKSUM:]:
+            raise Damaged
+        rows, heights, slots, files, snapshot = (data[start:end] for start, end in zip([0, *ends], ends, strict=False))
+        self.identity = identity(status)
+        self.size = status.st_size
+        self.tiles = Tiles(
+            np.frombuffer(rows, np.uint64).reshape(-1, WORDS),
+            np.frombuffer(heights, np.int64),
+            np.frombuffer(slots, np.int32).reshape(-1, 4),
+        )
+        self.files = np.frombuffer(files, FILE)
+        self.snapshot: dict[str, Any] = marshal.loads(snapshot)
+        self.stamps: dict[str, int] = self.snapshot["files"]
+        self.paths = tuple(self.stamps)  # The garbage collector would go through a list on each full pass.
+
+
+def identity(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class BaseWriter:
+    """For the holder of the build lock. Tiles go to the disk as they come."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._draft = path.with_suffix(".draft")
+        self._file = open(self._draft, "wb", opener=owner_only)  # noqa: SIM115
+        self._checksum = xxhash.xxh3_64()
+        self._heights: list[int] = []
+        self._slots: list[bytes] = []
+
+    def add(self, tiles: Iterable[tuple[Rows, Slots]]) -> None:
+        for rows, slots in tiles:
+            self._write(rows.tobytes())
+            self._heights.append(len(rows))
+            self._slots.append(slots.tobytes())
+
+    def finish(self, files: NDArray[np.void], snapshot: dict[str, Any]) -> None:
+        heights = np.array(self._heights, np.int64).tobytes()
+        sections = (
+            b"",
+            heights,
+            b"".join(self._slots),
+            files.tobytes(),
+            marshal.dumps(snapshot, _MARSHAL_VERSION),
+        )
+        ends = [self._write(section) for section in sections]
+        self._write(_TRAILER.pack(*ends, _MAGIC))
+        self._file.write(self._checksum.digest())
+        self._file.close()  # No fsync: after a power cut the checksum tells.
+        self._draft.replace(self._path)
+
+    def close(self) -> None:
+        self._draft.unlink(missing_ok=True)
+        self._file.close()
+
+    def _write(self, data: bytes) -> int:
+        self._checksum.update(data)
+        self._file.write(data)
+        return self._file.tell()

@@ -1,0 +1,60 @@
+"""The ripgrep command that gives a command line's exact output soonest. For a process that searches once."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from dynctx.codebase.grep.arguments import Arguments, understood
+from dynctx.codebase.grep.manager import index_file, worth_indexing
+from dynctx.codebase.grep.plan import plan
+from dynctx.codebase.grep.search import MOST_ARGUMENT_BYTES
+from dynctx.errors import DynctxError
+from dynctx.workspace.tree import Tree
+from dynctx.workspace.workers import cores
+
+_FEWEST_FILES_A_CORE = 25_000
+_USUAL_BYTES_A_FILE = 2000
+"""Of the index."""
+
+
+def quickest(words: list[str], root: Path, *, always: bool, piped: bool) -> tuple[list[str], bool]:
+    """ripgrep's arguments, and whether the index should be built or merged now.
+
+    Loading the index and sweeping the tree take one core, where ripgrep has them all. Only a large search repays that.
+    """
+    arguments, file = understood(words, root), index_file(root)
+    if not arguments or (piped and arguments.names_no_path):
+        return words, False
+    if not always and (arguments.scope.paths not in ((".",), ("./",)) or arguments.scope.narrows):
+        return words, False
+    fewest = 0 if always else _FEWEST_FILES_A_CORE * cores()
+    if not file.exists():
+        return words, always or worth_indexing(root, fewest)
+    with suppress(OSError, DynctxError):
+        if file.stat().st_size >= fewest * _USUAL_BYTES_A_FILE:
+            return _narrowed(words, arguments, root)
+    return words, False
+
+
+def _narrowed(words: list[str], arguments: Arguments, root: Path) -> tuple[list[str], bool]:
+    from dynctx.codebase.grep.index import Index
+    from dynctx.codebase.grep.index_file import Damaged
+    from dynctx.codebase.grep.signatures import probes
+
+    if not (planned := plan(arguments.pattern)) or probes(planned.need) is None:
+        return words, False
+    try:
+        index = Index(tree := Tree(root, watch=False), index_file(root))
+    except Damaged:
+        return words, True
+    os.utime(index_file(root).parent)
+    found = index.candidates(planned, arguments.scope, update=False)
+    # ripgrep prints other things about a binary file if it is named.
+    if found and not index.may_be_binary(found.others):
+        names = [
+            found.sieve.spelt(path)[2 * arguments.names_no_path :] for path in sorted([*found.plain, *found.others])
+        ]
+        covers_any = names or found.sieve.keep(tree.state.files)  # Otherwise ripgrep complains.
+        if covers_any and sum(map(len, names)) < MOST_ARGUMENT_BYTES and "-" not in names:
+            words = ["--with-filename", *arguments.flags, "--", *(names or [os.devnull])]
+    return words, index.wants_merging

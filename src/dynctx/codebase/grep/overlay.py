@@ -1,0 +1,58 @@
+"""Signatures, in memory, of the files that have changed since the base was written."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dynctx.codebase.grep import grams
+from dynctx.codebase.grep.blocks import PLAIN, UNREAD, Cut
+from dynctx.codebase.grep.signatures import Probes, evaluate
+
+Span = tuple[int, int, int]
+"""A block's offset, length and first line."""
+
+_CAPACITY = 4096
+
+
+class Overlay:
+    def __init__(self) -> None:
+        self.unread: set[str] = set()
+        self._bitmaps = np.zeros((_CAPACITY, 1 << grams.BITS - 3), np.uint8)
+        self._blocks: list[tuple[str, Span | None] | None] = []
+        self._free: list[int] = []
+        self._rows: dict[str, list[int]] = {}
+
+    def add(self, path: str, cut: Cut) -> bool:
+        """False if there is no room."""
+        if len(cut.blocks) > _CAPACITY - len(self._blocks) + len(self._free):
+            return False
+        if cut.kind == UNREAD:
+            self.unread.add(path)
+        self._rows[path] = []
+        for offset, length, line, features in cut.blocks:
+            if not self._free:
+                self._free.append(len(self._blocks))
+                self._blocks.append(None)
+            self._rows[path].append(row := self._free.pop())
+            self._bitmaps[row] = features
+            self._blocks[row] = path, (offset, length, line) if cut.kind == PLAIN else None
+        return True
+
+    def discard(self, path: str) -> None:
+        self.unread.discard(path)
+        for row in self._rows.pop(path, ()):
+            self._blocks[row] = None
+            self._free.append(row)
+
+    def select(self, wanted: Probes) -> dict[str, list[Span] | None]:
+        """The files that may match, each with its blocks that may, or with None if it is not plain."""
+        found: dict[str, list[Span] | None] = dict.fromkeys(self.unread)
+        for row in evaluate(wanted, self._having).nonzero()[0].tolist() if self._blocks else ():
+            if block := self._blocks[row]:
+                path, span = block
+                found[path] = sorted([*(found.get(path) or ()), span]) if span else None
+        return found
+
+    def _having(self, hashes: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        bits = self._bitmaps[: len(self._blocks), hashes >> 3] >> (hashes & 7) & 1
+        found: NDArray[np.uint32] = np.bitwise_and.reduce(bits, axis=1)
+        return found

@@ -1,0 +1,101 @@
+"""Bit-sliced signatures: one Bloom filter a block, stored across so that a query reads a few short rows.
+
+Blocks with about as many features share a tile. A tile has a column for each block and as many rows as they need.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dynctx.codebase.grep import grams
+from dynctx.codebase.grep.plan import AllOf, Need
+
+COLUMNS = 512
+"""So that a row is one cache line."""
+WORDS = COLUMNS // 64
+_ROWS_A_FEATURE = 2.2
+_FEWEST_WORDS = 15
+_FIRST_ROUND = 9
+_MOST_PROBES = 32
+
+Slots = NDArray[np.int32]
+"""For each column: its block's file, offset, length and first line."""
+NO_FILE = -1
+
+Rows = NDArray[np.uint64]
+Probes = list[int] | tuple[bool, list["Probes"]]
+"""Hashes that must all be there; or whether all or any of some parts must hold, and the parts."""
+
+
+def probes(need: Need) -> Probes | None:
+    """None if any block may match."""
+    if isinstance(need, str):
+        return grams.of_string(need) or None
+    parts = [probes(part) for part in need.parts]
+    known = [part for part in parts if part is not None]
+    if not isinstance(need, AllOf):
+        return (False, known) if known and len(known) == len(parts) else None
+    flat = [each for part in known if isinstance(part, list) for each in part]
+    known = [*([flat] if flat else []), *(part for part in known if not isinstance(part, list))]
+    return (True, known) if known else None
+
+
+def evaluate(wanted: Probes, having: Callable[[NDArray[np.uint32]], NDArray[Any]]) -> NDArray[Any]:
+    """`having` gives a bit for each block: whether it has all of some hashes."""
+    if isinstance(wanted, list):
+        return having(np.array(wanted, np.uint32))
+    every, parts = wanted
+    return reduce(np.bitwise_and if every else np.bitwise_or, (evaluate(part, having) for part in parts))
+
+
+def tile(columns: Sequence[grams.Bitmap]) -> Rows:
+    """A feature's row is its hash modulo the height."""
+    bitmaps = np.stack(columns).view(np.uint64)
+    width = bitmaps.shape[1]
+    # A gram's last byte reaches only the high bits of its hash, which an even number of words would fold away.
+    words = int(_ROWS_A_FEATURE * np.bitwise_count(bitmaps).sum() / len(columns)) // 64
+    words = min(max(words, _FEWEST_WORDS) | 1, width)
+    folded = np.zeros((COLUMNS, words), np.uint64)
+    for start in range(0, width, words):
+        folded[: len(columns), : width - start] |= bitmaps[:, start : start + words]
+    bits = np.unpackbits(folded.view(np.uint8), axis=1, bitorder="little")
+    # Eight columns to a byte before transposing leaves an eighth of the work.
+    packed = np.einsum("gbh,b->gh", bits.reshape(-1, 8, words * 64), 1 << np.arange(8, dtype=np.uint8))
+    return np.ascontiguousarray(packed.T).view(np.uint64)
+
+
+@dataclass
+class Tiles:
+    rows: Rows
+    heights: NDArray[np.int64]
+    slots: Slots
+
+    def __post_init__(self) -> None:
+        self.starts = np.cumsum(self.heights) - self.heights
+        self._sample = slice(None, None, len(self.heights) // 5 + 1)
+        self._moduli = self.heights.astype(np.uint32)
+
+    def select(self, wanted: Probes) -> Slots:
+        """The blocks that may match."""
+        words = evaluate(wanted, self._having).ravel()
+        live = words.nonzero()[0]
+        bits = np.unpackbits(words[live].view(np.uint8), bitorder="little").view(bool).nonzero()[0]
+        found: Slots = self.slots.take(live[bits >> 6] << 6 | bits & 63, axis=0)
+        return found
+
+    def _having(self, hashes: NDArray[np.uint32]) -> Rows:
+        """Each row read is a cache miss. So the rarest go first, and the others only to tiles that are still in."""
+        if len(hashes) <= _FIRST_ROUND:
+            return np.bitwise_and.reduce(self._rows(hashes, slice(None)))  # type: ignore[no-any-return]
+        hashes = hashes[np.bitwise_count(self._rows(hashes, self._sample)).sum(axis=(1, 2)).argsort()]
+        found: Rows = np.bitwise_and.reduce(self._rows(hashes[:_FIRST_ROUND], slice(None)))
+        live = (found != 0).view(np.uint64).nonzero()[0]
+        found[live] &= np.bitwise_and.reduce(self._rows(hashes[_FIRST_ROUND:_MOST_PROBES], live))
+        return found
+
+    def _rows(self, hashes: NDArray[np.uint32], tiles: slice | NDArray[np.intp]) -> Rows:
+        return self.rows.take(hashes[:, None] % self._moduli[tiles] + self.starts[tiles], axis=0)

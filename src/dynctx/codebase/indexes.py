@@ -1,0 +1,157 @@
+"""A project's indexes, the one tree of files that they all follow, and the questions that they answer."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeVar, get_args
+
+from dynctx.codebase.grep.manager import GrepIndex
+from dynctx.codebase.grep.plan import Pattern
+from dynctx.codebase.grep.scope import Scope
+from dynctx.codebase.search.corruption import again_if_cleared
+from dynctx.codebase.search.hits import Hit
+from dynctx.codebase.search.manager import SearchIndex
+from dynctx.codebase.team.membership import Membership
+from dynctx.config.paths import index_folder
+from dynctx.config.settings import Settings
+from dynctx.errors import DynctxError
+from dynctx.policy.guards import Guards
+from dynctx.workspace.index_process import Progress
+from dynctx.workspace.tree import Tree
+
+if TYPE_CHECKING:
+    from dynctx.codebase.symbols.graph import Place
+
+SymbolQuestion = Literal["def", "refs", "callers", "callees", "blast", "outline", "conventions"]
+
+_LARGEST_SOURCE, _LARGEST_CONTEXT = 1_000_000, 20_000_000
+_LONGEST_NAME = 4000
+
+_Item = TypeVar("_Item")
+
+
+class Answer(NamedTuple, Generic[_Item]):
+    items: list[_Item]
+    notes: list[str]
+    """What may be missing, and why."""
+
+
+class Index(Protocol):
+    def build(self, progress: Progress | None = None) -> None: ...
+
+    def status(self) -> dict[str, Any] | None: ...
+
+    def clear(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Indexes:
+    """`wait` is how many seconds a question may wait for a build; None is until it is done."""
+
+    def __init__(self, root: Path, settings: Settings, *, stored_in: Path | None = None) -> None:
+        """With `stored_in`, `root` is a folder of ours, where no ignore rule applies."""
+        self.root = root
+        self._ours = stored_in is not None
+        self._guards = Guards(root, settings)
+        self.tree = Tree(root, watch=settings.watch, no_ignore=self._ours)
+        self.grep = GrepIndex(self.tree, settings.grep_index)
+        largest = _LARGEST_CONTEXT if self._ours else _LARGEST_SOURCE
+        self.team = Membership(root, settings, wanted=not (self._ours or settings.isolated))
+        self.ranked = SearchIndex(
+            self.tree, stored_in or index_folder(root), settings.embedder, self._concealer, largest, self.team.remote()
+        )
+        self._all: dict[str, Index] = {"grep": self.grep, "search": self.ranked}
+
+    def named(self, name: str | None) -> dict[str, Index]:
+        """With None, all. The symbol graph is part of the search index."""
+        name = name and name.lower().replace("symbols", "search")
+        if name is not None and name not in self._all:
+            raise DynctxError(f"There is no index {name!r}. The indexes are {', '.join(self._all)} and symbols.")
+        return {key: index for key, index in self._all.items() if name in (None, key)}
+
+    @again_if_cleared
+    def search(
+        self, query: str, count: int, path: Path | None, wait: float | None = None, progress: Progress | None = None
+    ) -> Answer[Hit]:
+        from dynctx.codebase.search import ranking, weights
+        from dynctx.codebase.search.query import LONGEST
+
+        if count < 1:
+            raise DynctxError("Ask for at least one hit.")
+        within = self._within(path)
+        with self.ranked.current(wait, progress=progress) as current:
+            view = current.view
+            hits = ranking.search(current, query, weights.for_project(self.root), count, within, self._shown())
+            if (
+                not hits
+                and within
+                and not any(each.chunks and name.startswith(within) for name, each in view.by_path.items())
+            ):
+                reason = (within in view.by_path and view.problem(within)) or "is empty, ignored, hidden or not text"
+                current.notes.append(f"Nothing there is indexed: it {reason}. grep can search it.")
+            current.notes += [f"Only the query's first {LONGEST:,} characters were used."] * (len(query) > LONGEST)
+            return Answer(hits, current.notes)
+
+    @again_if_cleared
+    def symbols(
+        self, kind: str, name: str, wait: float | None = None, progress: Progress | None = None
+    ) -> Answer["Place"]:
+        """For `conventions` the answer is all notes."""
+        from dynctx.codebase.symbols.conventions import conventions
+        from dynctx.codebase.symbols.graph import Graph
+
+        if kind.lower() not in (kinds := get_args(SymbolQuestion)):
+            raise DynctxError(f"There is no kind {kind!r}. Give one of {', '.join(kinds)}, and then the name.")
+        kind = kind.lower()
+        if len(name) > _LONGEST_NAME:
+            raise DynctxError(f"A name may have at most {_LONGEST_NAME:,} characters.")
+        if kind != "conventions" and not name.strip():
+            raise DynctxError(f"{kind} needs a {'path' if kind == 'outline' else 'name'}.")
+        name = name.removeprefix(f"{self.root}/").encode(errors="replace").decode() if kind != "outline" else name
+        if kind in ("outline", "conventions") or (kind == "blast" and os.path.isfile(self.root / name)):  # noqa: PTH113
+            name = self._within(self.root / name)
+        with self.ranked.current(wait, vectors=False, progress=progress) as current:
+            if kind == "conventions":
+                return Answer([], conventions(current.view, self._shown(), name) + current.notes)
+            graph = Graph(current.view, self._mentions, self._shown())
+            if kind in ("refs", "callers"):
+                places = graph.references(name, calls_only=kind == "callers")
+            else:
+                places = {
+                    "def": graph.definitions,
+                    "callees": graph.callees,
+                    "blast": graph.blast,
+                    "outline": graph.outline,
+                }[kind](name)
+            return Answer(places, graph.notes + current.notes)
+
+    def paths(self) -> list[str]:
+        with self.tree.lock:
+            self.tree.refresh()
+            return list(self.tree.state.files)
+
+    def close(self) -> None:
+        for index in self._all.values():
+            index.close()
+        self.team.close()
+        self.tree.close()
+
+    def _within(self, path: Path | None) -> str:
+        place = (path or self.root).resolve()
+        if not place.exists():
+            raise DynctxError(f"{path} does not exist.")
+        if not place.is_relative_to(self.root):
+            raise DynctxError(f"{path} is outside the project, and so not indexed. grep can search it.")
+        return "" if place == self.root else f"{place.relative_to(self.root)}{'/' * place.is_dir()}"
+
+    def _mentions(self, word: str) -> list[str]:
+        search = self.grep.search(Pattern((word,), fixed=True, word=True), Scope(self.root, hidden=True))
+        return sorted({found.path.removeprefix("./") for found in search})
+
+    def _concealer(self) -> Callable[[str], bool]:
+        return (lambda _: False) if self._ours else self._guards.concealer()
+
+    def _shown(self) -> Callable[[str], bool]:
+        conceals = self._concealer()
+        return lambda path: not conceals(f"{self.root}/{path}")

@@ -1,0 +1,138 @@
+"""The index's record of files, in SQLite: it alone says what is indexed.
+
+Each version of a file gets a new run of chunk numbers, and the first of them is the file's number.
+"""
+
+import marshal
+import os
+import sqlite3
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dynctx.codebase.search.chunks import Chunk
+from dynctx.codebase.search.documents import Document
+from dynctx.codebase.symbols.imports import Import
+from dynctx.codebase.symbols.modules import module_name
+from dynctx.codebase.symbols.outline import Definition, Outline
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value);
+CREATE TABLE IF NOT EXISTS files (
+    id INTEGER PRIMARY KEY, path BLOB, stamp, digest, chunks, size, definitions, problem, imported, embedded
+);
+CREATE INDEX IF NOT EXISTS unembedded ON files (id) WHERE NOT embedded;
+CREATE TABLE IF NOT EXISTS details (id INTEGER PRIMARY KEY, chunks, outline);
+CREATE TABLE IF NOT EXISTS names (name TEXT, file INTEGER, kind TEXT, PRIMARY KEY (name, file, kind)) WITHOUT ROWID;
+"""
+
+
+class Entry(NamedTuple):
+    id: int
+    path: str
+    stamp: int
+    digest: bytes
+    chunks: int
+    size: int
+    definitions: int
+    problem: str
+    imported: str
+    """The last parts of the modules that it imports."""
+
+
+class Catalogue:
+    """The caller keeps threads apart, and writes only under the index's file lock."""
+
+    def __init__(self, file: Path) -> None:
+        self._db = sqlite3.connect(file, timeout=60, check_same_thread=False)
+        self._db.executescript(_SCHEMA)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def version(self) -> tuple[int, int]:
+        """It differs after any write, by anyone."""
+        return self._db.execute("PRAGMA data_version").fetchone()[0], self._db.total_changes
+
+    def fact(self, key: str) -> str | None:
+        return next((value for (value,) in self._db.execute("SELECT value FROM facts WHERE key = ?", [key])), None)
+
+    def ids(self) -> set[int]:
+        return {number for (number,) in self._db.execute("SELECT id FROM files")}
+
+    def entries(self, since: int = 0) -> list[Entry]:
+        columns = ", ".join(Entry._fields)
+        rows = self._db.execute(f"SELECT {columns} FROM files WHERE id >= ? ORDER BY id", [since])
+        return [Entry(number, os.fsdecode(path), *rest) for number, path, *rest in rows]
+
+    def unembedded(self) -> list[tuple[int, str, bytes, int]]:
+        rows = self._db.execute("SELECT id, path, digest, chunks FROM files WHERE NOT embedded")
+        return [(number, os.fsdecode(path), digest, count) for number, path, digest, count in rows]
+
+    def chunks(self, number: int) -> list[Chunk]:
+        row = self._db.execute("SELECT chunks FROM details WHERE id = ?", [number]).fetchone()
+        return list(map(Chunk._make, marshal.loads(row[0]))) if row else []
+
+    def outline(self, number: int) -> Outline:
+        row = self._db.execute("SELECT outline FROM details WHERE id = ?", [number]).fetchone()
+        definitions, imports, problem = marshal.loads(row[0]) if row else ([], [], "")
+        return Outline(list(map(Definition._make, definitions)), list(map(Import._make, imports)), problem)
+
+    def definers(self, name: str, most: int = -1) -> list[tuple[int, str]]:
+        """The files that define a name, or `Class.name`, and as what."""
+        return self._db.execute("SELECT file, kind FROM names WHERE name = ? LIMIT ?", [name, most]).fetchall()
+
+    def names_between(self, low: str, high: str) -> list[str]:
+        rows = self._db.execute("SELECT DISTINCT name FROM names WHERE name BETWEEN ? AND ? LIMIT 5000", [low, high])
+        return [name for (name,) in rows]
+
+    def retire(self, numbers: Sequence[int], next_free: int) -> None:
+        """Comes before the other stores change, so that a crash leaves these files unindexed and not half indexed."""
+        with self._db:
+            for number in numbers:
+                self._db.executemany(
+                    "DELETE FROM names WHERE name = ? AND file = ? AND kind = ?", _names(number, self.outline(number))
+                )
+                self._db.execute("DELETE FROM details WHERE id = ?", [number])
+                self._db.execute("DELETE FROM files WHERE id = ?", [number])
+            self._db.execute("REPLACE INTO facts VALUES ('next', ?)", [str(next_free)])
+
+    def add(self, documents: Iterable[tuple[int, int, Document]]) -> None:
+        """Each with its number and its stamp."""
+        with self._db:
+            for number, stamp, (path, digest, size, outline, chunks, *_) in documents:
+                imported = " ".join(
+                    {module_name(part) for each in outline.imports for part in (each.module, each.name)}
+                )
+                counts = len(chunks), size, len(outline.definitions)
+                row = number, os.fsencode(path), stamp, digest, *counts, outline.problem, imported, not chunks
+                self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+                plain = list(map(tuple, outline.definitions)), list(map(tuple, outline.imports)), outline.problem
+                self._db.execute(
+                    "INSERT INTO details VALUES (?, ?, ?)",
+                    [number, marshal.dumps(list(map(tuple, chunks))), marshal.dumps(plain)],
+                )
+                self._db.executemany("INSERT INTO names VALUES (?, ?, ?)", _names(number, outline))
+
+    def restamp(self, stamps: Iterable[tuple[int, int]]) -> None:
+        with self._db:
+            self._db.executemany("UPDATE files SET stamp = ? WHERE id = ?", stamps)
+
+    def mark_embedded(self, numbers: Iterable[int], matrix_bytes: int) -> None:
+        with self._db:
+            self._db.execute("REPLACE INTO facts VALUES ('matrix bytes', ?)", [str(matrix_bytes)])
+            self._db.executemany("UPDATE files SET embedded = 1 WHERE id = ?", ([number] for number in numbers))
+
+    def record(self, facts: dict[str, str], *, embed_again: bool) -> None:
+        with self._db:
+            if embed_again:
+                self._db.execute("UPDATE files SET embedded = NOT chunks")
+                self._db.execute("DELETE FROM facts WHERE key = 'matrix bytes'")
+            self._db.executemany("REPLACE INTO facts VALUES (?, ?)", facts.items())
+
+
+def _names(number: int, outline: Outline) -> set[tuple[str, int, str]]:
+    real = (each for each in outline.definitions if each.kind != "section")
+    return {(name, number, each.kind) for each in real for name in (each.name, each.qualified)}

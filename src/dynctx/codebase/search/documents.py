@@ -1,0 +1,93 @@
+"""A file, read and analysed for the index."""
+
+import os
+import re
+from typing import NamedTuple
+
+from dynctx.codebase.search.chunks import Chunk, chunks, headings
+from dynctx.codebase.search.tokenize import terms
+from dynctx.codebase.symbols.languages import language_of, suffix_of
+from dynctx.codebase.symbols.outline import Outline, outline_of, parse
+from dynctx.workspace.merkle import digest
+from dynctx.workspace.text import SAFELY, is_utf16
+
+_LONGEST_USUAL_LINE = 500
+_DATA = frozenset(
+    "po pot mo lock svg map snap png jpg jpeg gif ico webp pdf zip gz xz woff woff2 ttf so o a pyc class jar".split()
+)
+_LOCKS = re.compile(r"(?:^|/)(?:[\w-]+-lock\.(?:json|yaml)|go\.sum)$|\.min\.\w+$")
+
+
+class Content(NamedTuple):
+    digest: bytes
+    text: str
+    problem: str = ""
+    """Why it has no text."""
+
+
+class Document(NamedTuple):
+    path: str
+    digest: bytes
+    size: int
+    outline: Outline
+    chunks: list[Chunk]
+    terms: list[str]
+    """Of each chunk."""
+    symbols: list[str]
+    names: str
+
+
+def is_indexed(path: str) -> bool:
+    return suffix_of(path) not in _DATA and not _LOCKS.search(path)
+
+
+def raw(file: str, largest: int) -> tuple[bytes, bytes, str]:
+    """Its digest and its bytes, or why they were not read."""
+    try:
+        with os.fdopen(os.open(file, SAFELY), "rb") as stream:
+            if os.fstat(stream.fileno()).st_size <= largest:
+                return digest(data := stream.read() or b""), data, ""
+        problem = f"is over {largest:,} bytes"
+    except OSError:
+        problem = "can't be read"
+    return digest(problem.encode()), b"", problem
+
+
+def content(file: str, largest: int) -> Content:
+    """Lines are numbered as ripgrep numbers them."""
+    own, data, problem = raw(file, largest)
+    text = data.decode("utf-16" if is_utf16(data) else "utf-8-sig", errors="replace").replace("\r\n", "\n")
+    if "\0" in text:
+        problem = "is binary"
+    elif (
+        language_of(file)
+        and len(text) > 10 * _LONGEST_USUAL_LINE
+        and len(text) > _LONGEST_USUAL_LINE * text.count("\n")
+    ):
+        problem = "is minified"
+    return Content(own, "" if problem else text, problem)
+
+
+def outlined(path: str, text: str) -> Outline:
+    if language := language_of(path):
+        source = text.encode()
+        return outline_of(language, source, *parse(language, source))
+    return headings(text.split("\n")) if suffix_of(path) in ("md", "markdown", "mdx") else Outline([], [])
+
+
+def analysed(root: str, largest: int, path: str) -> Document:
+    own, text, problem = content(f"{root}/{path}", largest)
+    outline = outlined(path, text) if text else Outline([], [], problem)
+    lines = text.split("\n")
+    pieces = chunks(lines, outline)
+    bodies = [terms("\n".join(lines[start - 1 : end])) for start, end, _ in pieces]
+    names = terms(" ".join(each.name for each in outline.definitions))
+    return Document(path, own, len(text), outline, pieces, bodies, [terms(each.symbol) for each in pieces], names)
+
+
+def embedded_texts(file: str, largest: int, expected: bytes, pieces: list[Chunk]) -> list[str] | None:
+    """None if the file's digest is no longer as `expected`. They hold no path, so a vector serves in any file."""
+    if (now := content(file, largest)).digest != expected:
+        return None
+    lines = now.text.split("\n")
+    return ["\n".join([chunk.symbol, *lines[chunk.start - 1 : chunk.end]])[:4000] for chunk in pieces]

@@ -1,0 +1,298 @@
+"""The life of a project's search index, which the symbol graph shares: it is updated before each question."""
+
+import marshal
+import math
+import os
+import shutil
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dynctx.codebase.search.corruption import DAMAGE, Cleared
+from dynctx.codebase.search.remote import PROBLEM, Remote
+from dynctx.errors import DynctxError
+from dynctx.workspace.index_process import IndexProcess, Progress
+from dynctx.workspace.tree import Tree
+
+if TYPE_CHECKING:
+    from dynctx.codebase.embedders.base import Embedder
+    from dynctx.codebase.search.store import Change
+    from dynctx.codebase.search.sync import Sync
+    from dynctx.codebase.search.view import View
+
+FOLDER = "search-1"
+"""Its number rises when chunks, their terms or the text that is embedded change."""
+MOST_FILES = 200_000
+_AT_ONCE_FILES, _AT_ONCE_BYTES = 100, 3_000_000
+_AT_ONCE_CHUNKS = 3000
+_WAIT_FOR_VECTORS = 3.0
+_MOST_BUILDS = 4
+"""For one question. Files may go on changing."""
+_RETRY_SECONDS = 300
+
+
+@dataclass
+class Current:
+    """The index for one question. `notes` say what it lacks."""
+
+    view: "View"
+    embedder: "Embedder | None"
+    notes: list[str]
+    remote: Remote | None = None
+    """Set while it stands in for missing vectors."""
+
+
+class SearchIndex:
+    """`conceals` makes a test for the files that must stay out. `largest` is in bytes."""
+
+    def __init__(
+        self,
+        tree: Tree,
+        folder: Path,
+        embedders: Sequence[str],
+        conceals: Callable[[], Callable[[str], bool]],
+        largest: int,
+        remote: Remote | None = None,
+    ) -> None:
+        self._remote = remote
+        self._tree, self._folder, self._embedders = tree, folder / FOLDER, list(embedders)
+        self._wants_vectors = bool(embedders) and embedders[0].lower() != "none"
+        self._conceals, self._largest = conceals, largest
+        self._job = IndexProcess(
+            remote.builder if remote else "dynctx.codebase.search.builder",
+            str(tree.root),
+            str(self._folder),
+            str(largest),
+        )
+        self._lock = threading.RLock()
+        self._sync: Sync | None = None
+        self._embedder: Embedder | None = None
+        self._opened_ahead: dict[str, Embedder] = {}
+        self._thread: threading.Thread | None = None
+        self._failure: DynctxError | None = None
+        self._given: set[Change] = set()
+        self._retry_at = 0.0
+        self._closed = self._insist = False
+
+    @property
+    def progress(self) -> tuple[int, int] | None:
+        return self._job.progress
+
+    def prepare(self) -> None:
+        """Build or load it ahead of the first question."""
+        with self.current(None):
+            pass
+
+    def build(self, progress: Progress | None = None) -> None:
+        self._retry_at, self._insist, earlier = 0, True, self._thread
+        with self.current(None, progress=progress, whole=True):
+            if self._failure:
+                raise self._failure
+        if self._remote and self._wants_vectors and self._thread is earlier:
+            self.run_builder()
+
+    @contextmanager
+    def current(
+        self, wait: float | None, *, vectors: bool = True, progress: Progress | None = None, whole: bool = False
+    ) -> Iterator[Current]:
+        """Small changes are made at once. For large ones it waits `wait` seconds, or with None until they are done.
+
+        Unless it is wanted `whole`, it does not wait for vectors that the remote can stand in for.
+        """
+        started = time.monotonic()
+        builds: set[threading.Thread | None] = set()
+        self._job.listener = progress or self._job.listener
+        try:
+            while True:
+                with self._lock, self._minding_damage():
+                    failed = bool(builds and self._failure)
+                    behind, unembedded = self._catch_up(vectors=vectors, may_build=not failed)
+                    allowed = math.inf if wait is None else wait if behind else min(wait, _WAIT_FOR_VECTORS)
+                    allowed = 0 if not (behind or whole) and self._stand_in(unembedded) else allowed
+                    left = started + allowed - time.monotonic()
+                    builds.add(thread := self._thread)
+                    if failed or not (thread and (behind or unembedded) and left > 0 and len(builds) <= _MOST_BUILDS):
+                        yield self._answerable(behind, unembedded, vectors=vectors)
+                        return
+                thread.join(0.1 if self._remote and not whole else None if wait is None and vectors else min(left, 1))
+        finally:
+            self._job.listener = None if progress else self._job.listener
+
+    @contextmanager
+    def _minding_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:  # Such as a full disk.
+            raise DynctxError(f"The search index in {self._folder} can't be used: {error}.") from error
+        except DAMAGE as error:
+            self.clear()
+            raise Cleared(f"The search index is damaged: {error}") from error
+
+    def _answerable(self, behind: int, unembedded: int, *, vectors: bool) -> Current:
+        assert self._sync
+        if behind and self._failure:
+            raise self._failure
+        notes = [f"Still indexing: {behind:,} files are missing or out of date."] * bool(behind)
+        notes += self._about_vectors(unembedded) if vectors else []
+        return Current(self._sync.view, self._embedder, notes, self._stand_in(unembedded))
+
+    def _stand_in(self, unembedded: int) -> Remote | None:
+        remote, embedder, sync = self._remote, self._embedder, self._sync
+        return (
+            remote if unembedded and remote and embedder and sync and remote.can_answer(sync.view, embedder) else None
+        )
+
+    def run_builder(self) -> None:
+        """Even if no vector is missing, for what else a remote's builder does. It waits for that."""
+        with self.current(None, whole=True):
+            self._in_background([], self._embedders)
+            thread = self._thread
+        if thread:
+            thread.join()
+
+    def status(self) -> dict[str, Any] | None:
+        with self._lock:
+            if not self._folder.exists():
+                return None
+            sync = self._synced()
+            catalogue, entries = sync.view.store.catalogue, sync.view.by_id.values()
+            why_none = (catalogue.fact("problem") or "not chosen yet") if self._wants_vectors else "as set"
+            return {
+                "files": len(entries),
+                "chunks": sum(each.chunks for each in entries),
+                "definitions": sum(each.definitions for each in entries),
+                "files_left_out": sum(bool(each.problem) and not each.chunks for each in entries),
+                "changed": len(sync.changes()),
+                "index_bytes": sum(file.stat().st_size for file in self._folder.rglob("*")),
+                "embedder": catalogue.fact("embedder") or f"none ({why_none})",
+                **({"team": catalogue.fact(PROBLEM) or "no problem seen"} if self._remote else {}),
+            }
+
+    def clear(self) -> None:
+        with self._lock:
+            self._forget()
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def close(self) -> None:
+        self._closed = True
+        self._job.cancel()
+        if self._thread:
+            self._thread.join()
+        with self._lock:
+            self._forget()
+
+    def _forget(self) -> None:
+        if self._sync:
+            self._sync.close()
+        self._sync = self._embedder = None
+
+    def _synced(self) -> "Sync":
+        from dynctx.codebase.search.sync import Sync
+
+        if self._closed:
+            raise DynctxError("The index has been closed.")
+        if self._sync and self._sync.was_replaced():
+            self._forget()
+        for last_try in (False, True):
+            try:
+                self._sync = self._sync or Sync(self._tree, self._folder, self._largest, self._conceals)
+                self._sync.view.reload()
+                if not self._sync.is_mostly_dead() or self._busy:
+                    break
+            except DAMAGE as error:
+                if last_try or isinstance(error, sqlite3.OperationalError):
+                    raise DynctxError(f"The search index in {self._folder} can't be used: {error}") from error
+            if not last_try:
+                self.clear()
+        assert self._sync
+        with suppress(OSError):
+            os.utime(self._folder.parent)  # Unused indexes expire.
+        return self._sync
+
+    @property
+    def _busy(self) -> bool:
+        return bool(self._thread and self._thread.is_alive())
+
+    def _catch_up(self, *, vectors: bool, may_build: bool) -> tuple[int, int]:
+        """Returns how many files are still behind, and how many lack vectors that are on their way."""
+        sync, vectors = self._synced(), vectors and self._wants_vectors
+        changes = sync.changes(MOST_FILES)
+        if len(changes) <= _AT_ONCE_FILES and sync.apply_if_small(changes, _AT_ONCE_BYTES):
+            return 0, self._embed(sync) if vectors else 0
+        if self._thread and self._busy and self._given.isdisjoint(changes):
+            self._job.interrupt()  # It has gone on to the vectors, which may take hours and can wait.
+            self._thread.join()
+        if may_build and not self._busy:
+            self._in_background(changes, self._embedders if vectors and time.monotonic() >= self._retry_at else None)
+            if vectors and self._remote and not self._embedder:
+                self._prepare_for(self._remote)
+        return len(changes), 0
+
+    def _prepare_for(self, remote: Remote) -> None:
+        """While the builder starts. Afterwards this would be a fifth of a new clone's wait for its first search."""
+        from dynctx.codebase.embedders import open_embedder
+
+        remote.prepare()
+        with suppress(DynctxError):
+            self._opened_ahead = {name: open_embedder(name, fetch=False) for name in self._embedders[:1]}
+
+    def _embed(self, sync: "Sync") -> int:
+        from dynctx.codebase.embedders import open_embedder
+
+        store = sync.view.store
+        name, waiting = store.catalogue.fact("embedder"), store.catalogue.unembedded()
+        chosen = store.catalogue.fact("embedders") == repr(self._embedders)
+        if not chosen or (self._embedder and self._embedder.identity != store.catalogue.fact("identity")):
+            self._embedder = None
+        with suppress(DynctxError):
+            if name and chosen and not self._embedder:
+                opened = self._opened_ahead.pop(name, None) or open_embedder(name, fetch=False)
+                self._embedder = opened if opened.identity == store.catalogue.fact("identity") else None
+        if self._embedder and not waiting:
+            self._failure = None
+            return 0
+        if (
+            self._embedder
+            and self._embedder.is_quick
+            and sum(each[3] for each in waiting) <= _AT_ONCE_CHUNKS
+            and not self._busy
+        ):
+            store.embed(self._embedder, map, lambda *_: None)
+            return 0
+        tried = float(store.catalogue.fact("tried") or 0) if chosen and not name else 0
+        if time.monotonic() >= self._retry_at and (self._insist or time.time() > tried + _RETRY_SECONDS):
+            self._insist = False
+            self._in_background([], self._embedders)
+        return max(1, len(waiting)) if self._busy else 0
+
+    def _in_background(self, changes: list["Change"], embedders: list[str] | None) -> None:
+        def work() -> None:
+            try:
+                self._job.run(
+                    (self._remote.given if self._remote else b"")
+                    + marshal.dumps((list(map(tuple, changes)), embedders))
+                )
+            except DynctxError as error:
+                self._failure = error
+            if embedders is not None and self._failure:
+                self._retry_at = time.monotonic() + _RETRY_SECONDS
+
+        if not self._busy:
+            self._failure, self._given = None, set(changes)
+            self._thread = threading.Thread(target=work, name="search index", daemon=True)
+            self._thread.start()
+
+    def _about_vectors(self, unembedded: int) -> list[str]:
+        assert self._sync
+        if unembedded:
+            cover = "the team's server covers most" if self._stand_in(unembedded) else "words and symbols cover those"
+            return [f"Vectors are still being made for {unembedded:,} files; {cover}."]
+        if self._failure:
+            return [f"Some files have no vectors. {self._failure}"]
+        reason = self._sync.view.store.catalogue.fact("problem") or "the embedder is set to none"
+        return [] if self._embedder else [f"Searched without vectors: {reason}."]

@@ -1,0 +1,138 @@
+"""What the index holds, in memory, as of the last `reload`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dynctx.codebase.search.catalogue import Entry
+from dynctx.codebase.search.documents import content
+from dynctx.codebase.search.file_priors import Traits, traits_of
+from dynctx.codebase.search.store import Store
+from dynctx.codebase.symbols.languages import language_of
+from dynctx.codebase.symbols.modules import Modules
+from dynctx.codebase.symbols.outline import Outline
+from dynctx.codebase.symbols.resolve import Symbol
+from dynctx.codebase.symbols.uses import Parsed
+from dynctx.workspace.merkle import Merkle
+
+_PARSED_FILES = 200
+
+
+class View:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.by_id: dict[int, Entry] = {}
+        self.by_path: dict[str, Entry] = {}
+        self.traits: dict[int, Traits] = {}
+        self.merkle = Merkle()
+        self.importers: Counter[str] = Counter()
+        """How many files import a module of each name."""
+        self.firsts: NDArray[np.int64] = np.zeros(0, np.int64)
+        self.ends = self.firsts
+        self._version: object = None
+        self.chunks = lru_cache(500)(store.catalogue.chunks)
+        self._outline = lru_cache(2000)(store.catalogue.outline)
+        self._lines = lru_cache(_PARSED_FILES)(self._read)
+        self._parsed = lru_cache(_PARSED_FILES)(self._parse)
+        self._named = lru_cache(20_000)(self._find)
+
+    def reload(self) -> None:
+        catalogue = self.store.catalogue
+        if (version := catalogue.version()) == self._version:
+            return
+        self._version, live = version, catalogue.ids()
+        gone = [self.by_id.pop(number) for number in self.by_id.keys() - live]
+        new = catalogue.entries(min(fresh)) if (fresh := live - self.by_id.keys()) else []
+        new = [entry for entry in new if entry.id in fresh]
+        for entry in gone:
+            del self.by_path[entry.path], self.traits[entry.id]
+            self.merkle.put(entry.path, None)
+            self.importers.subtract(entry.imported.split())
+        for entry in new:
+            self.by_id[entry.id] = self.by_path[entry.path] = entry
+            self.traits[entry.id] = traits_of(entry.path, entry.size)
+            self.merkle.put(entry.path, entry.digest)
+            self.importers.update(entry.imported.split())
+        if {entry.path for entry in gone} != {entry.path for entry in new}:
+            for name in ("modules", "by_name"):
+                vars(self).pop(name, None)
+        if gone or new:
+            self._named.cache_clear()
+            vars(self).pop("main_runs", None)
+            self.firsts = np.array(sorted(self.by_id), np.int64)
+            self.ends = self.firsts + np.array([self.by_id[each].chunks for each in self.firsts.tolist()], np.int64)
+            for table in self.store.lexical.tables:
+                table.reload()
+
+    def runs(self, wanted: Callable[[Entry], bool]) -> list[tuple[int, int]]:
+        """The chunk numbers of some files, as few ranges."""
+        found: list[tuple[int, int]] = []
+        for entry in filter(wanted, map(self.by_id.__getitem__, self.firsts.tolist())):
+            start = found.pop()[0] if found and found[-1][1] == entry.id else entry.id
+            found.append((start, entry.id + max(1, entry.chunks)))
+        return found
+
+    @cached_property
+    def main_runs(self) -> list[tuple[int, int]]:
+        return self.runs(lambda entry: self.traits[entry.id].main)
+
+    def owners(self, chunks: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Each chunk's file, or -1 if it is no longer in use."""
+        places = np.searchsorted(self.firsts, chunks, side="right") - 1
+        return np.where((places >= 0) & (chunks < self.ends[places]), self.firsts[places], -1)
+
+    @cached_property
+    def modules(self) -> Modules:
+        return Modules(self.by_path)
+
+    @cached_property
+    def by_name(self) -> dict[str, list[str]]:
+        """Paths by their last part, with and without its suffix."""
+        found = defaultdict(list)
+        for path in self.by_path:
+            name = path.rpartition("/")[2]
+            for key in {name, name.rpartition(".")[0]}:
+                found[key].append(path)
+        return dict(found)
+
+    def paths(self) -> list[str]:
+        return sorted(self.by_path)
+
+    def problem(self, path: str) -> str:
+        return entry.problem if (entry := self.by_path.get(path)) else "is not indexed"
+
+    def lines(self, path: str) -> list[str]:
+        return self._lines(path, entry.id) if (entry := self.by_path.get(path)) else []
+
+    def outline(self, path: str) -> Outline:
+        return self._outline(entry.id) if (entry := self.by_path.get(path)) else Outline([], [])
+
+    def parsed(self, path: str) -> Parsed | None:
+        return self._parsed(path, entry.id) if (entry := self.by_path.get(path)) else None
+
+    def named(self, name: str) -> list[Symbol]:
+        """The definitions of a name, or of `Class.name`."""
+        return self._named(name)
+
+    def names_near(self, name: str) -> list[str]:
+        starts = {name[:2], name[:1].swapcase() + name[1:2]}
+        return [found for start in starts for found in self.store.catalogue.names_between(start, start + "~")]
+
+    def _find(self, name: str) -> list[Symbol]:
+        paths = sorted({self.by_id[file].path for file, _ in self.store.catalogue.definers(name) if file in self.by_id})
+        return [
+            Symbol(path, each)
+            for path in paths
+            for each in self.outline(path).definitions
+            if name in (each.name, each.qualified)
+        ]
+
+    def _read(self, path: str, _version: int) -> list[str]:
+        return content(f"{self.store.root}/{path}", self.store.largest).text.split("\n")
+
+    def _parse(self, path: str, _version: int) -> Parsed | None:
+        language = language_of(path)
+        return Parsed(language, text.encode()) if language and (text := "\n".join(self.lines(path))) else None

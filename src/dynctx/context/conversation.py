@@ -1,0 +1,127 @@
+"""The model's history, as a fold over events.
+
+A live session and a resumed one build it in the same way from the same events, which is why a resumed
+request begins with the last one, byte for byte.
+"""
+
+import json
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dynctx.events import (
+    Call,
+    Event,
+    Folded,
+    Image,
+    Note,
+    OutputOpened,
+    PromptSet,
+    Response,
+    RunStarted,
+    Summarised,
+    Thinking,
+    ToolResult,
+    ToolStarted,
+    UserMessage,
+)
+from dynctx.events.undo import UndoSnapshots
+
+
+@dataclass
+class Exchange:
+    """A message of the model's, and everything sent in answer. The first exchange has only the answer."""
+
+    step: int = 0
+    response: Response | None = None
+    results: dict[str, ToolResult] = field(default_factory=dict)
+    texts: list[list[str | Image]] = field(default_factory=lambda: [[]])
+    """Notes, user messages and their images, in one group for each run."""
+    folded: dict[str, str] = field(default_factory=dict)
+    """What is sent in the place of its parts, by their keys."""
+
+    @property
+    def calls(self) -> list[Call]:
+        return [part for part in self.response.parts if isinstance(part, Call)] if self.response else []
+
+    def copy(self) -> "Exchange":
+        texts = [list(group) for group in self.texts]
+        return replace(self, results=dict(self.results), texts=texts, folded=dict(self.folded))
+
+
+class Conversation:
+    def __init__(self) -> None:
+        self.prompt: PromptSet | None = None
+        self.exchanges = [Exchange()]
+        self.step = 0
+        self.compactions = 0
+        """How often the prefix has been broken."""
+        self.started: dict[str, int | None] = {}
+        """The last message's calls that began to run, each with the number of its output file if it has one."""
+        self._snapshots: UndoSnapshots[tuple[PromptSet | None, list[Exchange], int]] = UndoSnapshots()
+
+    def observe(self, event: Event) -> None:
+        if state := self._snapshots.snapshot_or_restore(
+            event, lambda: (self.prompt, [*map(Exchange.copy, self.exchanges)], self.step)
+        ):
+            self.prompt, self.exchanges, self.step = state
+            self._break_prefix()
+        last = self.exchanges[-1]
+        match event:
+            case PromptSet():
+                self.prompt = event
+                self._break_prefix()
+            case Folded():
+                for pointer in event.pointers:
+                    if exchange := self.at(pointer.step):
+                        exchange.folded[pointer.key] = pointer.text
+                self._break_prefix()
+            case Summarised():
+                kept = [exchange for exchange in self.exchanges[1:] if exchange.step > event.last_step]
+                self.exchanges = [Exchange(texts=[[section.text for section in event.sections], []]), *kept]
+                self._break_prefix()
+            case RunStarted():
+                last.texts.append([])
+            case UserMessage():
+                last.texts[-1] += [event.text, *event.images]
+            case Note():
+                last.texts[-1].append(as_note(event.text))
+            case Response() if event.is_step:
+                self.step += 1
+                self.exchanges.append(Exchange(self.step, event))
+                self.started = {}
+            case ToolStarted():
+                self.started[event.id] = None
+            case OutputOpened(id=str(call_id)):
+                self.started[call_id] = event.number
+            case ToolResult():
+                last.results.setdefault(event.id, event)
+
+    def at(self, step: int) -> Exchange | None:
+        index = len(self.exchanges) - 1 - (self.step - step)
+        return self.exchanges[index] if 0 < index < len(self.exchanges) else None
+
+    def unanswered(self) -> list[Call]:
+        last = self.exchanges[-1]
+        return [call for call in last.calls if call.id not in last.results]
+
+    def _break_prefix(self) -> None:
+        """Providers bind thinking to everything before it, and other parts' ids to the thinking."""
+        self.compactions += 1
+        for exchange in self.exchanges:
+            response = exchange.response
+            if response and any(part.item_id or isinstance(part, Thinking) for part in response.parts):
+                kept = (part for part in response.parts if not isinstance(part, Thinking))
+                parts = [part.model_copy(update={"item_id": None}) for part in kept]
+                exchange.response = response.model_copy(update={"parts": parts})
+
+
+def as_note(text: str) -> str:
+    return f"<note>{text}</note>"
+
+
+def parsed_arguments(text: str) -> dict[str, Any] | None:
+    try:
+        arguments = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return arguments if isinstance(arguments, dict) else None

@@ -1,0 +1,25 @@
+"""The names in a text: identifiers and files, which a later step may need and could not guess."""
+
+import re
+from collections import Counter
+from collections.abc import Container
+
+_WORD = re.compile(r"[A-Za-z_]\w{3,59}(?:\.(?:py|[jt]sx?|go|rs|rb|java|php|cs|[ch]|cpp|md|rst|json|ya?ml|toml)\b)?")
+_NOT_PROSE = re.compile(r"[A-Za-z\d]_+[A-Za-z\d]|^_+[A-Za-z]|[a-z][A-Z]|[A-Za-z]\d|\.")
+_DEFINED = re.compile(r"\b(?:def|class|fn|func|function|struct|interface|type|enum|const)\s+(\w+)")
+_PATH = re.compile(r"[\w./-]*\w\.[A-Za-z]\w{0,4}\b")
+
+
+def names_in(text: str) -> list[str]:
+    return [word for word in _WORD.findall(text) if _NOT_PROSE.search(word)]
+
+
+def distinctive_identifiers(text: str, known: Container[str], most: int) -> list[str]:
+    """Those that are not `known` from elsewhere: what it defines first, then what it mentions most."""
+    counts, defined = Counter(names_in(text)), set(_DEFINED.findall(text))
+    unknown = (name for name in counts if name not in known)
+    return sorted(unknown, key=lambda name: -counts[name] - 2 * (name in defined))[:most]
+
+
+def paths_in(text: str) -> set[str]:
+    return {path.removeprefix("./") for path in _PATH.findall(text[:2000])}

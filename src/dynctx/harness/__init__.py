@@ -1,0 +1,1 @@
+"""The ways to drive a session: `Harness` for programs, and `Interactive` for front ends."""

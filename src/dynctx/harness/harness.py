@@ -1,0 +1,213 @@
+"""The library's way in."""
+
+import asyncio
+import io
+import os
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import AsyncExitStack, aclosing
+from pathlib import Path
+from typing import IO, Any, Self
+
+from pydantic_ai import Tool
+from pydantic_ai.models import Model
+
+from dynctx.agent.open_session import OpenSession, open_session
+from dynctx.agent.user_input import UserInput, save_input
+from dynctx.checkpoints.snapshots import Snapshots
+from dynctx.checkpoints.turns import Checkpoints
+from dynctx.config.settings import Settings
+from dynctx.context.undo import Turns
+from dynctx.errors import DynctxError
+from dynctx.events import Checkpoint, Event, Notice, Result
+from dynctx.harness.undoing import screen_old_stores, settle_undo
+from dynctx.session.session import Approver
+from dynctx.store.journal import read_journal
+from dynctx.strategies.base import Strategy
+from dynctx.strategies.user_hooks import AfterTool, App, BeforeTool
+
+
+class Harness:
+    """One session of the agent in one project. Open it with `async with`; each `run` goes on from the last.
+
+    Args:
+        cwd: The project folder.
+        model: `PROVIDER:NAME` or a pydantic-ai model. By default, that of the provider whose key is set.
+        resume: A session's id, or True for the project's latest.
+        strategies: Your own, in addition to the built-in ones.
+        approve: Asked about each `Action` that needs approval. Without it, such actions are denied.
+        tools: Your own functions or pydantic-ai tools. They need no approval.
+        before_tool: Is given each call, a subagent's too. If it returns a reason, the call is denied.
+        after_tool: Is given each call and its result. If it returns text, the model gets that instead.
+        settings: Any setting, such as `mode="auto"` or `max_cost=2.0`. These win over files and variables.
+            With `checkpoints=True`, `dynctx undo` can take a run back.
+    """
+
+    def __init__(
+        self,
+        cwd: str | os.PathLike[str] = ".",
+        model: str | Model | None = None,
+        *,
+        resume: str | bool = False,
+        strategies: Sequence[Strategy] = (),
+        approve: Approver | None = None,
+        tools: Sequence[Tool[Any] | Callable[..., Any]] = (),
+        before_tool: BeforeTool | None = None,
+        after_tool: AfterTool | None = None,
+        **settings: Any,
+    ) -> None:
+        if tools or before_tool or after_tool:
+            strategies = [App(tools, before_tool, after_tool), *strategies]
+        self._arguments = (Path(cwd).resolve(), model, resume, strategies, approve, settings)
+        self._stack = AsyncExitStack()
+        self._opened: OpenSession | None = None
+        self._task: asyncio.Task[Result] | None = None
+        self._attached = UserInput("")
+        self._turns = Turns()
+
+    async def __aenter__(self) -> Self:
+        if self._opened:
+            raise DynctxError("This harness is already open.")
+        self._opened = await self._stack.enter_async_context(open_session(*self._arguments))
+        try:
+            await self._open_checkpoints()
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        try:
+            await self._stop()
+        finally:
+            self._opened = None
+            await self._stack.aclose()
+
+    @property
+    def session_id(self) -> str:
+        return self._open.session.id
+
+    async def run(self, prompt: str) -> Result:
+        """Work on `prompt` until it is done or a limit is reached. Raises `DynctxError` if the provider fails."""
+        return await _outcome(self.stream(prompt))
+
+    def stream(self, prompt: str) -> AsyncGenerator[Event]:
+        """As `run`, yielding each event. The last is always a `Result`, also when the provider fails."""
+        if not prompt.strip():
+            raise DynctxError("The prompt is empty.")
+        return self._events(UserInput(prompt))
+
+    async def compact(self) -> Result:
+        """Summarise the conversation now."""
+        return await _outcome(self._events(None))
+
+    async def _events(self, said: UserInput | None) -> AsyncGenerator[Event]:
+        opened = self._open
+        self._require_idle()
+        session = opened.session
+        checkpoints = session.checkpoints if said else None
+        if said and self._marks_turns():
+            session.emit(Checkpoint(number=self._turns.last_checkpoint + 1))
+        if checkpoints:
+            checkpoints.begin(self._turns.last_checkpoint, ahead=session.policy.mode != "read-only")
+        queue: asyncio.Queue[Event | None] = asyncio.Queue()
+        unsubscribe = session.subscribe(queue.put_nowait)
+        while opened.notices:
+            queue.put_nowait(opened.notices.pop(0))
+        if said:
+            said.notes[:0] = self._attached.notes
+            self._attached = UserInput("")
+        task = self._task = asyncio.create_task(opened.runner.run(said))
+        task.add_done_callback(lambda _: queue.put_nowait(None))
+        try:
+            while (event := await queue.get()) and not isinstance(event, Result):
+                yield event
+            if checkpoints and self._task is task:
+                # The result comes last, and only once the caller's own changes can't be taken for the turn's.
+                await checkpoints.end()
+                while not queue.empty():
+                    if isinstance(late := queue.get_nowait(), Notice):
+                        yield late
+            if event:
+                yield event
+            await asyncio.wait([task])
+            if not task.cancelled():
+                task.result()
+        finally:
+            unsubscribe()
+            if self._task is task:
+                await self._stop()
+                if checkpoints:
+                    await checkpoints.end()
+
+    async def _open_checkpoints(self) -> None:
+        session = self._open.session
+        if settled := await asyncio.to_thread(settle_undo, session.root):
+            self._open.notices.append(Notice(text=settled))
+        screening = asyncio.create_task(asyncio.to_thread(screen_old_stores))
+        self._stack.push_async_callback(asyncio.wait, [screening])
+        if self._saves_files(session.settings):
+            snapshots = Snapshots(session.root, session.policy.concealer)
+            session.checkpoints = Checkpoints(
+                snapshots, session.id, session.settings, lambda text: session.emit(Notice(text=text))
+            )
+            self._stack.push_async_callback(session.checkpoints.close)
+        if self._marks_turns():
+            self._turns = Turns()
+            for event in read_journal(session.folder.journal):
+                self._turns.observe(event)
+            session.subscribe(self._turns.observe)
+
+    def _saves_files(self, settings: Settings) -> bool:
+        """Return whether turns get checkpoints. They cost time and disk, so a program has to ask for them."""
+        return settings.checkpoints and "checkpoints" in settings.model_fields_set
+
+    def _marks_turns(self) -> bool:
+        """Return whether the journal gets a point to go back to before each turn."""
+        return self._open.session.checkpoints is not None
+
+    def cancel(self) -> None:
+        """End the current run with the status `interrupted`. The session stays usable."""
+        if self._task and not self._task.cancelling():
+            # Queued behind the task's start: cancelled before that, it would end with no result.
+            self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+
+    def attach(self, content: str | IO[bytes]) -> None:
+        """Save text as a file in `$CTX`. The next run's model gets its path and a preview."""
+        stream = io.BytesIO(content.encode(errors="replace")) if isinstance(content, str) else content
+        self._attached.add_note(save_input(self._open.session, stream))
+
+    @property
+    def _running(self) -> bool:
+        return bool(self._task and not self._task.done())
+
+    def _require_idle(self) -> None:
+        if self._running:
+            raise DynctxError("A run is already going on in this session. Wait for it, or cancel it.")
+
+    @property
+    def _open(self) -> OpenSession:
+        if not self._opened:
+            raise DynctxError("Open the harness first: `async with Harness(...) as harness`.")
+        return self._opened
+
+    async def _stop(self) -> None:
+        if self._task and not self._task.done():
+            self.cancel()
+            await asyncio.wait([self._task])
+
+
+class UndoableHarness(Harness):
+    """The harness of our own front ends, which makes checkpoints unless the setting turns them off."""
+
+    def _saves_files(self, settings: Settings) -> bool:
+        return settings.checkpoints
+
+
+async def _outcome(stream: AsyncGenerator[Event]) -> Result:
+    async with aclosing(stream) as events:
+        async for event in events:
+            last = event
+    assert isinstance(last, Result)
+    if last.status == "error":
+        raise DynctxError(last.reason)
+    return last

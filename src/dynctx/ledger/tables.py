@@ -1,0 +1,88 @@
+"""Ledgers as tables."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rich import box
+from rich.bar import Bar
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from dynctx.events import Share, SourceShare, Usage
+from dynctx.text import dollars, one_line, printable
+
+_FIGURES = ("Input", "Cache\nread", "Cache\nwrite", "Output", "Cost")
+_BAR_WIDTH = 12
+
+
+def show(table: Table) -> None:
+    """Never narrower than its content: a figure must not be cut short."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    needed = console.measure(table, options=console.options.update_width(1000)).maximum
+    console.width = max(console.width, needed)
+    console.print(table)
+
+
+def table(*headings: str, left: Sequence[int] = (0,)) -> Table:
+    new = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for index, heading in enumerate(headings):
+        new.add_column(heading, justify="left" if index in left else "right", no_wrap=True)
+    return new
+
+
+def short_path(path: Path) -> str:
+    for base, prefix in ((Path.cwd(), ""), (Path.home(), "~/")):
+        if path.is_relative_to(base):
+            return printable(f"{prefix}{path.relative_to(base)}")
+    return printable(str(path))
+
+
+def by_source(usage: Usage) -> Table:
+    rows = table("Source", "", *_FIGURES, "Kept\nout")
+    most = max((share.input_tokens for share in usage.by_source.values()), default=0)
+    for source, share in usage.by_source.items():
+        kept_out = f"{share.kept_out_tokens:,}" if share.kept_out_tokens else ""
+        rows.add_row(one_line(source, 24), _bar(share.input_tokens, most), *_figures(share), kept_out)
+    rows.add_row("Total", "", *_figures(usage), style="bold")
+    return rows
+
+
+def by_request(requests: Sequence[Usage]) -> Table:
+    rows = table("Request", "", *_FIGURES)
+    most = max((request.input_tokens for request in requests), default=0)
+    for number, request in enumerate(requests, 1):
+        rows.add_row(str(number), _bar(request.input_tokens, most), *_figures(request))
+    return rows
+
+
+def side_by_side(arms: Mapping[str, Usage]) -> Table:
+    """Input tokens by source, then the totals, with a pair of columns for each arm."""
+    headings = [heading for name in arms for heading in (name, "")]
+    rows = table("Input tokens", *headings, left=range(0, len(headings) + 1, 2))
+    shares = [share for usage in arms.values() for share in usage.by_source.values()]
+    most = max((share.input_tokens for share in shares), default=0)
+    for source in dict.fromkeys(
+        source for usage in arms.values() for source, share in usage.by_source.items() if share.input_tokens
+    ):
+        tokens = [usage.by_source.get(source, SourceShare()).input_tokens for usage in arms.values()]
+        rows.add_row(one_line(source, 24), *(cell for n in tokens for cell in (f"{n:,}" if n else "-", _bar(n, most))))
+    columns = [
+        [*_figures(usage), f"{sum(share.kept_out_tokens for share in usage.by_source.values()):,}"]
+        for usage in arms.values()
+    ]
+    labels = ("Total input", "  read from cache", "  written to cache", "Output", "Cost", "Kept out, in files")
+    rows.add_row()
+    for label, *figures in zip(labels, *columns, strict=True):
+        style = "bold" if label in ("Total input", "Cost") else None
+        rows.add_row(label, *(cell for figure in figures for cell in (figure, "")), style=style)
+    return rows
+
+
+def _figures(share: Share) -> list[str]:
+    counts = (share.input_tokens, share.cache_read_tokens, share.cache_write_tokens, share.output_tokens)
+    return [*(f"{count:,}" for count in counts), dollars(share.cost)]
+
+
+def _bar(value: int, most: int) -> Bar | Text:
+    return Bar(most, 0, value, width=_BAR_WIDTH, color="cyan") if value else Text()

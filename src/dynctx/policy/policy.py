@@ -1,0 +1,264 @@
+"""The mode and the rules, applied to an action. A deny rule wins over everything, in every mode."""
+
+import copy
+import os
+import shlex
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+
+from dynctx.config.settings import Settings
+from dynctx.policy.actions import ALLOW, Action, Verdict
+from dynctx.policy.command_paths import Places
+from dynctx.policy.commands import Script, Simple, Word, parse_script
+from dynctx.policy.guards import Guards
+from dynctx.policy.reach import Reach, Risk
+from dynctx.policy.readonly import files_looked_at
+from dynctx.policy.rule_notices import rule_notices
+from dynctx.policy.rules import Rule, Rules
+from dynctx.policy.survey import Survey
+from dynctx.sandbox.box import Sandbox
+from dynctx.store.context import ContextFolder
+from dynctx.workspace.hidden import HiddenFiles
+
+
+class Policy:
+    """Says of each action whether it is allowed, denied or to be asked about."""
+
+    def __init__(self, root: Path, context: ContextFolder, settings: Settings) -> None:
+        self.mode = settings.mode
+        self.edits_allowed = False
+        """Whether the user has let the session edit the project, as `auto` mode does."""
+        self.guards = Guards(root, settings, context.path)
+        self._survey = Survey(self.guards, watch=settings.watch)
+        self.sandbox = Sandbox(root, settings, self._survey.current)
+        self.judged_later: list[tuple[str, ...]] = []
+        """How commands start that do nothing but bring an action back to this policy."""
+        self._root = root
+        self._context = context
+        self._allow = Rules(settings.allow, root)
+        self._deny = self.guards.deny
+        self._noticed: set[str] = set()
+
+    @property
+    def sandboxing(self) -> bool:
+        return self.mode == "auto" and not self.sandbox.problem
+
+    def allow(self, rules: Iterable[str]) -> None:
+        self._allow.add(rules)
+
+    def would_allow(self, action: Action, shell_folder: Path, rules: Iterable[str]) -> bool:
+        trial = copy.copy(self)
+        trial._allow = Rules([*(rule.text for rule in self._allow.all), *rules], self._root)
+        return trial.judge(action, shell_folder) == ALLOW
+
+    def flags_for(self, action: Action, shell_folder: Path) -> str:
+        """The narrowest flags, and the safest mode, under which `action` would not be asked about."""
+        trial = copy.copy(self)
+        trial.mode = "auto"
+        boxed = replace(action, sandboxed=action.kind == "shell" and trial.sandboxing)
+        mode = "--mode auto" if self.mode != "auto" and trial.judge(boxed, shell_folder) == ALLOW else "--mode full"
+        narrow = self.judge(action, shell_folder).remedies
+        return f"{' '.join(narrow)} or {mode}" if narrow and mode not in narrow else mode
+
+    def judge(self, action: Action, shell_folder: Path) -> Verdict:
+        if action.kind in ("read", "edit"):
+            return self._file(action.kind, Path(action.target), self.guards.hidden_files())
+        if action.kind == "shell":
+            return self._script(parse_script(action.target), shell_folder, sandboxed=action.sandboxed)
+        if rule := self._deny.for_text(action.kind, action.target):
+            return _denied(rule)
+        allowed = self._allow.for_text(action.kind, action.target)
+        if action.kind == "mcp":
+            what, wanted = f"calling {action.target}", f"mcp({action.target.partition('/')[0]}/*)"
+            if action.read_only and self.mode == "read-only":  # The server's word alone is not enough.
+                return ALLOW if allowed else _ask(what, wanted)
+            return self._change(what, wanted, allowed=bool(allowed) or (action.read_only and self.mode == "auto"))
+        return self._change(f"the tool {action.kind}", f"{action.kind}(*)", allowed=bool(allowed))
+
+    def paths_in(self, command: str, folder: Path) -> list[Path]:
+        """The existing files that a command names."""
+        script = parse_script(command)
+        places = Places(script, folder, self._context)
+        return [path for simple in script.commands for path in places.named_by(simple)]
+
+    def forbidding(self, text: str) -> Rule | None:
+        """The deny rule that `text` would break, were it a command."""
+        return self._forbidding_any(parse_script(text))
+
+    def forbids(self, action: Action) -> bool:
+        """Whether a deny rule covers a tool that needs no approval."""
+        return bool(self._deny.for_text(action.kind, action.target))
+
+    def concealer(self) -> Callable[[str | Path], bool]:
+        return self.guards.concealer()
+
+    def new_notices(self, tools: Collection[str] | None, servers: Collection[str] | None = None) -> list[str]:
+        """Return a sentence for each rule that can match nothing. None is returned twice."""
+        notices = rule_notices([*self._allow.all, *self._deny.all], self._root, tools, servers)
+        new = [notice for notice in dict.fromkeys(notices) if notice not in self._noticed]
+        self._noticed.update(new)
+        return new
+
+    def _file(self, kind: str, path: Path, hidden: HiddenFiles) -> Verdict:
+        named, real = Path(os.path.normpath(path)), Path(os.path.realpath(path))
+        for form in dict.fromkeys((named, real)):
+            if rule := self.guards.denying_rule(kind, form):
+                return _denied(rule)
+            if hider := hidden.hider(form, os.path.isdir(real)):  # noqa: PTH112
+                return Verdict("deny", f"{self._name(named)} is hidden by {self._name(hider)}")
+            if self.guards.is_secret(form):
+                return Verdict("deny", f"{self._name(named)} is out of sight, as credentials and sandbox_hide are")
+        inside = real.is_relative_to(self._root)
+        allowed = bool(self._allow.for_path(kind, real))
+        name = self._name(real)
+        if kind == "read":
+            if allowed or real.is_relative_to(self._context.path) or self.mode == "full":
+                return ALLOW
+            if inside:
+                private = self.guards.is_private(real)
+                return _ask(f"reading {name}, a protected file,", f"read({name})") if private else ALLOW
+            return _ask(f"reading {name}, outside the project,", f"read({name})")
+        if not inside:
+            return self._change(f"writing {name}, outside the project,", f"edit({name})", allowed=allowed)
+        if self.guards.is_protected(real):
+            return self._change(f"writing {name}, a protected file,", f"edit({name})", allowed=allowed)
+        verdict = self._change(
+            f"writing {name}", f"edit({name})", allowed=allowed or self.mode == "auto" or self.edits_allowed
+        )
+        return Verdict("ask", verdict.reason, ("--mode auto",)) if verdict.decision == "ask" else verdict
+
+    def _script(self, script: Script, folder: Path, *, sandboxed: bool) -> Verdict:
+        if rule := self._forbidding_any(script):
+            return _denied(rule)
+        verdicts = list(self._parts(script, folder, sandboxed=sandboxed))
+        everything = any(rule.pattern == "*" for rule in self._allow.of_kind("shell"))
+        if not script.complete and self._deny.of_kind("shell"):
+            reason = "a command that can't be checked against the deny rules"
+            if self.mode in ("full", "read-only"):
+                return Verdict("deny", f"this is {reason}. Name each program plainly, and pipe no code into a shell")
+            verdicts.append(Verdict("ask", f"{reason} needs approval"))
+        elif not (script.understood or sandboxed):
+            verdicts.append(self._change("a command that can't be fully parsed", None, allowed=everything))
+        return _strictest(verdicts)
+
+    def _parts(self, script: Script, folder: Path, *, sandboxed: bool) -> Iterator[Verdict]:
+        """In the sandbox the mounts do the guarding, and a denial here only says so sooner and more clearly."""
+        places = Places(script, folder, self._context)
+        hidden = self.guards.hidden_files()
+        loops = Simple([Word("for", True), *script.loop_values])
+        for command in (*script.commands, *script.nested, loops):
+            yield from self._named_files(command, places, hidden, sandboxed=sandboxed)
+        if not sandboxed:
+            yield from self._outside_the_sandbox(script, places, hidden)
+        for kind, words in (("read", script.reads), ("edit", script.writes)):
+            for word in words:
+                paths = places.paths(word)
+                if paths is None and not sandboxed:
+                    yield self._change(f"redirecting to {_short(word.text)}", None, allowed=False)
+                verdicts = (self._file(kind, path, hidden) for path in paths or ())
+                yield from (verdict for verdict in verdicts if not sandboxed or verdict.decision == "deny")
+
+    def _named_files(
+        self, command: Simple, places: Places, hidden: HiddenFiles, *, sandboxed: bool
+    ) -> Iterator[Verdict]:
+        program = command.words[0].text if command.words else ""
+        for path in places.named_by(command):
+            if rule := self._deny.for_path("read", path):
+                yield _denied(rule)
+            elif sandboxed and program in ("rm", "mv") and path == self.guards.top / ".git":
+                yield Verdict("deny", "the sandbox keeps .git from being removed. With no_sandbox, the user is asked")
+            elif sandboxed and program != "git":  # Only git can show a file that the mounts cover.
+                continue
+            elif hidden.hider(path, path.is_dir()) or self.guards.is_secret(path):
+                yield self._change(f"naming the hidden {self._name(path)}", None, allowed=False)
+
+    def _outside_the_sandbox(self, script: Script, places: Places, hidden: HiddenFiles) -> Iterator[Verdict]:
+        reach = Reach(self.guards, self._survey, places)
+        if self.mode != "full" or self._deny.patterns("read") or self._deny.patterns("edit"):
+            for command in script.commands + script.nested:
+                if not self._is_judged_later(command) and (risk := reach.risk(command)):
+                    yield self._risky(command, risk)
+        for command in script.commands:
+            # A sandboxed command can leave a repository in which even `git status` runs a program.
+            if self.mode == "full" or self.sandboxing or not self._only_looks(command, places, hidden):
+                text = str(command)
+                wanted = f"{command.words[0].text} *" if command.words and not command.assignments else text
+                what = f"running `{_short(text)}`"
+                if self.sandboxing:
+                    what += " outside the sandbox"
+                yield self._change(what, _short(wanted), allowed=bool(self._allow.for_text("shell", text)))
+
+    def _risky(self, command: Simple, risk: Risk) -> Verdict:
+        """A rule with a wildcard does not cover such a command, but one that spells it out does."""
+        text = str(command)
+        what = f"`{_short(text)}`, which could {risk.reason},"
+        if self.mode == "full" and risk.breaks_a_rule:
+            return Verdict("deny", f"{what} can't be checked against the deny rules. Name each file plainly")
+        spelt_out = any(rule.is_exact and rule.matches_text(text) for rule in self._allow.of_kind("shell"))
+        return self._change(f"running {what}", None if "*" in text else _short(text), allowed=spelt_out)
+
+    def _forbidding_any(self, script: Script) -> Rule | None:
+        return next(filter(None, map(self._forbidding, script.commands + script.nested)), None)
+
+    def _forbidding(self, command: Simple) -> Rule | None:
+        for rule in self._deny.of_kind("shell"):
+            for words in command.readings():
+                known = " ".join(word.text for word in takewhile(lambda word: word.literal, words))
+                unsure = not all(word.literal for word in words) and rule.may_match(known)
+                if unsure or rule.forbids_words([word.text for word in words]):
+                    return rule
+        return self._deny.for_text("shell", str(command))
+
+    def _is_judged_later(self, command: Simple) -> bool:
+        texts = tuple(word.text for word in command.words)
+        return not command.assignments and any(texts[: len(start)] == start for start in self.judged_later)
+
+    def _only_looks(self, command: Simple, places: Places, hidden: HiddenFiles) -> bool:
+        if self._is_judged_later(command):
+            return True
+        names, folders = files_looked_at(command), places.folders
+        if names is None or folders is None:
+            return False
+        if command.words[0].text == "git" and any(map(self._in_bare_repository, folders)):
+            return False
+        paths = list(folders) if command.words[0].text != "cd" else []
+        for name in filter(None, names):
+            if (found := places.paths(Word(name, True))) is None:
+                return False
+            paths += filter(os.path.lexists, found)
+        return all(self._file("read", path, hidden) == ALLOW for path in paths)
+
+    def _in_bare_repository(self, folder: Path) -> bool:
+        """A clone can carry one as plain files, and git would run the programs that its config names."""
+        inside = (step for step in (folder, *folder.parents) if step.is_relative_to(self._root))
+        return any(os.path.lexists(step / "HEAD") for step in inside)
+
+    def _change(self, what: str, rule: str | None, *, allowed: bool) -> Verdict:
+        if self.mode == "read-only":
+            return Verdict("deny", f"{what} is not allowed in read-only mode")
+        return ALLOW if allowed or self.mode == "full" else _ask(what, rule)
+
+    def _name(self, path: Path) -> str:
+        return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
+
+
+def _ask(what: str, rule: str | None) -> Verdict:
+    return Verdict("ask", f"{what} needs approval", (f"--allow {shlex.quote(rule)}",) if rule else ())
+
+
+def _denied(rule: Rule) -> Verdict:
+    return Verdict("deny", f"the deny rule `{rule.text}` forbids this")
+
+
+def _strictest(verdicts: list[Verdict]) -> Verdict:
+    asks = [verdict for verdict in verdicts if verdict.decision == "ask"]
+    if denial := next((verdict for verdict in verdicts if verdict.decision == "deny"), None):
+        return denial
+    remedies = dict.fromkeys(flag for ask in asks for flag in ask.remedies) if all(a.remedies for a in asks) else {}
+    return Verdict("ask", asks[0].reason, tuple(remedies)) if asks else ALLOW
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 120 else f"{text[:120]}…"

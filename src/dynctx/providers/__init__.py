@@ -1,0 +1,1 @@
+"""Talking to models: pydantic-ai's `Model` classes over the providers' SDKs, with retries."""

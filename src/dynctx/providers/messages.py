@@ -1,0 +1,131 @@
+"""The conversation as pydantic-ai's messages, and the model's messages as our own parts."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import xxhash
+from pydantic_ai.messages import (
+    BinaryContent,
+    ModelMessage,
+    ModelRequest,
+    ModelRequestPart,
+    ModelResponse,
+    ModelResponsePart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+
+from dynctx.context.conversation import Exchange, parsed_arguments
+from dynctx.events import Call, Image, Part, Share, Text, Thinking, keyed_parts
+
+_LOST = "The result of this call was lost from the journal. Check what it did before you repeat it."
+
+
+def messages_of(exchanges: Iterable[Exchange], *, images: bool = True) -> list[ModelMessage]:
+    """New objects, which the caller may alter."""
+    messages: list[ModelMessage] = []
+    for exchange in exchanges:
+        if response := exchange.response:
+            parts = [_sendable(part, exchange.folded.get(key)) for key, part in keyed_parts(response.parts)]
+            messages.append(ModelResponse(parts, model_name=response.model, provider_name=response.provider))
+        answer: list[ModelRequestPart] = [_returned(call, exchange, images) for call in exchange.calls]
+        answer += [_said(group, images) for group in exchange.texts if group]
+        messages.append(ModelRequest(answer))
+    return messages
+
+
+def sanitize_call_ids(provider: str, messages: list[ModelMessage]) -> list[ModelMessage]:
+    """Anthropic and OpenAI refuse a whole history for one call with an odd name, or an odd, long or repeated id.
+
+    Models invent such names, and other providers give such ids. An id is renewed from its message's place, which
+    holds for as long as the prefix does.
+    """
+    if provider not in ("anthropic", "openai"):
+        return messages
+    ids: dict[str, str] = {}
+
+    def mended(part: Any) -> Any:
+        if not isinstance(part, ToolCallPart | ToolReturnPart):
+            return part
+        name = re.sub(r"[^\w-]", "_", part.tool_name, flags=re.ASCII)[:64] or "_"
+        return replace(part, tool_name=name, tool_call_id=ids.get(part.tool_call_id, part.tool_call_id))
+
+    sent: list[ModelMessage] = []
+    for place, message in enumerate(messages):
+        if isinstance(message, ModelResponse):
+            foreign = [call.tool_call_id for call in message.tool_calls if message.provider_name != provider]
+            ids = {old: f"call_{xxhash.xxh3_64_hexdigest(f'{place} {old}'.encode())}" for old in foreign}
+        sent.append(own := copy(message))
+        own.parts = [*map(mended, message.parts)]
+    return sent
+
+
+def reported(response: ModelResponse) -> Share:
+    usage = response.usage
+    return Share(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+    )
+
+
+def stored_part(part: ModelResponsePart, source: str) -> Part | None:
+    """`source` is who is charged if it is a call. Blank text is dropped: providers refuse it."""
+    if not isinstance(part, TextPart | ThinkingPart | ToolCallPart):
+        return None
+    marks: dict[str, Any] = {"item_id": part.id, "provider": part.provider_name, "details": part.provider_details}
+    if isinstance(part, ToolCallPart):
+        arguments = part.args if isinstance(part.args, str) else json.dumps(part.args or {})
+        return Call(
+            id=part.tool_call_id,
+            name=part.tool_name,
+            arguments=arguments or "{}",
+            source=source,
+            tool_kind=part.tool_kind,
+            **marks,
+        )
+    if isinstance(part, ThinkingPart):
+        return Thinking(text=part.content, signature=part.signature, **marks)
+    return Text(text=part.content, **marks) if part.content.strip() else None
+
+
+def _sendable(part: Part, pointer: str | None) -> ModelResponsePart:
+    marks: dict[str, Any] = {"id": part.item_id, "provider_name": part.provider, "provider_details": part.details}
+    if isinstance(part, Call):
+        valid = parsed_arguments(part.arguments) is not None
+        arguments = (pointer or part.arguments) if valid else {"invalid_json": part.arguments}
+        return ToolCallPart(part.name, arguments, part.id, tool_kind=part.tool_kind, **marks)
+    if isinstance(part, Thinking):
+        return ThinkingPart(part.text, signature=part.signature, **marks)
+    return TextPart(pointer or part.text, **marks)
+
+
+def _returned(call: Call, exchange: Exchange, images: bool) -> ToolReturnPart:
+    result, pointer = exchange.results.get(call.id), exchange.folded.get(f"result:{call.id}")
+    if result is None:
+        return ToolReturnPart(call.name, _LOST, call.id, outcome="failed")
+    if call.tool_kind and result.outcome == "success" and (data := parsed_arguments(result.text)):
+        return ToolReturnPart.narrow_type(ToolReturnPart(call.name, data, call.id, tool_kind=call.tool_kind))
+    content: Any = pointer or result.text
+    if result.images and images and not pointer:
+        content = [result.text, *map(_picture, result.images)]
+    return ToolReturnPart(call.name, content, call.id, outcome="success" if result.outcome == "success" else "failed")
+
+
+def _said(group: list[str | Image], images: bool) -> UserPromptPart:
+    text = "\n\n".join(item for item in group if isinstance(item, str))
+    pictures = [_picture(item) for item in group if images and isinstance(item, Image)]
+    return UserPromptPart([text, *pictures] if pictures else text)
+
+
+def _picture(image: Image) -> BinaryContent:
+    return BinaryContent(base64.b64decode(image.base64), media_type=image.media_type)

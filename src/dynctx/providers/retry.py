@@ -1,0 +1,161 @@
+"""Requests to the provider: streamed for the user to watch, retried in this one place, and handed on whole."""
+
+import asyncio
+import random
+import re
+from collections.abc import Callable
+from itertools import count
+
+from pydantic_ai.capabilities import TRANSIENT_MODEL_ERRORS
+from pydantic_ai.exceptions import (
+    ContentFilterError,
+    ModelAPIError,
+    ModelAuthenticationError,
+    ModelConnectionError,
+    ModelHTTPError,
+    ModelInvalidResponseError,
+    ModelQuotaExceededError,
+    OutputTokenLimitExceeded,
+)
+from pydantic_ai.messages import (
+    FinishReason,
+    ModelMessage,
+    ModelResponse,
+    ModelResponseStreamEvent,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
+)
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.settings import ModelSettings
+
+from dynctx.events import Delta, Retry
+from dynctx.providers.messages import sanitize_call_ids
+from dynctx.session.session import Session
+
+FIRST_WAIT = 1.0
+_LONGEST_BACKOFF = 30.0
+_LONGEST_WAIT = 300.0
+_OTHER_ENDINGS: dict[str, FinishReason] = {
+    "eos": "stop",
+    "eos_token": "stop",
+    "stop_sequence": "stop",
+    "model_length": "length",
+}
+"""Stop reasons of servers that imitate OpenAI's. Any other unknown one, such as `abort`, is a broken stream."""
+
+
+class RetryingModel(WrapperModel):
+    """The agent's loop sees only whole messages, so it can't run a call that was cut off in transit.
+
+    `bill` is given what each attempt brought, and `keep` what had arrived when the user interrupted.
+    With no `keep` the answer is not for the user, and is not streamed to them.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        session: Session,
+        bill: Callable[[ModelResponse], None],
+        keep: Callable[[ModelResponse], None] | None,
+    ) -> None:
+        super().__init__(model)
+        self._session = session
+        self._bill = bill
+        self._keep = keep
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        messages = sanitize_call_ids(self.system, messages)
+        for attempt in count(1):
+            try:
+                return await self._attempt(messages, model_settings, model_request_parameters)
+            except ModelAPIError as error:
+                backoff = min(_LONGEST_BACKOFF, FIRST_WAIT * 2 ** (attempt - 1)) * random.uniform(0.75, 1)
+                wait = _asked_wait(error) or backoff
+                if not _may_pass(error) or attempt > self._session.settings.retries or wait > _LONGEST_WAIT:
+                    raise
+                self._session.emit(Retry(attempt=attempt, seconds=round(wait, 2), reason=explain(error)))
+                await asyncio.sleep(wait)
+        raise AssertionError
+
+    async def _attempt(
+        self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
+    ) -> ModelResponse:
+        if isinstance(self.wrapped, FunctionModel) and not self.wrapped.stream_function:
+            self._bill(response := await self.wrapped.request(messages, settings, parameters))
+            return response
+        async with self.wrapped.request_stream(messages, settings, parameters) as stream:
+            try:
+                async for event in stream:
+                    if self._keep and (delta := _delta(event)):
+                        self._session.emit(delta)
+            except BaseException as error:
+                self._bill(stream.get())
+                if self._keep and isinstance(error, asyncio.CancelledError):
+                    self._keep(stream.get())
+                raise
+        self._bill(response := stream.get())
+        details = response.provider_details or {}
+        response.finish_reason = response.finish_reason or _OTHER_ENDINGS.get(details.get("finish_reason", ""))
+        if response.finish_reason == "content_filter":  # It can stop a message anywhere, even inside a call.
+            raise ContentFilterError(f"The provider refused to go on. {details.get('refusal', '')}")
+        scripted = self.system in ("function", "test")
+        if response.finish_reason == "error" or not (scripted or response.finish_reason):
+            raise ModelConnectionError(self.model_name, "The stream ended before the message did")
+        return response
+
+
+def explain(error: Exception) -> str:
+    """A provider's failure in one line, with the way out where we know one."""
+    if isinstance(error, OutputTokenLimitExceeded):
+        return "The model reached its output limit before it said anything. Try a lower --effort."
+    text = str(error)
+    if isinstance(error, ModelHTTPError):
+        detail = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
+        text = f"The provider answered {error.status_code}: "
+        text += str(detail.get("message", detail) if isinstance(detail, dict) else detail)
+    text = " ".join(text.split())[:500].rstrip(".") + "."
+    if isinstance(error, ModelAuthenticationError):
+        text += " Check the API key."
+    elif isinstance(error, ContentFilterError):
+        text += " Try another model, or other words in a new session."
+    elif isinstance(error, ModelAPIError) and (wait := _asked_wait(error)) > _LONGEST_WAIT:
+        text += f" It asks for a wait of {wait:.0f} s; go on then with --continue."
+    elif isinstance(error, ModelConnectionError) and (request := getattr(error.__cause__, "request", None)):
+        text += f" ({request.url.netloc.decode()})"
+    return text
+
+
+def _may_pass(error: ModelAPIError) -> bool:
+    """As the SDKs judge it: `x-should-retry` decides, and 409 is a lock's timeout. A spent quota does not pass."""
+    if isinstance(error, ModelHTTPError) and error.provider_retry_hint is not None:
+        return error.provider_retry_hint and not isinstance(error, ModelQuotaExceededError)
+    conflict = isinstance(error, ModelHTTPError) and error.status_code == 409
+    return conflict or isinstance(error, (*TRANSIENT_MODEL_ERRORS, ModelInvalidResponseError))
+
+
+def _asked_wait(error: ModelAPIError) -> float:
+    """0 if it asks for none. pydantic-ai reads `retry-after` only in whole seconds."""
+    header = (error.headers or {}).get("retry-after", "") if isinstance(error, ModelHTTPError) else ""
+    return error.retry_after or (float(header) if re.fullmatch(r"\d+\.\d+", header) else 0)
+
+
+def _delta(event: ModelResponseStreamEvent) -> Delta | None:
+    match event:
+        case PartStartEvent(part=TextPart(content=text)) | PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
+            return Delta(kind="text", text=text) if text else None
+        case PartStartEvent(part=ThinkingPart(content=thought)) if thought:
+            return Delta(kind="thinking", text=thought)
+        case PartDeltaEvent(delta=ThinkingPartDelta(content_delta=more)) if more:
+            return Delta(kind="thinking", text=more)
+    return None

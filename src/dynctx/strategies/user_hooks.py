@@ -1,0 +1,69 @@
+"""An app's own tools and hooks. It is a strategy for the ledger's sake, and is never off."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from pydantic_ai import RunContext, Tool
+from pydantic_ai.capabilities import WrapToolExecuteHandler
+from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.messages import ToolCallPart
+from pydantic_ai.tools import ToolDefinition
+
+from dynctx.events import ToolStarted
+from dynctx.session.session import Denied
+from dynctx.strategies.base import Strategy
+from dynctx.tools.results import failure_text, text_and_images
+
+_Said = str | Awaitable[str | None] | None
+BeforeTool = Callable[[ToolStarted], _Said]
+"""Returns the reason to deny the call, or None."""
+AfterTool = Callable[[ToolStarted, str], _Said]
+"""Is given the result or the error. Returns what the model gets in its place, or None."""
+
+
+class App(Strategy):
+    name = "app"
+
+    def __init__(
+        self, tools: Sequence[Tool[Any] | Callable[..., Any]], before: BeforeTool | None, after: AfterTool | None
+    ) -> None:
+        self._tools = [each if isinstance(each, Tool) else Tool(each) for each in tools]
+        self._before, self._after = before, after
+
+    def control(self) -> Strategy:
+        return self
+
+    def for_subagent(self) -> Strategy:
+        return App((), self._before, self._after)
+
+    def tools(self) -> list[Tool[Any]]:
+        return self._tools
+
+    async def start(self) -> None:
+        self.session.policy.allow(f"{tool.name}(*)" for tool in self._tools)
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        handler: WrapToolExecuteHandler,
+    ) -> Any:
+        started = ToolStarted(id=call.tool_call_id, name=call.tool_name, arguments=call.args_as_dict())
+        if self._before and (reason := await _awaited(self._before(started))):
+            raise Denied(f"Denied: {reason}")
+        try:
+            result = await handler(args)
+        except Exception as error:
+            if self._after and (text := await _awaited(self._after(started, failure_text(error)))) is not None:
+                raise ToolFailed(text) from error
+            raise
+        changed = await _awaited(self._after(started, text_and_images(result)[0])) if self._after else None
+        return result if changed is None else changed
+
+
+async def _awaited(said: _Said) -> str | None:
+    return await said if inspect.isawaitable(said) else said

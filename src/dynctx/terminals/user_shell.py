@@ -1,0 +1,35 @@
+"""`!command`: the user's own commands, run beside a session and kept as one of their terminal logs."""
+
+import os
+from pathlib import Path
+
+from dynctx.config.settings import Settings
+from dynctx.shell.bash import Shell
+from dynctx.store.capped import CappedFile
+from dynctx.store.secrets import Secrets
+from dynctx.store.sessions import SessionFolder
+from dynctx.terminals.recordings import new_recording
+
+_A_WEEK = 7 * 86400
+
+
+class UserShell:
+    """No policy and no sandbox apply, and it shares no state with the model's shell."""
+
+    def __init__(self, root: Path, folder: SessionFolder, settings: Settings, secrets: Secrets) -> None:
+        self._shell = Shell(root, folder.path / "own-shell", f"{folder.id}-own", os.environ, secrets.redact)
+        self._root, self._settings = root, settings
+        self.output = folder.path / "own-output.txt"
+        """What the latest command has printed so far."""
+
+    async def run(self, command: str) -> tuple[int | None, Path]:
+        """Its exit code, and the log that it was added to."""
+        log = self._shell.log = self._shell.log or new_recording(self._root, self._settings.retention_days)
+        self.output.unlink(missing_ok=True)
+        started = await self._shell.start(command, CappedFile(self.output, self._settings.output_quota), None)
+        await self._shell.wait(started, _A_WEEK)
+        return started.exit_code, log
+
+    async def close(self) -> None:
+        await self._shell.close()
+        self.output.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Turning events and text into rows for the screen."""

@@ -1,0 +1,167 @@
+"""Where the user types: several lines, history, pastes, and a menu of completions."""
+
+import asyncio
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from textual import events
+from textual.message import Message
+from textual.widgets import TextArea
+
+from dynctx.text import counted, one_line, printable
+from dynctx.tui.keys import run_own_binding
+from dynctx.tui.prompt_history import Draft, PromptHistory
+from dynctx.tui.widgets.menu import Menu
+
+_LARGE_PASTE_CHARS, _LARGE_PASTE_LINES = 1500, 15
+_TYPED_AHEAD_SECONDS = 0.15
+_NEW_LINE = ("shift+enter", "alt+enter", "ctrl+j")
+
+
+@dataclass(frozen=True)
+class Completion:
+    typed: str
+    """What it replaces, before the cursor."""
+    text: str
+    help: str = ""
+    sends: bool = False
+    """Whether Enter on it sends the line as well."""
+
+
+class Prompt(TextArea):
+    @dataclass
+    class Sent(Message):
+        draft: Draft
+        afterwards: bool
+        """Whether it is to wait for the end of the turn, rather than steer it."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(highlight_cursor_line=False, compact=True, placeholder="Describe a task, or type / @ or !")
+        self.cursor_blink = self.match_cursor_bracket = False
+        self.menu = Menu()
+        self._offered: list[Completion] = []
+        self.complete: Callable[[str], Awaitable[list[Completion]]] | None = None
+        self.take_back: Callable[[], bool] = lambda: False
+        """Puts the waiting messages back here, if there are any."""
+        self._offering: asyncio.Task[None] | None = None
+        self._shown_at = 0.0
+        self._recall = PromptHistory(root)
+        self._pastes: dict[str, str] = {}
+        self._recalled: str | None = None
+
+    @property
+    def draft(self) -> Draft:
+        return Draft(
+            self.text.strip(),
+            {label: text for label, text in self._pastes.items() if label.partition(":")[0] + ":" in self.text},
+        )
+
+    def put(self, draft: Draft) -> None:
+        self._pastes |= draft.pastes
+        self.text = self._recalled = printable(draft.text)
+        self.move_cursor(self.document.end)
+
+    def give_back(self, drafts: list[Draft]) -> None:
+        """Ahead of what is being typed."""
+        drafts = [*drafts, self.draft]
+        pastes = {label: text for draft in drafts for label, text in draft.pastes.items()}
+        self.put(Draft("\n".join(draft.text for draft in drafts if draft.text), pastes))
+
+    def set_aside(self) -> Draft:
+        """Empty the box. The text stays in the history."""
+        self._recall.add(draft := self.draft)
+        self.put(Draft(""))
+        self.menu.offer([])
+        return draft
+
+    def edit_outside(self) -> None:
+        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, "message.md")).write_text(self.text, "utf-8", "replace")
+            with self.app.suspend():
+                code = subprocess.run(f"{editor} {shlex.quote(str(file))}", shell=True).returncode
+            if code:
+                self.notify(one_line(f"{editor} ended with exit code {code}. Is EDITOR set?", 200), markup=False)
+            else:
+                self.put(Draft(file.read_text("utf-8-sig", "replace").rstrip()))
+
+    def on_mount(self) -> None:
+        self._shown_at = time.monotonic()
+
+    async def _on_key(self, event: events.Key) -> None:
+        if self._in_menu(event.key) or self._handles(event.key):
+            event.stop()
+            event.prevent_default()
+        else:
+            await run_own_binding(self, event)
+
+    async def _on_paste(self, event: events.Paste) -> None:
+        event.stop()
+        event.prevent_default()
+        self.take_text(event.text)
+
+    def take_text(self, text: str) -> None:
+        text = re.sub(r"\r\n?", "\n", text)
+        lines = text.strip("\n").count("\n") + 1
+        if len(text) > _LARGE_PASTE_CHARS or lines > _LARGE_PASTE_LINES:
+            labels = (f"[paste {number}: {counted(lines, 'line')}]" for number in count(len(self._pastes) + 1))
+            label = next(label for label in labels if label not in self._pastes)
+            self._pastes[label], text = text, label
+        self._type(printable(text))
+
+    def on_text_area_changed(self) -> None:
+        if self._offering:
+            self._offering.cancel()
+        self._offering = asyncio.create_task(self._offer())
+
+    async def _offer(self) -> None:
+        before = self.get_text_range((0, 0), self.cursor_location)
+        self._offered = await self.complete(before) if self.complete and self.text != self._recalled else []
+        self.menu.offer([(item.text, item.help) for item in self._offered])
+
+    def _in_menu(self, key: str) -> bool:
+        if not self.menu.rows:
+            return False
+        item, (row, column) = self._offered[self.menu.chosen], self.cursor_location
+        if key in ("up", "down"):
+            self.menu.step(1 if key == "down" else -1)
+        elif key in ("tab", "enter") and self.document[row][:column].endswith(item.typed):
+            self.menu.offer([])
+            self.replace(f"{printable(item.text)} ", (row, column - len(item.typed)), (row, column))
+            return not (key == "enter" and item.sends)
+        return key in ("up", "down")
+
+    def _handles(self, key: str) -> bool:
+        row, column = self.cursor_location
+        before = self.document[row][:column]
+        if key == "ctrl+j" and time.monotonic() < self._shown_at + _TYPED_AHEAD_SECONDS:
+            key = "enter"  # Typed before the terminal was ours, and turned into a line feed by it.
+        if key == "backspace" and (label := next(filter(before.endswith, self._pastes), None)):
+            self.delete((row, column - len(label)), (row, column))
+        elif key == "enter" and before.endswith("\\"):
+            self.replace("\n", (row, column - 1), (row, column))
+        elif key in ("enter", "tab"):
+            if self.text.strip():
+                self.post_message(self.Sent(self.set_aside(), afterwards=key == "tab"))
+        elif key in _NEW_LINE:
+            self._type("\n")
+        elif key == "up" and self.navigator.is_first_wrapped_line(self.cursor_location):
+            if (self.text or not self.take_back()) and (draft := self._recall.step(-1, self.draft)):
+                self.put(draft)
+        elif key == "down" and self.navigator.is_last_wrapped_line(self.cursor_location):
+            if draft := self._recall.step(1, self.draft):
+                self.put(draft)
+        else:
+            return False
+        return True
+
+    def _type(self, text: str) -> None:
+        self.replace(text, *self.selection, maintain_selection_offset=False)

@@ -1,0 +1,85 @@
+"""Building an index in a process of its own, which neither holds up this one's threads nor keeps its memory."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO
+
+from dynctx.errors import DynctxError
+
+Progress = Callable[[int, int], None]
+"""Told how much is done, and of how much."""
+
+# Each worker has one core, and glibc should not hand back memory that the next file will need.
+_TUNING = {"OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+_TUNING |= {"MALLOC_TRIM_THRESHOLD_": str(2**26), "MALLOC_MMAP_THRESHOLD_": str(2**24)}
+
+
+class IndexProcess:
+    """A module of ours, run as a program that prints `done total` as it goes."""
+
+    def __init__(self, module: str, *arguments: str) -> None:
+        self.progress: tuple[int, int] | None = None
+        self.listener: Progress | None = None
+        # -P: the project may have a numpy.py of its own.
+        self._command = [sys.executable, "-P", "-m", module, *arguments]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._interrupted: object = None
+        self._lock = threading.Lock()
+        self._cancelled = False
+
+    def run(self, given: bytes = b"") -> None:
+        """`given` is its standard input."""
+        with tempfile.TemporaryFile() as errors, tempfile.TemporaryFile() as source:
+            source.write(given)
+            source.seek(0)
+            with self._lock:
+                if self._cancelled:
+                    raise DynctxError("Indexing was stopped.")
+                process = self._process = self._start(source, subprocess.PIPE, errors)
+            with process:
+                try:
+                    for line in process.stdout or ():
+                        done, total = self.progress = int(line.split()[0]), int(line.split()[1])
+                        if listener := self.listener:
+                            listener(done, total)
+                except BaseException:
+                    self._kill()
+                    raise
+                finally:
+                    self.progress = None
+            if process.returncode and process is not self._interrupted:
+                errors.seek(0)
+                said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+                raise DynctxError(f"Indexing failed: {said or f'its process ended with status {process.returncode}'}")
+
+    def detach(self) -> None:
+        """Run it on after this process has ended."""
+        self._start(subprocess.DEVNULL, subprocess.DEVNULL, subprocess.DEVNULL)
+
+    def interrupt(self) -> None:
+        """End this run, which is then no failure."""
+        with self._lock:
+            self._interrupted = self._process
+            self._kill()
+
+    def cancel(self) -> None:
+        """For good."""
+        with self._lock:
+            self._cancelled = True
+            self._kill()
+
+    def _start(self, source: int | IO[bytes], output: int, errors: int | IO[bytes]) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            self._command, stdin=source, stdout=output, stderr=errors, env=os.environ | _TUNING, start_new_session=True
+        )
+
+    def _kill(self) -> None:
+        if self._process and self._process.poll() is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)

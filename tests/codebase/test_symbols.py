@@ -1,0 +1,216 @@
+"""The symbol graph, in each language. In a sample, `CALL` marks the lines that call the `save` marked `DEF`."""
+
+import json
+import re
+
+import pytest
+from loopback import call
+from support import cli, write
+
+from dynctx import Codebase
+from dynctx.codebase.symbols import outline
+
+SAMPLES = {
+    "python": {
+        "app/__init__.py": "from .store import save as keep\n",
+        "app/store.py": "def save(x):  # DEF\n    return x\n",
+        "app/other.py": "def save():\n    pass\nsave()\n",
+        "main.py": (
+            "import app.store\nfrom app import keep, store as s\nfrom numpy import save\n"
+            "def a():\n    keep(1)  # CALL\n    s.save(1)  # CALL\n    app.store.save(1)  # CALL\n    save('save()')\n"
+            "def b(keep):\n    keep(1)\n"
+        ),
+    },
+    "python methods": {
+        "store.py": "class Store:\n    def save(self):  # DEF\n        pass\nclass Other:\n    def save(self):\n        pass\n",
+        "main.py": (
+            "from store import *\nclass Sub(Store):\n    def __init__(self):\n        self.other = Other()\n"
+            "    def go(self, given: 'Store | None'):\n        self.save()  # CALL\n        super().save()  # CALL\n"
+            "        given.save()  # CALL\n        self.other.save()\n        made().save()  # CALL\n"
+            "def made() -> Sub:\n    own = Sub()\n    own.save()  # CALL\n"
+        ),
+    },
+    "javascript": {
+        "lib/store.js": "export default function save() {} // DEF\n",
+        "lib/other.js": "function save() {}\nsave()\nmodule.exports = {save}\n",
+        "a.js": "import keep from './lib/store.js'\nconst other = require('./lib/other')\nkeep() // CALL\nother.save()\n",
+    },
+    "typescript": {
+        "src/store.ts": "export class Store {\n  save(): void {} // DEF\n}\nexport class Other { save() {} }\n",
+        "src/index.ts": "export * from './store'\n",
+        "a.tsx": (
+            "import { Store as S, type Other } from './src'\nconst go = (a: S, b: Other) => {\n  a?.save() // CALL\n"
+            "  b.save()\n  new S().save() // CALL\n}\n"
+        ),
+    },
+    "go": {
+        "store/s.go": "package store\ntype Store struct{}\nfunc (s *Store) save() {} // DEF\nfunc New() *Store { return nil }\n",
+        "store/t.go": "package store\ntype T struct{}\nfunc (t T) save() {}\nfunc f(s *Store, t T) {\n s.save() // CALL\n t.save()\n}\n",
+        "main.go": 'package main\nimport "example.com/app/store"\nfunc main() {\n x := store.New()\n x.save() // CALL\n}\n',
+    },
+    "rust": {
+        "src/store.rs": "pub struct Store;\nimpl Store {\n pub fn new() -> Self { Store }\n pub fn save(&self) {} // DEF\n}\n",
+        "src/main.rs": (
+            "use crate::store::{self, Store};\nfn save() {}\nfn go(a: &Store) {\n a.save(); // CALL\n save();\n"
+            " let b = store::Store::new();\n b.save(); // CALL\n}\n"
+        ),
+    },
+    "java": {
+        "src/a/Store.java": "package a;\npublic class Store {\n void save() {} // DEF\n void f() {\n save(); // CALL\n }\n}\n",
+        "src/b/Store.java": "package b;\npublic class Store { void save() {} void f() { save(); } }\n",
+        "src/c/Main.java": "package c;\nimport a.Store;\nclass Main {\n Store s;\n void f() {\n s.save(); // CALL\n }\n}\n",
+    },
+    "c": {
+        "store.c": "static int *save(int x) { return 0; } // DEF\nvoid f(void) {\n save(1); // CALL\n}\n",
+        "other.c": "static void save(void) {}\nvoid g(void) { save(); }\n",
+    },
+    "c++": {
+        "store.hpp": "class Store { public: void save(); };\nstruct Other { void save() {} };\n",
+        "store.cpp": '#include "store.hpp"\nvoid Store::save() {} // DEF\n',
+        "main.cpp": '#include "store.hpp"\nvoid f(Store *s, Other o) {\n s->save(); // CALL\n o.save();\n}\n',
+    },
+    "c#": {
+        "Store.cs": "namespace A {\nclass Store {\n public void save() {} // DEF\n}\nclass Other { void save() {} }\n}\n",
+        "Main.cs": "class Main : Store {\n void F(Other o) {\n var s = new Store();\n s.save(); // CALL\n o.save();\n save(); // CALL\n }\n}\n",
+    },
+    "ruby": {
+        "store.rb": "class Store\n  def save # DEF\n  end\n  def go\n    save # CALL\n  end\nend\nclass Other\n  def save; end\nend\n",
+        "main.rb": "require_relative 'store'\ndef f\n  s = Store.new\n  s.save # CALL\n  Other.new.save\nend\n",
+    },
+    "php": {
+        "src/Store.php": "<?php\nnamespace App;\nclass Store {\n function save() {} // DEF\n}\nclass Other { function save() {} }\n",
+        "main.php": "<?php\nuse App\\Store;\nfunction f(Other $o) {\n $s = new Store();\n $s->save(); // CALL\n $o->save();\n}\n",
+    },
+    "shell": {"lib.sh": "save() { :; } # DEF\n", "main.sh": ". lib.sh\nsave now # CALL\necho save\n"},
+}
+
+
+def marked(files, mark):
+    lines = ((path, *row) for path, text in files.items() for row in enumerate(text.split("\n"), 1))
+    return sorted((path, number) for path, number, line in lines if line.endswith(mark))
+
+
+@pytest.mark.parametrize("language", SAMPLES)
+def test_callers_are_resolved_and_not_guessed(project, language):
+    files = SAMPLES[language]
+    for path, text in files.items():
+        write(project / path, "\ufeff" + text.replace("\n", "\r\n"))
+    [(home, line)] = marked(files, "DEF")
+    with Codebase(project) as code:
+        assert (home, line) in [(each.path, each.line) for each in code.symbols("def", "save")]
+        calls = [each for each in code.symbols("callers", "save") if each.of.startswith(f"{home}:{line} ")]
+    assert sorted((each.path, each.line, each.guess) for each in calls) == [
+        (*each, False) for each in marked(files, "CALL")
+    ]
+
+
+AB = "class A:\n    def go(self): pass\nclass B:\n    def go(self): pass\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "question", "expected"),
+    [
+        (
+            {
+                "m.py": "def f(): pass",
+                "n.py": "def f(): pass",
+                "a.py": "def g():\n from m import f\ndef h():\n from n import f\n f()",
+            },
+            "callers n.py:f",
+            "h",
+        ),
+        ({"a.js": "class A {\n #go() {}\n run() { this.#go() }\n}"}, "callers A.#go", "run"),
+        ({"a.rb": "class A\n attr_reader :x, :y\n def run\n  y + 1\n end\nend"}, "callers A#y", "run"),
+        ({"a.py": AB + "def f(c):\n if c:\n  x = A()\n else:\n  x = B()\n x.go()"}, "callers A.go", "f?"),
+        (
+            {"a.py": AB + "def f():\n x = A()\n x = B()\n x.go()\ndef g(x: B | A):\n x.go()\ndef h(x):\n x[0].go()"},
+            "callers A.go",
+            "g? h?",
+        ),
+        (
+            {
+                "a.py": "class A:\n def run(self): self.step()\n def step(self): pass\nclass B(A):\n def step(self): pass\ndef t(): B().run()"
+            },
+            "blast B.step",
+            "run? t?",
+        ),
+        (
+            {
+                "a.go": "package a\ntype S interface{ Get() }\ntype M struct{}\nfunc (m M) Get() {}\nfunc U(s S) { s.Get() }"
+            },
+            "callers M.Get",
+            "U?",
+        ),
+        ({"a.go": "package a\nfunc Map[T any](x T) {}\nfunc U() { y := Map[int](1) }"}, "callers Map", "U"),
+        (
+            {"a.rb": "class A\n def initialize; end\nend\ndef f\n A.count\nend\ndef g\n A.new\nend"},
+            "callers initialize",
+            "g",
+        ),
+        ({"a.cpp": "class W {\n void draw();\n};\nvoid W::draw() {}\nvoid f() { W w(1); }"}, "blast draw", ""),
+        ({"A.java": "class A {\n void f() {}\n void f(int x) {}\n void g() { f(); } }"}, "callers f", "g? g?"),
+    ],
+)
+def test_what_is_certain_and_what_is_a_guess(project, files, question, expected):
+    for path, text in files.items():
+        write(project / path, text + "\n")
+    with Codebase(project) as code:
+        assert " ".join(each.name + "?" * each.guess for each in code.symbols(*question.split())) == expected
+
+
+@pytest.fixture
+def shop(project):
+    write(project / "shop/tax.py", "RATE = 2\ndef tax(x):\n    return x * RATE\n")
+    write(
+        project / "shop/cart.py",
+        "from shop.tax import tax\nclass Cart:\n    def total(self):\n        return tax(len(self))\n",
+    )
+    write(project / "shop/report.py", "def show_all(thing):\n    return thing.total()\n")
+    write(project / "tests/test_cart.py", "from shop.cart import Cart\ndef test_total():\n    assert Cart().total()\n")
+    return project
+
+
+async def test_what_the_model_reads(agent, shop, snapshot):
+    questions = [("def", "total"), ("refs", "RATE"), ("callers", "Cart.total"), ("callees", "total"), ("blast", "RATE")]
+    questions += [("outline", "shop/cart.py"), ("conventions", None), ("def", "totall"), ("callers", "show_all")]
+    results = await agent.results(*(call("symbols", kind=kind, name=name) for kind, name in questions))
+    assert "\n\n".join(results) == snapshot
+
+
+def test_the_command_follows_edits(shop):
+    def asked(*words):
+        return [
+            (each["path"], each["line"], each["name"]) for each in json.loads(cli("symbols", *words, "--json").stdout)
+        ]
+
+    assert asked("callers", "shop/tax.py:tax") == [("shop/cart.py", 4, "total")]
+    assert asked("callees", "Cart.total") == [("shop/tax.py", 2, "tax")]
+    (shop / "shop/cart.py").rename(shop / "shop/basket.py")
+    assert asked("callers", "tax") == [("shop/basket.py", 4, "total")]
+    assert "Give one of def" in cli("symbols", "who", "tax").output
+
+
+def test_what_could_not_be_parsed_is_said(shop, monkeypatch):
+    write(shop / "a.kt", "fun render() = tax(1)\n")
+    write(shop / "broken.py", "def f(:\n  tax(\n")
+    write(shop / "bundle.js", "tax();" * 5000)
+    write(shop / ".github/s.py", "tax(1)\n")
+    notes = cli("symbols", "callers", "tax").stderr
+    assert re.findall(r"(\S+) holds the name but (\w+ \w+)", notes) == [
+        (".github/s.py", "is not"),
+        ("a.kt", "is in"),
+        ("broken.py", "has syntax"),
+        ("bundle.js", "is minified"),
+    ]
+    assert "no grammar (.kt)" in cli("symbols", "callers", "render").stderr
+    monkeypatch.setattr(outline, "PARSE_SECONDS", 0)
+    write(shop / "slow.py", "tax(1)\n")
+    assert "slow.py holds the name but took too long to parse" in cli("symbols", "callers", "tax").stderr
+
+
+async def test_a_large_file_is_read_as_its_outline_and_a_first_page(agent, project):
+    write(project / "big.py", "".join(f"def f{number}(a):\n" + "    a += 1\n" * 99 for number in range(40)))
+    outlined, ranged = await agent.results(call("read", path="big.py"), call("read", path="big.py", offset=1))
+    assert "[Lines 1-100 of 4000. More: offset=101.]" in outlined
+    assert outlined.endswith("3901-4000 def f39(a):")
+    assert ranged == await agent.result(call("read", path="big.py"), without=["symbols"])
