@@ -54,6 +54,7 @@ class Codebase:
         self.close()
 
     def close(self) -> None:
+        """Stop any build and stop following the files."""
         self._indexes.close()
 
     def index(self, name: str | None = None, *, progress: Callable[[int, int], None] | None = None) -> None:
@@ -72,7 +73,7 @@ class Codebase:
         word: bool = False,
         hidden: bool = False,
     ) -> list[Match]:
-        """The lines that ripgrep finds, by path and line. The options are its `-g`, `-i`, `-F`, `-w` and `--hidden`.
+        """Return ripgrep's matches, by path and line. The options are its `-g`, `-i`, `-F`, `-w` and `--hidden`.
 
         `.git` stays out with `hidden` too. A bad pattern raises `DynctxError`.
         """
@@ -80,22 +81,27 @@ class Codebase:
         scope = Scope(self._root, (self._target(path),), globs, hidden=hidden)
         matches: list[Match] = []
         search = self._indexes.grep.search(Pattern((pattern,), ignore_case, fixed, word), scope)
-        with _no_collections():
+        with _gc_paused():
             for name, numbers, texts in sorted(search, key=attrgetter("path")):
+                # This builds a `Match` for each line without running any Python code per line.
                 matches += map(tuple.__new__, repeat(Match), zip(repeat(name.removeprefix("./")), numbers, texts))
         return matches
 
     def search(self, query: str, k: int = 10, path: str | os.PathLike[str] | None = None) -> list[Hit]:
-        """The `k` best hits for a question, a name or a whole issue, within `path`. Builds a missing index first."""
-        return _told(self._indexes.search(query, k, self._root / path if path else None))
+        """Return the `k` best hits in `path` for a question, a name or a whole issue. Builds a missing index first."""
+        return _log_notes(self._indexes.search(query, k, self._root / path if path else None))
 
     def symbols(self, kind: str, name: str) -> list["Place"]:
-        """`kind` is def, refs, callers, callees, blast or outline. Builds a missing index first."""
+        """Return the places that answer a question about `name`. Builds a missing index first.
+
+        `kind` is def, refs, callers, callees, blast or outline.
+        """
         if kind.lower() == "conventions":
             raise DynctxError("Conventions are prose: use the command or the tool.")
-        return _told(self._indexes.symbols(kind, name))
+        return _log_notes(self._indexes.symbols(kind, name))
 
     def _target(self, path: str | os.PathLike[str] | None) -> str:
+        """Check `path`, and return it as an argument for ripgrep."""
         if path is None:
             return "."
         if not (place := self._root / path).exists():
@@ -107,15 +113,16 @@ class Codebase:
         return "." if place == self._root else f"./{place.relative_to(self._root)}"
 
 
-def _told(answer: Answer[_Item]) -> list[_Item]:
+def _log_notes(answer: Answer[_Item]) -> list[_Item]:
+    """Log the answer's notes as warnings, and return its items."""
     for note in answer.notes:
         logging.getLogger("dynctx").warning("%s", note)
     return answer.items
 
 
 @contextmanager
-def _no_collections() -> Iterator[None]:
-    """Matches hold no cycles, and walking them as they pile up would be half of a large search's time."""
+def _gc_paused() -> Iterator[None]:
+    """Pause the garbage collector. Matches hold no cycles, and walking them would take half of a large search."""
     was_on = gc.isenabled()
     gc.disable()
     try:

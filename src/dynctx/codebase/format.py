@@ -14,27 +14,35 @@ _WIDTH = 140
 
 
 def hit_rows(hits: Sequence[Hit], prefix: str = "", *, lines: bool = True) -> Iterator[str]:
+    """Yield a heading for each hit, with `prefix` before its path, and its sample lines if `lines` is set."""
     for hit in hits:
         yield f"{prefix}{hit.path}:{hit.start}-{hit.end} {hit.symbol}".rstrip()
-        yield from (f"  {number}: {text}" for number, text in hit.lines if lines)
+        if lines:
+            yield from (f"  {number}: {text}" for number, text in hit.lines)
 
 
 def place_rows(kind: str, places: Sequence["Place"]) -> Iterator[str]:
+    """Yield the rows that answer a symbol question of this `kind`."""
     if kind == "outline":
         yield from (f"{'  ' * each.depth}{_span(each)} {each.text[:_WIDTH]}" for each in places)
     elif kind == "def":
         yield from (f"{each.path}:{_span(each)} {each.kind} {each.symbol}: {each.text[:_WIDTH]}" for each in places)
     else:
-        for subject, own in groupby(places, lambda each: each.of):
+        for subject, group in groupby(places, lambda each: each.of):
             yield f"{_HEADINGS[kind]} {subject}"
-            yield from _related(kind, list(own))
+            yield from _related(kind, list(group))
 
 
 def _related(kind: str, places: list["Place"]) -> Iterator[str]:
-    for (test, guess), own in groupby(places, lambda each: (each.test and kind == "blast", each.guess)):
-        if test or guess:
-            yield "Tests, guessed by name:" if test and guess else "Tests:" if test else "Guessed by name:"
-        for path, in_file in groupby(own, lambda each: each.path):
+    """Yield the places related to one definition, by file, with tests and guesses under their group headings."""
+    for (test, guess), group in groupby(places, lambda each: (each.test and kind == "blast", each.guess)):
+        if test and guess:
+            yield "Tests, guessed by name:"
+        elif test:
+            yield "Tests:"
+        elif guess:
+            yield "Guessed by name:"
+        for path, in_file in groupby(group, lambda each: each.path):
             if kind in ("blast", "callees"):
                 yield f"{path}: {', '.join(f'{each.symbol}:{each.line}' for each in in_file)}"
             else:

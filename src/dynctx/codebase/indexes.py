@@ -24,47 +24,60 @@ if TYPE_CHECKING:
 
 SymbolQuestion = Literal["def", "refs", "callers", "callees", "blast", "outline", "conventions"]
 
-_LARGEST_SOURCE, _LARGEST_CONTEXT = 1_000_000, 20_000_000
+_LARGEST_SOURCE = 1_000_000
+_LARGEST_CONTEXT = 20_000_000
+"""The sizes in bytes of the largest files that are indexed, in a project and in a session's context folder."""
 _LONGEST_NAME = 4000
 
 _Item = TypeVar("_Item")
 
 
 class Answer(NamedTuple, Generic[_Item]):
+    """The results of a search or a symbol question."""
+
     items: list[_Item]
     notes: list[str]
     """What may be missing, and why."""
 
 
 class Index(Protocol):
-    def build(self, progress: Progress | None = None) -> None: ...
+    """What every index can do."""
 
-    def status(self) -> dict[str, Any] | None: ...
+    def build(self, progress: Progress | None = None) -> None:
+        """Bring the index up to date, and wait for that."""
 
-    def clear(self) -> None: ...
+    def status(self) -> dict[str, Any] | None:
+        """Return figures about the index, or None if it has not been built."""
 
-    def close(self) -> None: ...
+    def clear(self) -> None:
+        """Delete the index from the disk."""
+
+    def close(self) -> None:
+        """Stop any build and release the index."""
 
 
 class Indexes:
-    """`wait` is how many seconds a question may wait for a build; None is until it is done."""
+    """The indexes of one folder.
+
+    In its methods, `wait` is how many seconds to wait for a build. None waits until the build is done.
+    """
 
     def __init__(self, root: Path, settings: Settings, *, stored_in: Path | None = None) -> None:
-        """With `stored_in`, `root` is a folder of ours, where no ignore rule applies."""
+        """Pass `stored_in` if `root` is one of our own folders. No ignore rule applies, and the index is kept there."""
         self.root = root
-        self._ours = stored_in is not None
+        self._is_own_folder = stored_in is not None
         self._guards = Guards(root, settings)
-        self.tree = Tree(root, watch=settings.watch, no_ignore=self._ours)
+        self.tree = Tree(root, watch=settings.watch, no_ignore=self._is_own_folder)
         self.grep = GrepIndex(self.tree, settings.grep_index)
-        largest = _LARGEST_CONTEXT if self._ours else _LARGEST_SOURCE
-        self.team = Membership(root, settings, wanted=not (self._ours or settings.isolated))
+        largest = _LARGEST_CONTEXT if self._is_own_folder else _LARGEST_SOURCE
+        self.team = Membership(root, settings, wanted=not (self._is_own_folder or settings.isolated))
         self.ranked = SearchIndex(
             self.tree, stored_in or index_folder(root), settings.embedder, self._concealer, largest, self.team.remote()
         )
         self._all: dict[str, Index] = {"grep": self.grep, "search": self.ranked}
 
     def named(self, name: str | None) -> dict[str, Index]:
-        """With None, all. The symbol graph is part of the search index."""
+        """Return the index called `name`, or all of them for None. The symbol graph is part of the search index."""
         name = name and name.lower().replace("symbols", "search")
         if name is not None and name not in self._all:
             raise DynctxError(f"There is no index {name!r}. The indexes are {', '.join(self._all)} and symbols.")
@@ -74,6 +87,7 @@ class Indexes:
     def search(
         self, query: str, count: int, path: Path | None, wait: float | None = None, progress: Progress | None = None
     ) -> Answer[Hit]:
+        """Return the `count` best hits for `query` within `path`."""
         from dynctx.codebase.search import ranking, weights
         from dynctx.codebase.search.query import LONGEST
 
@@ -83,21 +97,21 @@ class Indexes:
         with self.ranked.current(wait, progress=progress) as current:
             view = current.view
             hits = ranking.search(current, query, weights.for_project(self.root), count, within, self._shown())
-            if (
-                not hits
-                and within
-                and not any(each.chunks and name.startswith(within) for name, each in view.by_path.items())
-            ):
-                reason = (within in view.by_path and view.problem(within)) or "is empty, ignored, hidden or not text"
-                current.notes.append(f"Nothing there is indexed: it {reason}. grep can search it.")
-            current.notes += [f"Only the query's first {LONGEST:,} characters were used."] * (len(query) > LONGEST)
+            if within and not hits:
+                indexed = any(entry.chunks and name.startswith(within) for name, entry in view.by_path.items())
+                if not indexed:
+                    problem = view.problem(within) if within in view.by_path else ""
+                    reason = problem or "is empty, ignored, hidden or not text"
+                    current.notes.append(f"Nothing there is indexed: it {reason}. grep can search it.")
+            if len(query) > LONGEST:
+                current.notes.append(f"Only the query's first {LONGEST:,} characters were used.")
             return Answer(hits, current.notes)
 
     @again_if_cleared
     def symbols(
         self, kind: str, name: str, wait: float | None = None, progress: Progress | None = None
     ) -> Answer["Place"]:
-        """For `conventions` the answer is all notes."""
+        """Answer a `SymbolQuestion` about `name`. For `conventions`, the whole answer is in the notes."""
         from dynctx.codebase.symbols.conventions import conventions
         from dynctx.codebase.symbols.graph import Graph
 
@@ -108,7 +122,8 @@ class Indexes:
             raise DynctxError(f"A name may have at most {_LONGEST_NAME:,} characters.")
         if kind != "conventions" and not name.strip():
             raise DynctxError(f"{kind} needs a {'path' if kind == 'outline' else 'name'}.")
-        name = name.removeprefix(f"{self.root}/").encode(errors="replace").decode() if kind != "outline" else name
+        if kind != "outline":
+            name = name.removeprefix(f"{self.root}/").encode(errors="replace").decode()
         if kind in ("outline", "conventions") or (kind == "blast" and os.path.isfile(self.root / name)):  # noqa: PTH113
             name = self._within(self.root / name)
         with self.ranked.current(wait, vectors=False, progress=progress) as current:
@@ -117,16 +132,18 @@ class Indexes:
             graph = Graph(current.view, self._mentions, self._shown())
             if kind in ("refs", "callers"):
                 places = graph.references(name, calls_only=kind == "callers")
+            elif kind == "def":
+                places = graph.definitions(name)
+            elif kind == "callees":
+                places = graph.callees(name)
+            elif kind == "blast":
+                places = graph.blast(name)
             else:
-                places = {
-                    "def": graph.definitions,
-                    "callees": graph.callees,
-                    "blast": graph.blast,
-                    "outline": graph.outline,
-                }[kind](name)
+                places = graph.outline(name)
             return Answer(places, graph.notes + current.notes)
 
     def paths(self) -> list[str]:
+        """Return the project's files as they are now, relative to the root."""
         with self.tree.lock:
             self.tree.refresh()
             return list(self.tree.state.files)
@@ -138,20 +155,27 @@ class Indexes:
         self.tree.close()
 
     def _within(self, path: Path | None) -> str:
+        """Return `path` as the index writes it: relative, with a slash after a folder, and empty for the root."""
         place = (path or self.root).resolve()
         if not place.exists():
             raise DynctxError(f"{path} does not exist.")
         if not place.is_relative_to(self.root):
             raise DynctxError(f"{path} is outside the project, and so not indexed. grep can search it.")
-        return "" if place == self.root else f"{place.relative_to(self.root)}{'/' * place.is_dir()}"
+        if place == self.root:
+            return ""
+        relative = str(place.relative_to(self.root))
+        return f"{relative}/" if place.is_dir() else relative
 
     def _mentions(self, word: str) -> list[str]:
+        """Return the files that hold `word` as a whole word."""
         search = self.grep.search(Pattern((word,), fixed=True, word=True), Scope(self.root, hidden=True))
         return sorted({found.path.removeprefix("./") for found in search})
 
     def _concealer(self) -> Callable[[str], bool]:
-        return (lambda _: False) if self._ours else self._guards.concealer()
+        """Return a test for whether an absolute path is hidden from the agent."""
+        return (lambda _: False) if self._is_own_folder else self._guards.concealer()
 
     def _shown(self) -> Callable[[str], bool]:
+        """Return a test for whether a relative path may be shown to the agent."""
         conceals = self._concealer()
         return lambda path: not conceals(f"{self.root}/{path}")

@@ -11,19 +11,26 @@ from dynctx.errors import DynctxError
 from dynctx.workspace.text import LARGEST_EDIT, decode, ends_lines_with_cr
 
 _NEWLINE = re.compile(rb"\r?\n")
-_MOST_HINT_LINES = 20_000
 _MOST_MATCHES = 100_000
+_MOST_LISTED_MATCHES = 10
+_MOST_HINT_LINES = 20_000
+"""How much of the file is searched for a hint."""
+_MOST_SHOWN_LINES = 20
+_HINT_WIDTH = 200
+_LEAST_SIMILARITY = 0.7
 
 
 @dataclass(frozen=True)
 class Replacement:
+    """A request to replace `old` with `new`. Unless `everywhere` is set, `old` must occur exactly once."""
+
     old: str
     new: str
     everywhere: bool = False
 
 
 def apply_replacements(data: bytes, replacements: Sequence[Replacement]) -> tuple[bytes, list[int]]:
-    """Apply each to the result of the one before. Returns the bytes and the line where each change began."""
+    """Apply each replacement to the result of the one before. Return the bytes and each change's first line."""
     lines: list[int] = []
     for number, replacement in enumerate(replacements, 1):
         try:
@@ -36,7 +43,7 @@ def apply_replacements(data: bytes, replacements: Sequence[Replacement]) -> tupl
 
 
 def with_conventions(content: bytes, before: bytes) -> bytes:
-    """New `content` for a file, with the line endings and byte order mark that it had `before`."""
+    """Return `content` with the line endings and byte order mark that the file had `before`."""
     if b"\r\n" not in content and before.count(b"\r\n") * 2 > before.count(b"\n"):
         content = content.replace(b"\n", b"\r\n")
     mark = "\ufeff".encode()
@@ -44,7 +51,9 @@ def with_conventions(content: bytes, before: bytes) -> bytes:
 
 
 def _apply(data: bytes, replacement: Replacement) -> tuple[bytes, list[int]]:
-    old, new = replacement.old.encode(), replacement.new.encode()
+    """Apply one replacement, in which a line break matches both LF and CRLF."""
+    old = replacement.old.encode()
+    new = replacement.new.encode()
     if not old:
         raise DynctxError("`old` is empty. To create or overwrite a file, use write.")
     if old == new:
@@ -56,12 +65,14 @@ def _apply(data: bytes, replacement: Replacement) -> tuple[bytes, list[int]]:
     if not matches:
         raise DynctxError(f"`old` was not found. {_hint(data, replacement.old)}")
     if len(matches) == 1 and not replacement.everywhere:
-        overlapping = pattern.search(data, matches[0].start() + 1 + matches[0][0].startswith(b"\r\n"))
-        matches += [overlapping] if overlapping else []
+        # `finditer` skips a second match that overlaps the first. CRLF counts as one character.
+        step = 2 if matches[0][0].startswith(b"\r\n") else 1
+        if overlapping := pattern.search(data, matches[0].start() + step):
+            matches.append(overlapping)
     lines = _line_numbers(data, [match.start() for match in matches])
     if len(matches) > 1 and not replacement.everywhere:
         raise DynctxError(
-            f"`old` occurs {len(matches)} times (lines {', '.join(map(str, lines[:10]))}). "
+            f"`old` occurs {len(matches)} times (lines {', '.join(map(str, lines[:_MOST_LISTED_MATCHES]))}). "
             "Add surrounding lines to single one out, or set replace_all."
         )
     if len(data) + sum(len(new) - len(match[0]) for match in matches) > LARGEST_EDIT:
@@ -70,13 +81,20 @@ def _apply(data: bytes, replacement: Replacement) -> tuple[bytes, list[int]]:
 
 
 def _replaced(data: bytes, matches: list[re.Match[bytes]], pieces: list[bytes]) -> Iterator[bytes]:
-    """The new lines take the endings of those they replace, or else of the line they are in."""
-    done, first = 0, _NEWLINE.search(data)
+    """Yield the new file in parts, with the lines in `pieces` in place of each match.
+
+    The new lines take the endings of the lines that they replace, or else of the line that they are in.
+    """
+    done = 0
+    first = _NEWLINE.search(data)
     nearby = first
     for match in matches:
         if nearby and nearby.start() < match.end():
             nearby = _NEWLINE.search(data, match.end())
-        endings = _NEWLINE.findall(match[0]) or [own[0] if (own := nearby or first) else b"\n"]
+        endings = _NEWLINE.findall(match[0])
+        if not endings:
+            newline = nearby or first
+            endings = [newline[0] if newline else b"\n"]
         ended = (piece + endings[min(i, len(endings) - 1)] for i, piece in enumerate(pieces[:-1]))
         yield b"".join([data[done : match.start()], *ended, pieces[-1]])
         done = match.end()
@@ -84,7 +102,10 @@ def _replaced(data: bytes, matches: list[re.Match[bytes]], pieces: list[bytes]) 
 
 
 def _line_numbers(data: bytes, offsets: list[int]) -> list[int]:
-    numbers, line, previous = [], 1, 0
+    """Return the line number of each offset. The offsets must be in ascending order."""
+    numbers = []
+    line = 1
+    previous = 0
     for offset in offsets:
         line += data.count(b"\n", previous, offset)
         numbers.append(line)
@@ -93,7 +114,7 @@ def _line_numbers(data: bytes, offsets: list[int]) -> list[int]:
 
 
 def _hint(data: bytes, old: str) -> str:
-    """The passage most like `old`, so that the next try needs no read."""
+    """Explain why `old` was not found, or quote the closest passage, so that the next try needs no read."""
     text = decode(data).replace("\r\n", "\n")
     if old in text:
         return "Bytes shown as \\xNN are not UTF-8 and can't be matched: choose text beside them."
@@ -101,12 +122,14 @@ def _hint(data: bytes, old: str) -> str:
         return "The file's lines end in CR alone: write \\r for each line break."
     if any(unicodedata.normalize(form, old) in text for form in ("NFC", "NFD")):
         return "The file has that text, but composes its accents otherwise (NFC or NFD): choose text beside them."
-    lines, wanted = text.split("\n", _MOST_HINT_LINES)[:_MOST_HINT_LINES], old.strip("\n").split("\n")
+    lines = text.split("\n", _MOST_HINT_LINES)[:_MOST_HINT_LINES]
+    wanted = old.strip("\n").split("\n")
     index, anchor = max(enumerate(wanted), key=lambda item: len(item[1].strip()))
-    stripped = [line.strip()[:200] for line in lines]
-    near = difflib.get_close_matches(anchor.strip()[:200], stripped, 1, 0.7)
+    stripped = [line.strip()[:_HINT_WIDTH] for line in lines]
+    near = difflib.get_close_matches(anchor.strip()[:_HINT_WIDTH], stripped, n=1, cutoff=_LEAST_SIMILARITY)
     if not near:
         return "Read the file and copy the text exactly, without the line numbers."
     start = max(0, stripped.index(near[0]) - index)
-    shown = lines[start : start + min(len(wanted), 20)]
-    return "The closest text is:\n" + "\n".join(f"{n}\t{line[:200]}" for n, line in enumerate(shown, start + 1))
+    shown = lines[start : start + min(len(wanted), _MOST_SHOWN_LINES)]
+    numbered = (f"{number}\t{line[:_HINT_WIDTH]}" for number, line in enumerate(shown, start + 1))
+    return "The closest text is:\n" + "\n".join(numbered)

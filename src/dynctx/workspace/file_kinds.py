@@ -15,7 +15,7 @@ _ASIDE = re.compile(
 
 
 def is_aside(path: str) -> bool:
-    """Near the product, but not its source: an example, a copy, a build's output or a declaration."""
+    """Return whether the file is not the product's own source: an example, a copy, build output or a declaration."""
     return bool(_ASIDE.search(path))
 
 
@@ -24,4 +24,5 @@ def is_test(path: str) -> bool:
 
 
 def is_prose(path: str) -> bool:
+    """Return whether the file is documentation or other plain text."""
     return bool(_PROSE.search(path))

@@ -9,16 +9,20 @@ from dynctx.errors import DynctxError
 from dynctx.text import one_line
 
 UNCONFIGURED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-"""Variables with which it reads neither the user's configuration nor the system's."""
+"""With these variables, git reads neither the user's configuration nor the system's."""
 
 # A repository's own configuration must neither run a program nor change what is printed.
 _OPTIONS = ("-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "-c", "log.showSignature=false")
 
 
 def run_git(folder: Path | str, *words: str, variables: Mapping[str, str] | None = None, given: bytes = b"") -> bytes:
-    """Its output. Of the `GIT_*` variables it gets only `variables`, and Ctrl-C does not reach it."""
+    """Run git in `folder`, with `given` as its input, and return its output.
+
+    Of the `GIT_*` variables it gets only `variables`, and Ctrl-C does not reach it.
+    """
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    command, environment = ["git", "-C", str(folder), *_OPTIONS, *words], {**inherited, **(variables or {})}
+    command = ["git", "-C", str(folder), *_OPTIONS, *words]
+    environment = {**inherited, **(variables or {})}
     try:
         done = subprocess.run(command, input=given, capture_output=True, env=environment, start_new_session=True)
     except FileNotFoundError as error:

@@ -10,7 +10,7 @@ from dynctx.workspace.stamps import same, stamp
 
 
 class GitHooks:
-    """The hooks of one repository. git is asked again only when one of its configuration files has changed."""
+    """Finds the hooks of one repository. git is asked again only when one of its configuration files has changed."""
 
     def __init__(self, top: Path) -> None:
         self._top = top
@@ -36,9 +36,11 @@ class GitHooks:
         return [path for path in dict.fromkeys(paths) if path != self._top and path.is_relative_to(self._top)]
 
     def _read_configuration(self) -> None:
+        """Ask git for the hooks' folder and the included files, and stamp each configuration file."""
         files = [self._top / ".git", self._top / ".git/config", Path.home() / ".gitconfig"]
         self._stamps = {file: stamp(str(file)) for file in files if not file.is_dir()}
-        self._folder, self._included = self._top / ".git/hooks", []
+        self._folder = self._top / ".git/hooks"
+        self._included = []
         if not os.path.lexists(self._top / ".git"):
             return
         try:

@@ -12,13 +12,14 @@ REPOSITORY_NAMES = (".git", ".jj")
 RULE_NAMES = frozenset(IGNORE_NAMES + REPOSITORY_NAMES)
 
 _PRESENT = 2
+"""The stamp of a `.git` or `.jj` that exists."""
 _EXCLUDES_FILE = re.compile(r'^\s*excludesfile\s*=\s*"?\s*(\S+?)\s*"?\s*$', re.IGNORECASE | re.MULTILINE)
 
 Stamps = dict[str, int]
 
 
 def outer_rules(root: Path) -> Stamps:
-    """Those above `root`, and git's global ones, whether they exist or not."""
+    """Stamp the ignore files above `root`, and git's global ones, whether they exist or not."""
     files = [path for folder in root.parents for path in _possible_in(folder)]
     user = Path("~").expanduser()
     settings = Path(os.environ.get("XDG_CONFIG_HOME") or user / ".config") / "git"
@@ -30,29 +31,43 @@ def outer_rules(root: Path) -> Stamps:
 
 
 def inner_rules(folder: Path) -> tuple[Stamps, Stamps]:
-    """A folder's own: those whose change a watch on the folder reports, and those whose change it would miss."""
+    """Stamp a folder's own ignore files.
+
+    The first result has those whose change a watch on the folder reports, and the second those that it would miss.
+    """
     watched: list[Path] = []
     unwatched = _excludes(folder) if (folder / ".git").exists() else []
     for file in (folder / name for name in IGNORE_NAMES):
         with suppress(OSError):
-            (unwatched if file.is_symlink() or file.stat().st_nlink > 1 else watched).append(file)
+            if file.is_symlink() or file.stat().st_nlink > 1:
+                unwatched.append(file)
+            else:
+                watched.append(file)
     return _stamped(watched), _stamped(unwatched)
 
 
 def changed(rules: Stamps) -> bool:
+    """Return whether any of the files differs from its stamp."""
     for path, known in rules.items():
-        # Most are absent, and `access` says so without the cost of an exception.
-        if os.access(path, os.F_OK) if known == ABSENT else not same(known, _stamp(path)):
+        if known == ABSENT:
+            # Most are absent, and `access` says so without the cost of an exception.
+            if os.access(path, os.F_OK):
+                return True
+        elif not same(known, _stamp(path)):
             return True
     return False
 
 
 def _possible_in(folder: Path) -> list[Path]:
-    return [*(folder / name for name in sorted(RULE_NAMES)), *(_excludes(folder) if (folder / ".git").exists() else ())]
+    """Return every path in `folder` that would affect the walk if it existed."""
+    paths = [folder / name for name in sorted(RULE_NAMES)]
+    if (folder / ".git").exists():
+        paths += _excludes(folder)
+    return paths
 
 
 def _excludes(folder: Path) -> list[Path]:
-    """In a worktree or a submodule, `.git` is a file that leads to the real one."""
+    """Return the repository's exclude file. In a worktree or a submodule, `.git` is a file that leads to it."""
     git = folder / ".git"
     if git.is_file():
         git = folder / _text(git).removeprefix("gitdir:").strip()
@@ -65,7 +80,7 @@ def _stamped(files: list[Path]) -> Stamps:
 
 
 def _stamp(path: str) -> int:
-    """Of a repository, only that it is there matters."""
+    """Stamp a file. For a `.git` or `.jj`, only whether it exists matters."""
     found = stamp(path)
     return _PRESENT if found != ABSENT and path.rpartition("/")[2] in REPOSITORY_NAMES else found
 

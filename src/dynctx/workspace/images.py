@@ -1,4 +1,4 @@
-"""Image files, made fit for a provider. One that it refused would fail every later request of the session."""
+"""Image files, made fit for a provider. An image that it refused would fail every later request of the session."""
 
 import io
 from dataclasses import dataclass
@@ -15,19 +15,23 @@ _MOST_BYTES = 1_500_000
 
 @dataclass(frozen=True)
 class Picture:
+    """An image that is ready to send to a provider."""
+
     data: bytes
     media_type: str
     size: tuple[int, int]
-    """Of the original, in pixels."""
+    """The original's width and height, in pixels."""
 
 
 def load_picture(source: Path | bytes, name: str) -> Picture:
+    """Load an image, and shrink or convert it if a provider might refuse it. `name` is used in errors."""
     from PIL import Image, ImageOps
 
     try:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
             image.load()
-            kind, size = image.format, image.size
+            kind = image.format
+            size = image.size
             data = source if isinstance(source, bytes) else source.read_bytes()
             if kind in _SENT_AS_IS and max(size) <= _LONGEST_SIDE and len(data) <= _MOST_BYTES:
                 return Picture(data, Image.MIME[kind], size)
@@ -35,8 +39,10 @@ def load_picture(source: Path | bytes, name: str) -> Picture:
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise DynctxError(f"{name} is damaged, too large or not an image.") from error
     small.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    small.save(buffer := io.BytesIO(), "PNG")
+    buffer = io.BytesIO()
+    small.save(buffer, "PNG")
     if buffer.tell() <= _MOST_BYTES:
         return Picture(buffer.getvalue(), "image/png", size)
-    small.convert("RGB").save(buffer := io.BytesIO(), "JPEG", quality=80)
+    buffer = io.BytesIO()
+    small.convert("RGB").save(buffer, "JPEG", quality=80)
     return Picture(buffer.getvalue(), "image/jpeg", size)

@@ -13,7 +13,7 @@ from typing import IO
 from dynctx.errors import DynctxError
 
 Progress = Callable[[int, int], None]
-"""Told how much is done, and of how much."""
+"""A callback that takes the amount of work done and the total."""
 
 # Each worker has one core, and glibc should not hand back memory that the next file will need.
 _TUNING = {"OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
@@ -21,7 +21,7 @@ _TUNING |= {"MALLOC_TRIM_THRESHOLD_": str(2**26), "MALLOC_MMAP_THRESHOLD_": str(
 
 
 class IndexProcess:
-    """A module of ours, run as a program that prints `done total` as it goes."""
+    """Runs one of our modules as a program, which prints `done total` as it goes."""
 
     def __init__(self, module: str, *arguments: str) -> None:
         self.progress: tuple[int, int] | None = None
@@ -34,7 +34,7 @@ class IndexProcess:
         self._cancelled = False
 
     def run(self, given: bytes = b"") -> None:
-        """`given` is its standard input."""
+        """Run the program to its end, with `given` as its standard input. Raise `DynctxError` if it fails."""
         with tempfile.TemporaryFile() as errors, tempfile.TemporaryFile() as source:
             source.write(given)
             source.seek(0)
@@ -45,7 +45,8 @@ class IndexProcess:
             with process:
                 try:
                     for line in process.stdout or ():
-                        done, total = self.progress = int(line.split()[0]), int(line.split()[1])
+                        done, total = map(int, line.split()[:2])
+                        self.progress = (done, total)
                         if listener := self.listener:
                             listener(done, total)
                 except BaseException:
@@ -55,21 +56,22 @@ class IndexProcess:
                     self.progress = None
             if process.returncode and process is not self._interrupted:
                 errors.seek(0)
-                said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-                raise DynctxError(f"Indexing failed: {said or f'its process ended with status {process.returncode}'}")
+                last_line = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+                reason = last_line or f"its process ended with status {process.returncode}"
+                raise DynctxError(f"Indexing failed: {reason}")
 
     def detach(self) -> None:
-        """Run it on after this process has ended."""
+        """Start the program without waiting for it. It outlives this process."""
         self._start(subprocess.DEVNULL, subprocess.DEVNULL, subprocess.DEVNULL)
 
     def interrupt(self) -> None:
-        """End this run, which is then no failure."""
+        """Stop the current run, without counting that as a failure."""
         with self._lock:
             self._interrupted = self._process
             self._kill()
 
     def cancel(self) -> None:
-        """For good."""
+        """Stop the build and prevent restarts."""
         with self._lock:
             self._cancelled = True
             self._kill()

@@ -12,27 +12,30 @@ from dynctx.workspace.text import decode, require_text
 
 _NAMES = ("agents.md", "claude.md")
 _IMPORT = re.compile(r"^@(\S+)[ \t]*$", re.MULTILINE)
-_DEEPEST = 10
+_MAX_IMPORT_DEPTH = 10
 
 _Conceals = Callable[[Path], bool]
 
 
 @dataclass(frozen=True)
 class Instructions:
+    """The text of one instruction file, or the reason why it could not be loaded."""
+
     path: Path
     text: str = ""
     cut: bool = False
+    """Whether the text was cut short."""
     problem: str | None = None
     """Why the file could not be loaded."""
 
 
 def folders_down_to(folder: Path, top: Path) -> list[Path]:
-    """From `top` to `folder`; none if `folder` is outside it."""
+    """Return the folders from `top` down to `folder`, or none if `folder` is outside `top`."""
     return [step for step in (*reversed(folder.parents), folder) if step.is_relative_to(top)]
 
 
 def instructions_in(folder: Path, within: Path, conceals: _Conceals, most_chars: int) -> list[Instructions]:
-    """A folder's instruction files, with those that they import by a line `@path`, each text once.
+    """Load a folder's instruction files and those that they import by a line `@path`. Each text appears once.
 
     Links and imports that lead outside `within` are not followed: a cloned repository must not be able
     to send the user's other files to the provider.
@@ -51,6 +54,7 @@ def instructions_in(folder: Path, within: Path, conceals: _Conceals, most_chars:
 def _load(
     file: Path, within: Path, conceals: _Conceals, most_chars: int, visited: set[Path], depth: int = 0
 ) -> Iterator[Instructions]:
+    """Yield the instructions of `file`, then those of the files that it imports."""
     if not os.path.exists(file) or (target := file.resolve()) in visited:  # noqa: PTH110
         return
     visited.add(target)
@@ -59,8 +63,8 @@ def _load(
             raise DynctxError(f"{file} leads outside the project.")
         if conceals(target):
             raise DynctxError(f"{file} is hidden by an ignore file or a deny rule.")
-        if depth > _DEEPEST:
-            raise DynctxError(f"{file} is more than {_DEEPEST} imports deep.")
+        if depth > _MAX_IMPORT_DEPTH:
+            raise DynctxError(f"{file} is more than {_MAX_IMPORT_DEPTH} imports deep.")
         require_text(target, str(file))
         with target.open(encoding="utf-8-sig", errors="surrogateescape") as stream:
             start = stream.read(most_chars + 1)

@@ -1,6 +1,7 @@
 """A page of a text file, bounded in lines and in bytes, in constant memory whatever the file's size."""
 
 import codecs
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -10,10 +11,14 @@ from dynctx.workspace.text import decode
 _BLOCK = 1 << 20
 _LARGEST_COUNTED = 200_000_000
 _NUMBER_WIDTH = 6
+"""The room that a line's number takes when the page is shown."""
+_UTF8_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
 @dataclass(frozen=True)
 class Page:
+    """Some consecutive lines of a file. `more` says whether anything follows them."""
+
     lines: list[str]
     total: int | None
     """Lines in the file; None when it is too large to count."""
@@ -23,11 +28,11 @@ class Page:
 
 
 def read_page(path: Path, first: int, most_lines: int, most_bytes: int, column: int = 0) -> Page:
-    """Lines from number `first`, starting `column` bytes into that one."""
+    """Read a page that starts at line number `first`, `column` bytes into that line."""
     with path.open("rb") as file:
         total = count_lines(file) if path.stat().st_size <= _LARGEST_COUNTED else None
         file.seek(0)
-        if file.read(3) != codecs.BOM_UTF8:
+        if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
             file.seek(0)
         _skip_lines(file, first - 1)
         _skip_bytes(file, column)
@@ -46,30 +51,32 @@ def read_page(path: Path, first: int, most_lines: int, most_bytes: int, column: 
 
 
 def count_lines(file: BinaryIO) -> int:
-    count, last = 0, b"\n"
+    """Count the lines from the current position, including a last line that has no line end."""
+    count = 0
+    last = b"\n"
     while block := file.read(_BLOCK):
         count += block.count(b"\n")
         last = block[-1:]
-    return count + (last != b"\n")
+    return count if last == b"\n" else count + 1
 
 
 def _skip_lines(file: BinaryIO, count: int) -> None:
     while count and (block := file.read(_BLOCK)):
         here = block.count(b"\n")
         if here >= count:
-            file.seek(-len(block.split(b"\n", count)[-1]), 1)
+            file.seek(-len(block.split(b"\n", count)[-1]), os.SEEK_CUR)
             return
         count -= here
 
 
 def _skip_bytes(file: BinaryIO, count: int) -> None:
-    """Stops at the end of the line, and goes on to the start of a character."""
+    """Skip `count` bytes, but not past the end of the line. Then move on to the start of a character."""
     if not count:
         return
     while count and (piece := file.readline(min(count, _BLOCK))):
         if piece.endswith(b"\n"):
-            file.seek(-1, 1)
+            file.seek(-1, os.SEEK_CUR)
             return
         count -= len(piece)
-    ahead = file.read(3)
-    file.seek(-len(ahead.lstrip(bytes(range(0x80, 0xC0)))), 1)
+    ahead = file.read(3)  # A character has at most three continuation bytes.
+    file.seek(-len(ahead.lstrip(_UTF8_CONTINUATION_BYTES)), os.SEEK_CUR)

@@ -11,9 +11,11 @@ from dynctx.errors import DynctxError
 LARGEST_EDIT = 20_000_000
 
 SAFELY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-"""What was a file a moment ago may be a link or a pipe by now."""
+"""Flags for `os.open` that neither follow a link nor block: what was a file a moment ago may be a link or a pipe."""
 
-_ONLY_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte == 95 else 32 for byte in range(256))
+_SNIFFED_BYTES = 8192
+_ONLY_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else ord(" ") for byte in range(256))
+"""A table that turns every ASCII byte that can't be part of a word into a space."""
 _WIDE_MARKS = {
     codecs.BOM_UTF32_LE: "UTF-32",
     codecs.BOM_UTF32_BE: "UTF-32",
@@ -31,22 +33,22 @@ def is_utf16(data: bytes) -> bool:
 
 
 def ends_lines_with_cr(text: str) -> bool:
-    """As old Macs did. ripgrep, git and our own tools count such a file as one line."""
+    """Return whether lines end in CR alone. ripgrep, git and our own tools count such a file as one line."""
     return "\r" in text.rstrip("\r") and "\n" not in text
 
 
 def runs(text: str) -> list[bytes]:
-    """What lies between ASCII spaces and punctuation, in UTF-8. It is several times quicker than a regex."""
+    """Split `text` at ASCII spaces and punctuation, into UTF-8 bytes. This is several times quicker than a regex."""
     return text.encode(errors="replace").translate(_ONLY_WORDS).split()
 
 
 def require_text(path: Path, name: str) -> None:
-    """Refuse, by `name`, what would show as garbage or block a reader."""
+    """Raise `DynctxError` if the file would show as garbage or block a reader. The message calls it `name`."""
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise DynctxError(f"{name} is not a regular file.")
     with path.open("rb") as file:
-        start = file.read(8192)
+        start = file.read(_SNIFFED_BYTES)
     for mark, encoding in _WIDE_MARKS.items():
         if start.startswith(mark):
             raise DynctxError(f"{name} is {encoding}, not UTF-8. `iconv -f {encoding} -t UTF-8` converts it.")
@@ -59,7 +61,7 @@ def digest(data: bytes) -> str:
 
 
 def file_digest(path: Path) -> str:
-    """Tells versions of a file apart: by content, or by size and time when it is too large to edit."""
+    """Return a digest of the file's content, or of its size and time if it is too large to edit."""
     status = path.stat()
     if status.st_size > LARGEST_EDIT:
         return f"{status.st_size}@{status.st_mtime_ns}"

@@ -18,24 +18,30 @@ from dynctx.workspace.stamps import TICK_NS, UNSETTLED, differing, same, stamp, 
 from dynctx.workspace.walk import BOTH, Walk
 from dynctx.workspace.watch import Watch
 
-# An entry's code is one of these kinds, plus the views that have it.
-_FILE, _FOLDER, _OTHER = 4, 8, 16
+# An entry's code is one of these kinds, plus the bits of the views that have it (see `walk.py`).
+_FILE = 4
+_FOLDER = 8
+_OTHER = 16
 
 _Entries = dict[str, int]
 
 
 @dataclass
 class Snapshot:
-    """All that a later process needs to find what differs. Plain data, to be stored."""
+    """Everything that a later process needs to find what has changed. It is plain data, so that it can be stored."""
 
     files: dict[str, int] = field(default_factory=dict)
+    """The stamp of each file that some view has."""
     folders: dict[str, int] = field(default_factory=dict)
+    """The stamp of each folder that some view enters."""
     entries: dict[str, _Entries] = field(default_factory=dict)
+    """For each folder, the code of each of its entries."""
     partial: dict[str, int] = field(default_factory=dict)
     """Entries that some view lacks, with the views that have them. Folders have no slash here."""
     linked: dict[str, int] = field(default_factory=dict)
-    """Files that can be written under another name, with no event here; and how many names they have."""
+    """Files with hard links, and the link count of each. A write under another name brings no event here."""
     unreadable: dict[str, str] = field(default_factory=dict)
+    """The folders that could not be listed, and why."""
     watched_rules: dict[str, ignore_files.Stamps] = field(default_factory=dict)
     unwatched_rules: dict[str, ignore_files.Stamps] = field(default_factory=dict)
     outer_rules: ignore_files.Stamps = field(default_factory=dict)
@@ -48,7 +54,9 @@ class Snapshot:
 
 
 @dataclass
-class _Doubts:
+class _Suspects:
+    """The paths that may have changed, and must be checked."""
+
     files: set[str] = field(default_factory=set)
     folders: set[str] = field(default_factory=set)
     subtrees: set[str] = field(default_factory=set)
@@ -56,20 +64,24 @@ class _Doubts:
 
 
 class Tree:
-    """Hold `lock` from `refresh` until done with `state`."""
+    """The files of a project, kept up to date by inotify or else by a sweep that stats every path.
+
+    Hold `lock` from `refresh` until you are done with `state`.
+    """
 
     def __init__(self, root: Path, *, watch: bool = True, no_ignore: bool = False) -> None:
         self.root = root
         self.lock = threading.RLock()
         self.state = Snapshot()
         self.layout = 0
-        """Rises whenever an entry may have come, gone or changed views."""
+        """A counter that rises whenever an entry may have come, gone or changed views."""
         self._prefix = f"{root}/"
-        self._wants_watch, self._flags = watch, ["--no-ignore"] * no_ignore
+        self._wants_watch = watch
+        self._flags = ["--no-ignore"] if no_ignore else []
         self._watch: Watch | None = None
         self._inode = 0
         self._unsettled: set[str] = set()
-        self._doubts = _Doubts()
+        self._suspects = _Suspects()
         self._must_sweep = True
         self._followers: list[set[str]] = []
 
@@ -78,7 +90,7 @@ class Tree:
         return bool(self._watch and self._watch.working)
 
     def follow(self) -> set[str]:
-        """A set that gets each file that came, changed or went. The caller empties it."""
+        """Return a set to which each file that comes, changes or goes will be added. The caller empties it."""
         self._followers.append(set())
         return self._followers[-1]
 
@@ -86,43 +98,47 @@ class Tree:
         self._followers = [other for other in self._followers if other is not follower]
 
     def seed(self, snapshot: dict[str, Any]) -> bool:
-        """Start from what an earlier process knew, to save the walk. False, and nothing done, once started."""
+        """Start from an earlier process's snapshot, to save the walk. Return False if already started."""
         if self.state.folders:
             return False
         self._must_sweep = True
         self.state = Snapshot(**snapshot | {"files": dict(snapshot["files"])})
         self._report(self.state.files)
         if self.state.outer_rules.keys() != ignore_files.outer_rules(self.root).keys():
-            self._doubts.subtrees.add("")
+            self._suspects.subtrees.add("")
         return True
 
     def refresh(self) -> None:
-        """Afterwards `state` has every change that was made before the call."""
+        """Bring `state` up to date with every change that was made before the call."""
         with self.lock:
             try:
-                self._catch_up(self._start())
+                self._catch_up(self._ensure_watch())
             except BaseException:
-                self._report(self.state.files)  # Half applied, the events are of no use.
+                self._report(self.state.files)  # The events were only half applied, so start over.
                 if self._watch:
                     self._watch.close()
-                self.state, self._unsettled, self._watch = Snapshot(), set(), None
+                self.state = Snapshot()
+                self._unsettled = set()
+                self._watch = None
                 raise
 
     def settle(self) -> None:
-        """`refresh`, and once more a moment later if some files were too new to be told from a further change."""
+        """Refresh, and do so again a moment later if some files were too new to have a reliable stamp."""
         self.refresh()
         if self._unsettled:
             time.sleep(TICK_NS / 1e9)
             self.refresh()
 
     def audit(self) -> None:
-        """Look, without holding up `refresh`, for changes that bring no event: see docs/grep.md."""
+        """Look for changes that bring no event (see docs/grep.md), without holding up `refresh`."""
         with self.lock:
-            files, folders = dict(self.state.files), dict(self.state.folders)
-        changed = differing(self._prefix, files), differing(self._prefix, folders)
+            files = dict(self.state.files)
+            folders = dict(self.state.folders)
+        changed_files = differing(self._prefix, files)
+        changed_folders = differing(self._prefix, folders)
         with self.lock:
-            self._doubts.files.update(changed[0])
-            self._doubts.folders.update(changed[1])
+            self._suspects.files.update(changed_files)
+            self._suspects.folders.update(changed_folders)
 
     def close(self) -> None:
         with self.lock:
@@ -130,7 +146,8 @@ class Tree:
             if self._watch:
                 self._watch.close()
 
-    def _start(self) -> Watch:
+    def _ensure_watch(self) -> Watch:
+        """Return the watch, first making a new one if there is none or the root folder was replaced."""
         try:
             inode = os.stat(self._prefix).st_ino
         except OSError as error:
@@ -138,57 +155,67 @@ class Tree:
         if self._watch is None or inode != self._inode:
             if self._watch:
                 self._watch.close()
-            self._watch, self._inode, self._must_sweep = Watch(self.root, wanted=self._wants_watch), inode, True
+            self._watch = Watch(self.root, wanted=self._wants_watch)
+            self._inode = inode
+            self._must_sweep = True
             for folder in self.state.folders:
                 self._watch.add(folder)
         return self._watch
 
     def _catch_up(self, watch: Watch) -> None:
-        doubts, self._doubts = self._doubts, _Doubts()
-        if not self._read_events(watch, doubts) or self._must_sweep:
-            self._sweep(doubts)
+        """Collect the paths that may have changed, from events or by a sweep, and check them."""
+        suspects = self._suspects
+        self._suspects = _Suspects()
+        if not self._read_events(watch, suspects) or self._must_sweep:
+            self._sweep(suspects)
         if not self.state.folders or ignore_files.changed(self.state.outer_rules):
-            doubts.subtrees.add("")
-        doubts.subtrees.update(name for name, own in self.state.unwatched_rules.items() if ignore_files.changed(own))
+            suspects.subtrees.add("")
+        suspects.subtrees.update(name for name, own in self.state.unwatched_rules.items() if ignore_files.changed(own))
         linked = set(self.state.linked)
-        self._settle(watch, doubts)
+        self._check_suspects(watch, suspects)
         if watch.working and not linked.issuperset(self.state.linked):
-            self._settle(watch, self._sweep(_Doubts()))  # A new hard link brings no event for the older name.
+            self._check_suspects(watch, self._sweep(_Suspects()))  # A new hard link brings no event for the older name.
         self._must_sweep = False
 
-    def _read_events(self, watch: Watch, doubts: _Doubts) -> bool:
+    def _read_events(self, watch: Watch, suspects: _Suspects) -> bool:
+        """Add the paths that the queued events name to `suspects`. Return False if events may have been missed."""
         if (changes := watch.drain()) is None:
             return False
         for folder, name, is_folder, came_or_went in changes:
             if folder not in self.state.folders:
                 continue
-            doubts.files.add(folder + name)
+            suspects.files.add(folder + name)
             if name in ignore_files.RULE_NAMES:
-                doubts.subtrees.add(folder)
+                suspects.subtrees.add(folder)
             if is_folder and f"{folder}{name}/" in self.state.folders:
                 self._drop(watch, folder, name)
             if is_folder or came_or_went:
-                doubts.folders.add(folder)
+                suspects.folders.add(folder)
         return True
 
-    def _sweep(self, doubts: _Doubts) -> _Doubts:
-        doubts.files.update(differing(self._prefix, self.state.files))
-        doubts.folders.update(differing(self._prefix, self.state.folders))
-        doubts.subtrees.update(name for name, own in self.state.watched_rules.items() if ignore_files.changed(own))
-        return doubts
+    def _sweep(self, suspects: _Suspects) -> _Suspects:
+        """Stat every known path, add those that differ to `suspects`, and return `suspects`."""
+        suspects.files.update(differing(self._prefix, self.state.files))
+        suspects.folders.update(differing(self._prefix, self.state.folders))
+        suspects.subtrees.update(name for name, own in self.state.watched_rules.items() if ignore_files.changed(own))
+        return suspects
 
-    def _settle(self, watch: Watch, doubts: _Doubts) -> None:
-        files, folders, subtrees = doubts.files, doubts.folders, doubts.subtrees
+    def _check_suspects(self, watch: Watch, suspects: _Suspects) -> None:
+        """List the suspect folders again until no new ones appear, then stamp the suspect files."""
+        files = suspects.files
+        folders = suspects.folders
+        subtrees = suspects.subtrees
         while folders or subtrees:
-            folders, subtrees = set(), self._relist(watch, folders, subtrees)
+            subtrees = self._relist(watch, folders, subtrees)
+            folders = set()
         for path in files.union(self._unsettled, self.state.linked):
             if path in self.state.files:
                 self._restamp(path, touched=path in files)
 
     def _relist(self, watch: Watch, folders: set[str], subtrees: set[str]) -> set[str]:
-        """A folder is watched and stamped before the walk that counts for it, so new ones need another round.
+        """Update the entries of `folders` and of everything under `subtrees`. Return the subtrees for the next round.
 
-        Returns the subtrees of that round.
+        A folder must be watched and stamped before the walk that counts for it, so new folders need another round.
         """
         state = self.state
         self.layout += 1
@@ -197,9 +224,12 @@ class Tree:
             self._add_folder("")
         beneath = tuple(subtrees)
         forced = {folder for folder in state.folders if folder.startswith(beneath)} if beneath else set()
-        looks = {name: self._look(watch, name) for name in sorted(folders | forced) if name in state.folders}
-        again, to_walk = set(), set()
-        for folder, (_, kinds) in looks.items():
+        listings = {
+            name: self._watch_and_list(watch, name) for name in sorted(folders | forced) if name in state.folders
+        }
+        again = set()
+        to_walk = set()
+        for folder, (_, kinds) in listings.items():
             known = state.entries[folder]
             if folder in forced:
                 self._note_rules(folder, kinds)
@@ -208,18 +238,20 @@ class Tree:
             all_known = all(known.get(name, 0) & ~BOTH == kind for name, kind in kinds.items())
             if folder in forced or state.folders[folder] == UNSETTLED or not all_known:
                 to_walk.add(folder)
-        walk = Walk(self.root, self._beside(to_walk), self._flags) if to_walk else None
-        for folder, (before, kinds) in looks.items():
+        walk = Walk(self.root, self._skippable_folders(to_walk), self._flags) if to_walk else None
+        for folder, (before, kinds) in listings.items():
             if folder in state.folders:
                 self._apply(watch, folder, kinds, walk if folder in to_walk else None, again)
                 state.folders[folder] = before if before == stamp(self._prefix + folder) else UNSETTLED
         return again
 
-    def _look(self, watch: Watch, folder: str) -> tuple[int, _Entries]:
+    def _watch_and_list(self, watch: Watch, folder: str) -> tuple[int, _Entries]:
+        """Watch a folder, then return its stamp and the kinds of its entries."""
         watch.add(folder)
         return stamp(self._prefix + folder), self._kinds(folder)
 
     def _kinds(self, folder: str) -> _Entries:
+        """List a folder, and return the kind of each entry."""
         self.state.unreadable.pop(folder, None)
         try:
             with os.scandir(self._prefix + folder) as entries:
@@ -231,21 +263,29 @@ class Tree:
         return {}
 
     def _note_rules(self, folder: str, kinds: _Entries) -> None:
+        """Record the stamps of the folder's own ignore files."""
         own = ({}, {}) if ignore_files.RULE_NAMES.isdisjoint(kinds) else ignore_files.inner_rules(self.root / folder)
         for table, stamps in zip((self.state.watched_rules, self.state.unwatched_rules), own, strict=True):
             table.pop(folder, None)
             if stamps:
                 table[folder] = stamps
 
-    def _beside(self, folders: set[str]) -> list[str]:
-        """The known folders that a walk to `folders` passes by."""
-        way = {folder[: end + 1] for folder in folders for end, c in enumerate(folder) if c == "/"} | {""}
-        near = (
-            f"{folder}{name}/" for folder in way for name, code in self.state.entries[folder].items() if code & _FOLDER
-        )
-        return [folder for folder in near if folder not in way and folder in self.state.folders]
+    def _skippable_folders(self, folders: set[str]) -> list[str]:
+        """Return the known folders that a walk to `folders` can skip: those that branch off the way there."""
+        on_the_way = {""}
+        for folder in folders:
+            on_the_way.update(folder[: end + 1] for end, character in enumerate(folder) if character == "/")
+        skippable = []
+        for folder in on_the_way:
+            children = (f"{folder}{name}/" for name, code in self.state.entries[folder].items() if code & _FOLDER)
+            skippable += [child for child in children if child not in on_the_way and child in self.state.folders]
+        return skippable
 
     def _apply(self, watch: Watch, folder: str, kinds: _Entries, walk: Walk | None, again: set[str]) -> None:
+        """Make a folder's known entries match its listing, `kinds`, and add its new subfolders to `again`.
+
+        Without a `walk`, entries are only removed.
+        """
         state = self.state
         known = state.entries[folder]
         for name in [name for name, code in known.items() if kinds.get(name) != code & ~BOTH]:
@@ -270,6 +310,7 @@ class Tree:
                 again.add(f"{path}/")
 
     def _discover(self, top: str, views: int, walk: Walk) -> None:
+        """Record a new folder and those under it that some view enters. Their files come in the next round."""
         waiting = [(top, views)]
         while waiting:
             folder, views = waiting.pop()
@@ -286,6 +327,7 @@ class Tree:
         self.state.entries.setdefault(folder, {})
 
     def _drop(self, watch: Watch, parent: str, name: str) -> None:
+        """Forget an entry and everything under it, and report the files to the followers."""
         state = self.state
         waiting = [parent + name]
         del state.entries[parent][name]
@@ -302,19 +344,25 @@ class Tree:
                     table.pop(folder, None)
 
     def _restamp(self, path: str, *, touched: bool) -> None:
+        """Stamp a file again, and report it if the stamp differs or it is known to have been `touched`."""
         try:
             status = os.lstat(self._prefix + path)
         except OSError:
-            now, names = UNSETTLED, 1
+            now = UNSETTLED
+            link_count = 1
         else:
-            now, names = stamp_of(status), status.st_nlink if stat.S_ISREG(status.st_mode) else 1
+            now = stamp_of(status)
+            link_count = status.st_nlink if stat.S_ISREG(status.st_mode) else 1
         if touched or not same(now, self.state.files.get(path)):
             self._report([path])
         self.state.files[path] = now
-        (self._unsettled.add if now == UNSETTLED else self._unsettled.discard)(path)
+        if now == UNSETTLED:
+            self._unsettled.add(path)
+        else:
+            self._unsettled.discard(path)
         self.state.linked.pop(path, None)
-        if names > 1:
-            self.state.linked[path] = names
+        if link_count > 1:
+            self.state.linked[path] = link_count
 
     def _report(self, paths: Iterable[str]) -> None:
         for follower in self._followers:
@@ -322,4 +370,6 @@ class Tree:
 
 
 def _kind(entry: os.DirEntry[str]) -> int:
-    return _FILE if entry.is_file(follow_symlinks=False) else _FOLDER if entry.is_dir(follow_symlinks=False) else _OTHER
+    if entry.is_file(follow_symlinks=False):
+        return _FILE
+    return _FOLDER if entry.is_dir(follow_symlinks=False) else _OTHER

@@ -1,4 +1,4 @@
-"""Spreading files over all cores. For a process of our own that has no threads, since it forks."""
+"""Spreading work over all cores. This forks, so use it only in a process of our own that has no threads."""
 
 import multiprocessing
 import os
@@ -15,14 +15,17 @@ _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 
 _COST_OF_A_FILE = 4000
+"""The overhead of handling any file, as a number of bytes."""
+_JOBS_AHEAD_PER_WORKER = 3
 
 
 def cores() -> int:
+    """Return the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def batches(root: Path, paths: Iterable[str], size: int) -> Iterator[tuple[str, ...]]:
-    """In order, each of about `size` bytes."""
+    """Group `paths`, in order, into batches of about `size` bytes."""
     from more_itertools import constrained_batches
 
     def cost(path: str) -> int:
@@ -34,6 +37,7 @@ def batches(root: Path, paths: Iterable[str], size: int) -> Iterator[tuple[str, 
 
 
 def in_parallel(work: Callable[[_Job], _Result], jobs: Iterator[_Job]) -> Iterator[_Result]:
+    """Yield the result of `work` for each job, in order. With one core or one job, no process is started."""
     first = list(islice(jobs, cores()))
     if len(first) < 2:
         yield from map(work, chain(first, jobs))
@@ -43,7 +47,7 @@ def in_parallel(work: Callable[[_Job], _Result], jobs: Iterator[_Job]) -> Iterat
         running: deque[Future[_Result]] = deque()
         for job in chain(first, jobs):  # A few ahead only, so that results don't pile up behind a slow reader.
             running.append(pool.submit(work, job))
-            if len(running) > 3 * len(first):
+            if len(running) > _JOBS_AHEAD_PER_WORKER * len(first):
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
@@ -52,7 +56,7 @@ def in_parallel(work: Callable[[_Job], _Result], jobs: Iterator[_Job]) -> Iterat
 
 
 def apart(work: Callable[[], _Result]) -> _Result:
-    """In a child, so that the heap that it leaves is neither kept nor inherited by later workers."""
+    """Run `work` in a child process, so that the heap it leaves is neither kept nor inherited by later workers."""
     with _pool(1) as pool:
         return pool.submit(work).result()
 
@@ -62,6 +66,8 @@ def _pool(size: int) -> ProcessPoolExecutor:
 
 
 def _end_with_the_parent() -> None:
+    """Make this worker exit when its parent does."""
+
     def wait() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()

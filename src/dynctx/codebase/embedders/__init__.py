@@ -9,12 +9,13 @@ KINDS = ("static", "onnx", "distilled", "voyage", "openai")
 
 
 def open_embedder(name: str, *, fetch: bool = True) -> Embedder:
-    """Unless `fetch`, only what needs no download and no long preparation."""
+    """Open the embedder called `name`. Unless `fetch` is set, fail rather than download or distil a model."""
     kind, _, model = name.partition(":")
     if (kind := kind.lower()) not in KINDS:
         from dynctx.codebase.embedders.files import kind_of
 
-        kind, model = kind_of(name, fetch=fetch), name
+        kind = kind_of(name, fetch=fetch)
+        model = name
     if kind in ("voyage", "openai"):
         from dynctx.codebase.embedders.hosted import Hosted
 
@@ -33,7 +34,7 @@ def open_embedder(name: str, *, fetch: bool = True) -> Embedder:
 
 
 def first_available(names: Sequence[str]) -> tuple[tuple[str, Embedder] | None, list[str]]:
-    """And why each before it could not be had."""
+    """Return the first embedder that opens, with its name, and the reason why each one before it did not."""
     reasons: list[str] = []
     for name in names:
         if name.lower() == "none":

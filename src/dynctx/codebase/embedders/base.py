@@ -10,16 +10,19 @@ Vectors = NDArray[np.float32]
 
 
 class Embedder(Protocol):
+    """Turns texts into vectors."""
+
     identity: str
-    """The same wherever it gives the same vectors."""
+    """An identifier that is the same wherever the embedder gives the same vectors."""
     is_quick: bool
-    """Cheap on one core, so that it can run in each worker, and for an edited file before a search."""
+    """Whether it is cheap on one core, so that it can run in each worker, and on an edited file before a search."""
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        """Rows of length 1, or of zeros."""
+        """Return one row for each text, of length 1 or all zeros. Set `query` for a question, as against a document."""
 
 
 def normalised(vectors: NDArray[np.floating]) -> Vectors:
+    """Scale each row to length 1. A row of zeros stays as it is."""
     lengths = np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
     result: Vectors = (vectors / lengths).astype(np.float32)
     return result

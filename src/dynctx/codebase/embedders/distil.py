@@ -19,6 +19,7 @@ _SMOOTHING = 1e-4
 
 
 def distilled(model: str, *, fetch: bool) -> Path:
+    """Return the folder of the table distilled from `model`. Make it first if it is missing and `fetch` is set."""
     folder = home() / "cache" / "models" / f"distilled-{xxhash.xxh3_64_hexdigest(model.encode())}"
     if not folder.exists():
         if not fetch:
@@ -32,18 +33,20 @@ def distilled(model: str, *, fetch: bool) -> Path:
 
 
 def _distil(model: str, folder: Path) -> None:
+    """Write a static model into `folder`."""
     from dynctx.codebase.embedders.onnx import Transformer
 
     transformer = Transformer(model, fetch=True)
     sample = transformer.tokenizer.encode("a")
     count = transformer.tokenizer.get_vocab_size()
-    tokens = np.tile(sample.ids, (count, 1))  # With the model's own marks before and after.
+    tokens = np.tile(sample.ids, (count, 1))  # Each token goes between the model's own special tokens.
     tokens[:, sample.special_tokens_mask.index(0)] = np.arange(count)
     table = np.concatenate(
         [transformer.pooled(some, np.ones_like(some)) for some in np.array_split(tokens, count // _BATCH + 1)]
     )
     table -= table.mean(axis=0)
     axes = np.linalg.eigh(table.T.astype(np.float64) @ table)[1][:, ::-1][:, :_WIDTH]
+    # An eigenvector's sign is arbitrary. Fixing it gives the same table everywhere.
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), range(axes.shape[1])])
     share = 1 / np.arange(2, count + 2)  # A vocabulary is in order of frequency.
     weights = _SMOOTHING / (_SMOOTHING + share / share.sum())

@@ -8,9 +8,11 @@ import xxhash
 
 from dynctx.errors import DynctxError
 
+_READ_BYTES = 1 << 22
+
 
 def model_file(model: str, *names: str, fetch: bool) -> Path:
-    """The first of `names` that the model has. The hub is asked only for what is not in its cache."""
+    """Return the first of `names` that the model has. The hub is asked only for what is not in its cache."""
     if (folder := Path(model).expanduser()).is_dir() or model.startswith(("/", ".", "~")):
         if found := next((folder / name for name in names if (folder / name).is_file()), None):
             return found
@@ -20,17 +22,19 @@ def model_file(model: str, *names: str, fetch: bool) -> Path:
     from huggingface_hub import hf_hub_download
 
     reason = "it has not been downloaded"
-    for cached in (True, False)[: 1 + fetch]:
+    for cached in [True, False] if fetch else [True]:
         for name in names:
             try:
                 return Path(hf_hub_download(model, name, local_files_only=cached))
             except Exception as error:  # The hub's client raises many kinds.
                 cause = " ".join(str(error.__cause__ or error).split())[:120]
-                reason = reason if cached else f"not to be had from the hub ({cause})"
+                if not cached:
+                    reason = f"not to be had from the hub ({cause})"
     raise DynctxError(reason)
 
 
 def kind_of(model: str, *, fetch: bool) -> str:
+    """Return "static" or "onnx", going by the model's files."""
     with suppress(DynctxError):
         if "model2vec" in model_file(model, "config.json", fetch=fetch).read_text().lower():
             return "static"
@@ -41,9 +45,10 @@ def kind_of(model: str, *, fetch: bool) -> str:
 
 
 def fingerprint(*files: Path) -> str:
-    own = xxhash.xxh3_64()
+    """Return a hash of the files' contents."""
+    checksum = xxhash.xxh3_64()
     for file in files:
         with file.open("rb") as stream:
-            while piece := stream.read(1 << 22):
-                own.update(piece)
-    return own.hexdigest()
+            while piece := stream.read(_READ_BYTES):
+                checksum.update(piece)
+    return checksum.hexdigest()

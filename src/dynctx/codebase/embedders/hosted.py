@@ -19,6 +19,8 @@ _BATCH_BYTES = 118_000
 
 
 class Hosted:
+    """An embedder behind an HTTP API. Its address and key come from the environment."""
+
     is_quick = False
 
     def __init__(self, service: str, model: str) -> None:
@@ -26,14 +28,17 @@ class Hosted:
         if not key and not address:
             raise DynctxError(f"{service.upper()}_API_KEY is not set")
         self._client = openai.OpenAI(api_key=key or "none", base_url=address or _ADDRESSES[service], timeout=60)
-        self._service, self._model = service, model
+        self._service = service
+        self._model = model
         self.identity = f"{service}-{xxhash.xxh3_64_hexdigest(f'{address} {model}'.encode())}"
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        client = (
-            self._client.with_options(timeout=10, max_retries=1) if query else self._client.with_options(max_retries=5)
-        )
-        extra = {"input_type": "query" if query else "document"} if self._service == "voyage" else None
+        if query:  # Someone is waiting for the answer.
+            client = self._client.with_options(timeout=10, max_retries=1)
+        else:
+            client = self._client.with_options(max_retries=5)
+        input_type = "query" if query else "document"
+        extra = {"input_type": input_type} if self._service == "voyage" else None
         rows = []
         for batch in _batches(texts):
             try:
@@ -47,6 +52,7 @@ class Hosted:
 
 
 def _batches(texts: Sequence[str]) -> Iterator[list[str]]:
+    """Cut the texts to the APIs' limits, and group them into requests. An empty text becomes a dash."""
     cut = (text.strip().encode(errors="replace")[:_TEXT_BYTES] or b"-" for text in texts)
     for batch in constrained_batches(cut, _BATCH_BYTES, _MOST_TEXTS):
         yield [data.decode(errors="ignore") for data in batch]

@@ -16,6 +16,8 @@ _BATCH = 8
 
 
 class Transformer:
+    """An embedder that runs an ONNX model."""
+
     is_quick = False
 
     def __init__(self, model: str, *, fetch: bool) -> None:
@@ -31,22 +33,26 @@ class Transformer:
             raise DynctxError(f"it is no ONNX model ({error!r})") from error
         self.tokenizer.enable_truncation(_MOST_TOKENS)
         self.tokenizer.enable_padding()
-        self._prefixes = ("passage: ", "query: ") if "e5-" in model.lower() else ("", "")
+        self._document_prefix = ""
+        self._query_prefix = ""
+        if "e5-" in model.lower():  # These models were trained with prefixes.
+            self._document_prefix = "passage: "
+            self._query_prefix = "query: "
         self.identity = f"onnx-{fingerprint(*files)}"
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
         order = np.argsort([len(text) for text in texts], kind="stable")  # So that there is little padding.
+        prefix = self._query_prefix if query else self._document_prefix
         pooled = []
         for start in range(0, len(order), _BATCH):
-            batch = self.tokenizer.encode_batch(
-                [self._prefixes[query] + texts[at] for at in order[start : start + _BATCH]]
-            )
-            pooled.append(
-                self.pooled(np.array([each.ids for each in batch]), np.array([each.attention_mask for each in batch]))
-            )
+            batch = self.tokenizer.encode_batch([prefix + texts[at] for at in order[start : start + _BATCH]])
+            tokens = np.array([each.ids for each in batch])
+            mask = np.array([each.attention_mask for each in batch])
+            pooled.append(self.pooled(tokens, mask))
         return normalised(np.concatenate(pooled)[np.argsort(order)])
 
     def pooled(self, tokens: NDArray[np.int64], mask: NDArray[np.int64]) -> Vectors:
+        """Run the model on a batch of token sequences, and return one vector for each."""
         given = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
         output = self._session.run(None, {each.name: given[each.name] for each in self._session.get_inputs()})[0]
         if output.ndim == 3:

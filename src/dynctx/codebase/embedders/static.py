@@ -14,41 +14,48 @@ from dynctx.errors import DynctxError
 from dynctx.workspace.text import runs
 
 _WORD = re.compile(r"[^\W\d_]{2,40}")
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _MOST_REMEMBERED = 300_000
 
 
 class Static:
+    """An embedder that looks tokens up in a table."""
+
     is_quick = True
 
     def __init__(self, model: str, *, fetch: bool) -> None:
         files = [model_file(model, name, fetch=fetch) for name in ("model.safetensors", "tokenizer.json")]
         try:
-            tensors, self._tokenizer = load_file(files[0]), Tokenizer.from_file(str(files[1]))
+            tensors = load_file(files[0])
+            self._tokenizer = Tokenizer.from_file(str(files[1]))
             table = tensors["embeddings" if "embeddings" in tensors else "embedding.weight"].astype(np.float32)
         except Exception as error:  # Both libraries raise plain exceptions.
             raise DynctxError(f"it is no static model ({error!r})") from error
-        table = table[tensors["mapping"]] if "mapping" in tensors else table
-        self._table = table * tensors["weights"][:, None].astype(np.float32) if "weights" in tensors else table
-        if (
-            unknown := self._tokenizer.token_to_id(getattr(self._tokenizer.model, "unk_token", None) or "")
-        ) is not None:
+        if "mapping" in tensors:
+            table = table[tensors["mapping"]]
+        if "weights" in tensors:
+            table = table * tensors["weights"][:, None].astype(np.float32)
+        self._table = table
+        unknown = self._tokenizer.token_to_id(getattr(self._tokenizer.model, "unk_token", None) or "")
+        if unknown is not None:
             self._table[unknown] = 0
         self._tokenizer.no_padding()
         self._tokens: dict[bytes, list[int]] = {}
         self.identity = f"static-{fingerprint(*files)}"
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        """Each word is tokenised once: that is most of the time that the tokeniser would take."""
+        """Return the texts' vectors. Each word is tokenised only once, which saves most of the tokeniser's time."""
         words = [set(runs(text)) for text in texts]
-        known = self._tokens = self._tokens if len(self._tokens) < _MOST_REMEMBERED else {}
+        if len(self._tokens) >= _MOST_REMEMBERED:
+            self._tokens = {}
+        known = self._tokens
         new = list(set().union(*words).difference(known))
-        spelt = [_HUMP.sub(" ", " ".join(_WORD.findall(word.decode()))) for word in new]
-        encoded = self._tokenizer.encode_batch_fast(spelt, add_special_tokens=False)
+        split_words = [_CAMEL_CASE_BOUNDARY.sub(" ", " ".join(_WORD.findall(word.decode()))) for word in new]
+        encoded = self._tokenizer.encode_batch_fast(split_words, add_special_tokens=False)
         known.update((word, each.ids) for word, each in zip(new, encoded, strict=True))
         vectors = np.zeros((len(texts), self._table.shape[1]), np.float32)
-        for vector, own in zip(vectors, words, strict=True):
-            tokens = np.fromiter(set(chain.from_iterable(map(known.__getitem__, own))), np.intp)
+        for vector, text_words in zip(vectors, words, strict=True):
+            tokens = np.fromiter(set(chain.from_iterable(map(known.__getitem__, text_words))), np.intp)
             tokens.sort()  # So that a sum repeats exactly.
             np.add.reduce(self._table.take(tokens, axis=0), out=vector)
         return normalised(vectors)

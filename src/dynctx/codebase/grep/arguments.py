@@ -1,4 +1,4 @@
-"""Reading ripgrep's command line, to see whether the index can name the files that it need search."""
+"""Reading ripgrep's command line, to see whether the index can name the files that need searching."""
 
 import getopt
 import re
@@ -22,38 +22,47 @@ _MAY_IGNORE_CASE = {"-i", "-S", "--ignore-case", "--smart-case"}
 
 @dataclass(frozen=True)
 class Arguments:
+    """A ripgrep command line that the index can help with."""
+
     pattern: Pattern
-    """It matches at least what ripgrep will."""
+    """A pattern that matches at least what ripgrep will."""
     scope: Scope
     flags: list[str]
-    """With the patterns, without the paths."""
+    """The command line with its patterns, but without its paths."""
     names_no_path: bool
+    """Whether the command line gave no path to search."""
 
 
 def understood(words: list[str], cwd: Path) -> Arguments | None:
+    """Parse ripgrep's arguments. Return None if anything in them must be left to ripgrep alone."""
     try:
         options, rest = getopt.gnu_getopt(words, _SHORT, _LONG)
     except getopt.GetoptError:
         return None
     given = {word.partition("=")[0] for word in words}
     abbreviated = any(flag.startswith("--") and flag not in given for flag, _ in options)
-    if abbreviated or any(re.match(r"-\w+=", word) for word in words):  # getopt reads these otherwise.
+    if abbreviated or any(re.match(r"-\w+=", word) for word in words):  # getopt and ripgrep read these differently.
         return None
     values: dict[str, list[str]] = {}
+    flags: list[str] = []
     for flag, value in options:
         values.setdefault(_NAMES.get(flag, flag), []).append(value)
-    flags = [part for flag, value in options for part in ([flag, value] if _takes_a_value(flag) else [flag])]
+        flags.append(flag)
+        if _takes_a_value(flag):
+            flags.append(value)
     if "--regexp" not in values and rest:
         values["--regexp"] = [rest.pop(0)]
         flags += ["--regexp", *values["--regexp"]]
-    globs, hidden = values.get("--glob", []), "--hidden" in values
+    globs = values.get("--glob", [])
+    hidden = "--hidden" in values
     if hidden and globs[-1:] != ["!.git"]:
         return None
-    texts, folds = tuple(values.get("--regexp", ())), not _MAY_IGNORE_CASE.isdisjoint(values)
+    texts = tuple(values.get("--regexp", ()))
+    ignore_case = not _MAY_IGNORE_CASE.isdisjoint(values)
     if not texts or "-" in rest or "" in rest:
         return None
     scope = Scope(cwd, tuple(rest or "."), tuple(globs), tuple(values.get("--type", ())), hidden=hidden)
-    return Arguments(Pattern(texts, folds, "--fixed-strings" in values), scope, flags, not rest)
+    return Arguments(Pattern(texts, ignore_case, "--fixed-strings" in values), scope, flags, names_no_path=not rest)
 
 
 def _takes_a_value(flag: str) -> bool:

@@ -1,4 +1,4 @@
-"""Building and merging the base. It runs as a process of its own, and prints `done total` as it goes."""
+"""The program that builds or updates the index file, and prints `done total` as it goes."""
 
 import gc
 import sys
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dynctx.codebase.grep.blocks import cut
 from dynctx.codebase.grep.index_file import FILE, Base, BaseWriter, Damaged
-from dynctx.codebase.grep.signatures import COLUMNS, NO_FILE, Rows, Slots, tile
+from dynctx.codebase.grep.signatures import COLUMNS, NO_FILE, SLOT_FIELDS, Rows, Slots, tile
 from dynctx.config.paths import private_folder
 from dynctx.workspace.stamps import same
 from dynctx.workspace.tree import Tree
@@ -21,13 +21,17 @@ from dynctx.workspace.workers import batches, in_parallel
 
 _BATCH_BYTES = 32_000_000
 _LEAST_FILL = 0.75
+"""When a smaller share of the tiles' columns is in use, the emptiest tiles are rebuilt."""
+_MOST_TILES_NEVER_REPACKED = 4
 
 _Tile = tuple[Rows, Slots]
 
 
 def build(root: Path, target: Path, progress: Callable[[int, int], None]) -> None:
+    """Write the index of `root` to `target`, reusing the old index's tiles for the files that have not changed."""
     with FileLock(private_folder(target.parent) / "grep.lock", mode=0o600):
-        tree, old = Tree(root, watch=False), None
+        tree = Tree(root, watch=False)
+        old = None
         with suppress(OSError, Damaged):
             old = Base(target)
             tree.seed(old.snapshot)
@@ -37,10 +41,10 @@ def build(root: Path, target: Path, progress: Callable[[int, int], None]) -> Non
         files = np.zeros(len(stamps), FILE)
         with closing(BaseWriter(target)) as writer:
             if old:
-                moved = np.array(
-                    [numbers[path] if same(known, stamps.get(path)) else NO_FILE for path, known in old.stamps.items()]
-                    + [NO_FILE]
-                )
+                new_numbers = [
+                    numbers[path] if same(known, stamps.get(path)) else NO_FILE for path, known in old.stamps.items()
+                ]
+                moved = np.array([*new_numbers, NO_FILE])  # The last item is what an empty slot's NO_FILE indexes.
                 writer.add(_kept_tiles(old, moved))
                 for place in np.flatnonzero(moved != NO_FILE):
                     del numbers[old.paths[place]]
@@ -52,36 +56,44 @@ def build(root: Path, target: Path, progress: Callable[[int, int], None]) -> Non
                 writer.add(tiles)
                 for number, description in described.items():
                     files[number] = description
-                progress(done := done + len(described), len(numbers))
+                done += len(described)
+                progress(done, len(numbers))
             writer.finish(files, vars(tree.state) | {"files": stamps})
 
 
 def _kept_tiles(old: Base, moved: NDArray[np.int64]) -> Iterator[_Tile]:
-    """`moved` has each old file's new number. Once the base is too empty, the emptiest tiles' files leave it."""
+    """Yield the old tiles that are still in use, with their files renumbered.
+
+    `moved` has each old file's new number. If the index has become too empty, the files of the emptiest tiles are set
+    to NO_FILE in `moved`, so that the caller signs them again.
+    """
     tiles = old.tiles
     owners = tiles.slots[:, 0].reshape(-1, COLUMNS)
     fill = (moved[owners] != NO_FILE).mean(axis=1)
-    if len(fill) > 4 and fill.mean() < _LEAST_FILL:
+    if len(fill) > _MOST_TILES_NEVER_REPACKED and fill.mean() < _LEAST_FILL:
         moved[owners[fill < _LEAST_FILL]] = NO_FILE
-    for start, height, slots in zip(
-        tiles.starts, tiles.heights, tiles.slots.reshape(-1, COLUMNS, 4).copy(), strict=True
-    ):
+    slots_by_tile = tiles.slots.reshape(-1, COLUMNS, SLOT_FIELDS).copy()
+    for start, height, slots in zip(tiles.starts, tiles.heights, slots_by_tile, strict=True):
         slots[:, 0] = moved[slots[:, 0]]
         if (slots[:, 0] != NO_FILE).any():
             yield tiles.rows[start : start + height], slots
 
 
 def _sign(root: Path, files: list[tuple[str, int]]) -> tuple[list[_Tile], dict[int, tuple[int, int]]]:
-    blocks, described = [], {}
+    """Compute the signatures of some numbered files. Return their tiles, and each file's kind and size."""
+    blocks = []
+    described = {}
     for path, number in files:
-        kind, size, own = cut(f"{root}/{path}")
+        kind, size, file_blocks = cut(f"{root}/{path}")
         described[number] = kind, size
-        blocks += [(number, block) for block in own]
+        blocks += [(number, block) for block in file_blocks]
+    # Most features first, so that blocks of like density share a tile.
     blocks.sort(key=lambda item: -int(np.bitwise_count(item[1].features.view(np.uint64)).sum()))
     tiles = []
     for start in range(0, len(blocks), COLUMNS):
         columns = blocks[start : start + COLUMNS]
-        slots = [(number, *block[:3]) for number, block in columns] + [(NO_FILE, 0, 0, 0)] * (COLUMNS - len(columns))
+        slots = [(number, block.offset, block.length, block.line) for number, block in columns]
+        slots += [(NO_FILE, 0, 0, 0)] * (COLUMNS - len(columns))
         tiles.append((tile([block.features for _, block in columns]), np.array(slots, np.int32)))
     return tiles, described
 

@@ -9,27 +9,31 @@ from typing import NamedTuple
 
 from dynctx.errors import DynctxError
 
-_LONGEST, _MOST_BRACES = 4000, 100
+_LONGEST = 4000
+_MOST_BRACES = 100
 _LEADING_FOLDERS = re.compile(r"(?:[^*?\[{\\]*/)?")
 
 
 class Try(NamedTuple):
+    """One reading of a glob: the folder to search, with ripgrep globs or file-type `names` to filter by."""
+
     place: Path
     globs: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     ignored: bool = False
-    """What it finds is git-ignored."""
+    """Whether the files that it finds are git-ignored."""
 
 
 def glob_scopes(root: Path, target: Path, glob: str) -> list[Try]:
-    """One or more tries, until one covers a file."""
+    """Return the readings of `glob`, to be tried in order until one covers a file."""
     if len(glob) > _LONGEST or glob.count("{") > _MOST_BRACES:
         raise DynctxError(f"A glob may have at most {_LONGEST:,} characters and {_MOST_BRACES} pairs of braces.")
     if not glob or glob.startswith("!"):
         return [Try(target, (glob,) if glob else ())]
     leading = _LEADING_FOLDERS.findall(glob)[0]
     as_written = glob[: glob.partition("*")[0].rfind("/") + 1]  # A folder may be called `[id]`.
-    leading = as_written if any((base / as_written).is_dir() for base in (target, root)) else leading
+    if any((base / as_written).is_dir() for base in (target, root)):
+        leading = as_written
     rest = glob.removeprefix(leading) or "**"
     folder = next((base / leading for base in (target, root) if (base / leading).is_dir()), None)
     if leading and not folder:

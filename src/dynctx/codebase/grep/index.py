@@ -1,4 +1,8 @@
-"""The base and the overlay together, kept equal to the tree: which files, and which parts of them, may match."""
+"""Finding which files, and which blocks of them, may match a search.
+
+The *base* is the index file on the disk. The *overlay* holds, in memory, the files that have changed since it was
+written. To *sign* a file is to compute its blocks' signatures, and to *merge* is to write a new base.
+"""
 
 import os
 import time
@@ -19,23 +23,28 @@ from dynctx.workspace.stamps import same
 from dynctx.workspace.tree import Tree
 
 MERGE_AT = 300
-"""Changed files."""
+"""The number of changed files at which a new base should be written."""
 _SIGNING_SECONDS = 0.02
 _LARGEST_SIGNED_AT_ONCE = 2_000_000
 _MOST_OF_THE_SCOPE = 0.4
-"""With more to verify, ripgrep alone is as quick."""
+"""If a larger share of the scope would need verifying, ripgrep alone is as quick."""
 _FEW = 2000
+"""Fewer files or blocks than this are cheap to check, whatever their share."""
+_MOST_CACHED_SIEVES = 64
 
 
 @dataclass
 class Candidates:
+    """The files that may match a search."""
+
     root: Path
     sieve: Sieve
     plain: dict[str, list[Span]]
+    """Files that we can scan ourselves, each with its blocks that may match."""
     others: list[str]
     """Files that only ripgrep can judge."""
     sizes: dict[str, int]
-    """Of the files in the base."""
+    """The sizes in bytes of those files that are in the base."""
 
 
 class Replaced(Exception):
@@ -43,45 +52,53 @@ class Replaced(Exception):
 
 
 class Index:
+    """The base and the overlay together, kept up to date with the tree."""
+
     def __init__(self, tree: Tree, file: Path) -> None:
-        """Raises `OSError` or `Damaged` if there is no sound base."""
+        """Map the base in `file`. Raise `OSError` or `Damaged` if it is missing or unsound."""
         self.base = base = Base(file)
-        self._tree, self._file = tree, str(file)
+        self._tree = tree
+        self._file = str(file)
         self._unread = {base.paths[number] for number in np.flatnonzero(base.files["kind"] == UNREAD)}
-        self._is_plain, self._sizes = (base.files["kind"] == PLAIN).tobytes(), tuple(base.files["size"].tolist())
+        self._is_plain = (base.files["kind"] == PLAIN).tobytes()
+        self._sizes = tuple(base.files["size"].tolist())
         self._overlay = Overlay()
         self._sieves: dict[Scope, Sieve | None] = {}
         self._layout = -1
         self.changed: set[str] = set()
         """Files that differ from the base."""
         self.unsigned: set[str] = set()
+        """Changed files that are not in the overlay yet. They are candidates for every search."""
         self._current = np.ones(len(base.paths) + 1, bool)
-        self._current[-1] = False  # Where a slot with no file looks.
+        """For each file of the base, whether it is unchanged."""
+        self._current[-1] = False  # An empty slot's NO_FILE indexes this.
         with tree.lock:
             seeded = tree.seed(base.snapshot)
-            self._news, now = tree.follow(), tree.state.files
+            self._pending = tree.follow()
+            now = tree.state.files
             if not seeded:
-                self._news.update(path for path, known in base.stamps.items() if not same(known, now.get(path)))
-                self._news.update(now.keys() - base.stamps.keys())
+                self._pending.update(path for path, known in base.stamps.items() if not same(known, now.get(path)))
+                self._pending.update(now.keys() - base.stamps.keys())
             tree.refresh()
-            self._take_news()
+            self._apply_pending()
 
     @property
     def wants_merging(self) -> bool:
         return len(self.changed) >= MERGE_AT
 
     def close(self) -> None:
-        self._tree.unfollow(self._news)
+        self._tree.unfollow(self._pending)
 
     def update(self) -> None:
+        """Take in the tree's changes. Raise `Replaced` if the base's file has changed."""
         with self._tree.lock:
             self._check_the_file()
             self._tree.refresh()
-            self._take_news()
+            self._apply_pending()
 
     def candidates(self, plan: Plan, scope: Scope, *, update: bool = True) -> Candidates | None:
-        """None if the index can't narrow this search."""
-        if (wanted := probes(plan.need)) is None or (update and not self._repays_a_sweep(scope)):
+        """Return the files that may match, or None if the index can't narrow this search."""
+        if (wanted := probes(plan.need)) is None or (update and not self._is_worth_a_sweep(scope)):
             return None
         with self._tree.lock:
             if update:
@@ -90,14 +107,18 @@ class Index:
             return self._select(wanted, sieve) if sieve else None
 
     def files(self, scope: Scope) -> list[str] | None:
+        """Return the files in `scope` as ripgrep would print them, or None if that needs a walk."""
         if not self._tree.watching:
             return None
         with self._tree.lock:
             self.update()
             sieve = self._sieve(scope)
-            return list(map(sieve.spelt, sieve.keep(self._tree.state.files) + sieve.extra)) if sieve else None
+            if not sieve:
+                return None
+            return list(map(sieve.spelt, sieve.keep(self._tree.state.files) + sieve.extra))
 
     def may_be_binary(self, paths: list[str]) -> bool:
+        """Return False only if none of the files is binary."""
         base = self.base
         known = [path for path in paths if path in base.stamps and path not in self.changed]
         kinds = {base.files["kind"][bisect_left(base.paths, path)] for path in known}
@@ -106,13 +127,19 @@ class Index:
             return True
         return any(has_nul(f"{self._tree.root}/{path}") for path in unknown)
 
-    def _repays_a_sweep(self, scope: Scope) -> bool:
-        """Without events each search costs a sweep, and ripgrep reads a small part of a large tree sooner."""
+    def _is_worth_a_sweep(self, scope: Scope) -> bool:
+        """Return whether using the index is worth bringing the tree up to date.
+
+        Without events each search costs a sweep, and ripgrep reads a small part of a large tree sooner.
+        """
         whole = scope.cwd == self._tree.root and scope.paths == (".",) and not scope.narrows
         return self._tree.watching or whole or len(self.base.paths) < _FEW
 
     def _check_the_file(self) -> None:
-        """One that was changed in place must not be read again: past its new end, that would kill the process."""
+        """Raise `Replaced` if the base's file has changed.
+
+        A file that was changed in place must not be read again: a read past its new end would kill the process.
+        """
         try:
             now = identity(os.stat(self._file))
         except OSError as error:
@@ -120,20 +147,29 @@ class Index:
         if now != self.base.identity:
             raise Replaced
 
-    def _take_news(self) -> None:
-        base, now = self.base, self._tree.state.files
-        while self._news:
-            path = self._news.pop()
+    def _apply_pending(self) -> None:
+        """Update `changed`, `unsigned` and the overlay for each file that the tree has reported."""
+        base = self.base
+        now = self._tree.state.files
+        while self._pending:
+            path = self._pending.pop()
             self._overlay.discard(path)
             current = same(base.stamps.get(path, 0), now.get(path))
             if path in base.stamps:
                 self._current[bisect_left(base.paths, path)] = current
-            (self.changed.add if not current and (path in now or path in base.stamps) else self.changed.discard)(path)
-            (self.unsigned.add if not current and path in now else self.unsigned.discard)(path)
+            if not current and (path in now or path in base.stamps):
+                self.changed.add(path)
+            else:
+                self.changed.discard(path)
+            if not current and path in now:
+                self.unsigned.add(path)
+            else:
+                self.unsigned.discard(path)
         if 0 < len(self.unsigned) < MERGE_AT:
             self._sign_some()
 
     def _sign_some(self) -> None:
+        """Add unsigned files to the overlay until the time allowed is up."""
         deadline = time.monotonic() + _SIGNING_SECONDS
         for path in list(self.unsigned):
             file = f"{self._tree.root}/{path}"
@@ -144,9 +180,11 @@ class Index:
                 break
 
     def _sieve(self, scope: Scope) -> Sieve | None:
+        """Return the cached sieve for `scope`, or None if only ripgrep's walk can tell what it covers."""
         tree = self._tree
-        if self._layout != tree.layout or len(self._sieves) > 64:
-            self._layout, self._sieves = tree.layout, {}
+        if self._layout != tree.layout or len(self._sieves) > _MOST_CACHED_SIEVES:
+            self._layout = tree.layout
+            self._sieves = {}
         if scope not in self._sieves:
             self._sieves[scope] = None
             with suppress(Unmodelled):
@@ -154,28 +192,35 @@ class Index:
         return self._sieves[scope]
 
     def _select(self, wanted: Probes, sieve: Sieve) -> Candidates | None:
-        paths, folder = self.base.paths, sieve.folder
-        slots = self.base.tiles.select(wanted)
+        """Collect the candidates from the base and the overlay. Return None if there are too too_many to be of use."""
+        paths = self.base.paths
+        folder = sieve.folder
+        slots = self.base.tiles.select(wanted)  # The columns are file, offset, length and first line.
         slots = slots[self._current[slots[:, 0]]]
-        first, end = 0, len(paths)
+        first = 0
+        end = len(paths)
         if folder:
             first, end = bisect_left(paths, folder), bisect_left(paths, folder[:-1] + "0")  # "0" follows "/".
             slots = slots[(slots[:, 0] >= first) & (slots[:, 0] < end)]
-        many = len(slots) > _FEW and slots[:, 2].sum() > _MOST_OF_THE_SCOPE * self.base.files["size"][first:end].sum()
-        if many or len(self.unsigned) > max(_FEW, _MOST_OF_THE_SCOPE * (end - first)):
+        too_many = (
+            len(slots) > _FEW and slots[:, 2].sum() > _MOST_OF_THE_SCOPE * self.base.files["size"][first:end].sum()
+        )
+        if too_many or len(self.unsigned) > max(_FEW, _MOST_OF_THE_SCOPE * (end - first)):
             return None
+        # Sort by file, then by offset.
         slots = slots.take(np.argsort(slots[:, 0].astype(np.int64) << 32 | slots[:, 1]), axis=0)
         spans: dict[str, list[Span] | None] = dict.fromkeys(self._unread - self.changed)
         sizes = {}
         for number, offset, length, line in slots.tolist():
-            if own := spans.get(path := paths[number]):
-                own.append((offset, length, line))
+            path = paths[number]
+            if file_spans := spans.get(path):
+                file_spans.append((offset, length, line))
             else:
                 spans[path] = [(offset, length, line)] if self._is_plain[number] else None
                 sizes[path] = self._sizes[number]
         spans |= self._overlay.select(wanted) | dict.fromkeys(self.unsigned)
         kept = sieve.keep(spans)
-        plain = {path: own for path in kept if (own := spans[path])}
+        plain = {path: file_spans for path in kept if (file_spans := spans[path])}
         others = [path for path in kept if path not in plain] + sieve.extra
         others += [name for name in self._tree.state.unreadable if name.startswith(folder)]
         return Candidates(self._tree.root, sieve, plain, others, sizes)

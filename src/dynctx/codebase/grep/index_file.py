@@ -17,31 +17,33 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from dynctx.codebase.grep.signatures import WORDS, Rows, Slots, Tiles
+from dynctx.codebase.grep.signatures import SLOT_FIELDS, WORDS, Rows, Slots, Tiles
 from dynctx.config.paths import owner_only
 
 FILE = np.dtype([("kind", "<u8"), ("size", "<u8")])
 
 _MAGIC = b"dynctx-grep-1\0\0\0"
 _TRAILER = struct.Struct("<5Q16s")
-_CHECKSUM = 8
+_CHECKSUM_BYTES = 8
 _MARSHAL_VERSION = 4
 
 
 class Damaged(Exception):
-    """Torn, corrupt, or of another version."""
+    """The index file is incomplete, corrupt, or of another version."""
 
 
 class Base:
+    """An index file, checked and mapped into memory."""
+
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
-            if status.st_size < _TRAILER.size + _CHECKSUM:
+            if status.st_size < _TRAILER.size + _CHECKSUM_BYTES:
                 raise Damaged
             flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
             data = memoryview(mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ))
-        *ends, magic = _TRAILER.unpack(data[-_TRAILER.size - _CHECKSUM : -_CHECKSUM])
-        if magic != _MAGIC or xxhash.xxh3_64_digest(data[:-_CHECKSUM]) != data[-_CHECKSUM:]:
+        *ends, magic = _TRAILER.unpack(data[-_TRAILER.size - _CHECKSUM_BYTES : -_CHECKSUM_BYTES])
+        if magic != _MAGIC or xxhash.xxh3_64_digest(data[:-_CHECKSUM_BYTES]) != data[-_CHECKSUM_BYTES:]:
             raise Damaged
         rows, heights, slots, files, snapshot = (data[start:end] for start, end in zip([0, *ends], ends, strict=False))
         self.identity = identity(status)
@@ -49,7 +51,7 @@ class Base:
         self.tiles = Tiles(
             np.frombuffer(rows, np.uint64).reshape(-1, WORDS),
             np.frombuffer(heights, np.int64),
-            np.frombuffer(slots, np.int32).reshape(-1, 4),
+            np.frombuffer(slots, np.int32).reshape(-1, SLOT_FIELDS),
         )
         self.files = np.frombuffer(files, FILE)
         self.snapshot: dict[str, Any] = marshal.loads(snapshot)
@@ -58,11 +60,12 @@ class Base:
 
 
 def identity(status: os.stat_result) -> tuple[int, ...]:
+    """Return a value that differs once the file has been replaced or changed."""
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class BaseWriter:
-    """For the holder of the build lock. Tiles go to the disk as they come."""
+    """Writes a new index file, streaming its tiles to a draft. The caller must hold the build lock."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -79,9 +82,10 @@ class BaseWriter:
             self._slots.append(slots.tobytes())
 
     def finish(self, files: NDArray[np.void], snapshot: dict[str, Any]) -> None:
+        """Write the remaining sections and the checksum, and move the draft into place."""
         heights = np.array(self._heights, np.int64).tobytes()
         sections = (
-            b"",
+            b"",  # The rows are written already, and only their end is needed.
             heights,
             b"".join(self._slots),
             files.tobytes(),
@@ -94,10 +98,12 @@ class BaseWriter:
         self._draft.replace(self._path)
 
     def close(self) -> None:
+        """Delete the draft, if it was not finished."""
         self._draft.unlink(missing_ok=True)
         self._file.close()
 
     def _write(self, data: bytes) -> int:
+        """Append `data`, and return the offset of its end."""
         self._checksum.update(data)
         self._file.write(data)
         return self._file.tell()

@@ -36,7 +36,7 @@ def index_file(root: Path) -> Path:
 
 
 def build_detached(root: Path) -> None:
-    """Unless another process is building."""
+    """Start a build that outlives this process, unless another process is building."""
     from filelock import FileLock, Timeout
 
     with suppress(Timeout):
@@ -46,6 +46,7 @@ def build_detached(root: Path) -> None:
 
 
 def worth_indexing(root: Path, fewest: int = FEWEST_FILES) -> bool:
+    """Return whether `root` has enough files for an index, but not too many, and is not the home folder or above."""
     if root in Path.home().parents or root == Path.home():
         return False
     with closing(Ripgrep(root, ["."]).files()) as files:
@@ -53,51 +54,65 @@ def worth_indexing(root: Path, fewest: int = FEWEST_FILES) -> bool:
 
 
 class GrepIndex:
+    """Searches a tree, by its index when that is ready and otherwise by ripgrep, and maintains the index."""
+
     def __init__(self, tree: Tree, when: When) -> None:
-        self._tree, self._when, self._file = tree, when, index_file(tree.root)
+        self._tree = tree
+        self._when = when
+        self._file = index_file(tree.root)
         self._index: Index | None = None
-        self._job = IndexProcess(BUILDER, str(tree.root), str(self._file))
+        self._builder = IndexProcess(BUILDER, str(tree.root), str(self._file))
         self._working = threading.Lock()
         self._thread: threading.Thread | None = None
-        self._not_before = self._audit_at = 0.0
+        self._not_before = 0.0
+        """The earliest time at which a search may start background work."""
+        self._audit_at = 0.0
         self._closed = False
 
     @property
     def progress(self) -> tuple[int, int] | None:
-        """Files done and files in all, during a build."""
-        return self._job.progress
+        """The files done and their total during a build, and otherwise None."""
+        return self._builder.progress
 
     def start(self) -> None:
-        """Do in the background whatever is due, unless that is going on."""
+        """Start any loading, building or merging that is due in the background, unless it is already running."""
         if self._when != "never" and not self._closed and not (self._thread and self._thread.is_alive()):
             self._thread = threading.Thread(target=self._maintain, name="grep index", daemon=True)
             self._thread.start()
 
     def build(self, progress: Progress | None = None) -> None:
         """Return once the base has every file as it is now, however small the tree."""
-        self._job.listener = progress
+        self._builder.listener = progress
         try:
             with self._working:
-                if not (index := self._loaded()) or index.changed:
+                if not (index := self._load()) or index.changed:
                     self._build()
         finally:
-            self._job.listener = None
+            self._builder.listener = None
 
     def search(self, pattern: Pattern, scope: Scope) -> Search:
+        """Return a search, which runs when it is iterated."""
         planned = plan(pattern)
-        return Search(pattern, scope, self._ask(lambda index: index.candidates(planned, scope)) if planned else None)
+        candidates = self._ask(lambda index: index.candidates(planned, scope)) if planned else None
+        return Search(pattern, scope, candidates)
 
     def files(self, scope: Scope) -> list[str] | None:
-        """None if only a walk can tell."""
+        """Return the files in `scope`, or None if only a walk can tell."""
         return self._ask(lambda index: index.files(scope))
 
     def status(self) -> dict[str, Any] | None:
+        """Return figures about the index, or None if it has not been built."""
         with self._working:
-            if not (index := self._loaded()):
+            if not (index := self._load()):
                 return None
         base = index.base
-        sizes = {"files": len(base.paths), "source_bytes": int(base.files["size"].sum()), "index_bytes": base.size}
-        return sizes | {"changed": len(index.changed), "freshness": "inotify" if self._tree.watching else "sweep"}
+        return {
+            "files": len(base.paths),
+            "source_bytes": int(base.files["size"].sum()),
+            "index_bytes": base.size,
+            "changed": len(index.changed),
+            "freshness": "inotify" if self._tree.watching else "sweep",
+        }
 
     def clear(self) -> None:
         with self._working:
@@ -106,13 +121,15 @@ class GrepIndex:
 
     def close(self) -> None:
         self._closed = True
-        self._job.cancel()
+        self._builder.cancel()
         if self._thread:
             self._thread.join()
         self._replace(None)
 
     def _ask(self, question: "Callable[[Index], _Answer | None]") -> _Answer | None:
-        answer, due = None, True
+        """Call `question` with the index, or return None if none is loaded. Start background work if any is due."""
+        answer = None
+        due = True
         if index := self._index:
             from dynctx.codebase.grep.index import Replaced
 
@@ -128,6 +145,7 @@ class GrepIndex:
         return answer
 
     def _maintain(self) -> None:
+        """Audit the tree, load the index, and build or merge it, as far as each is due. This runs in the background."""
         with self._working:
             started = time.monotonic()
             self._not_before = started + _PAUSE_SECONDS
@@ -135,22 +153,24 @@ class GrepIndex:
                 if self._index and started > self._audit_at:
                     self._audit_at = started + _PAUSE_SECONDS
                     self._tree.audit()
-                index = self._loaded()
-                if index.wants_merging if index else self._wanted():
+                index = self._load()
+                needs_build = index.wants_merging if index else self._wanted()
+                if needs_build:
                     self._build()
                 if self._index:
-                    self._not_before = time.monotonic() * 2 - started
+                    now = time.monotonic()
+                    self._not_before = now + (now - started)  # Rest for as long as the work took.
 
     def _wanted(self) -> bool:
         return self._when == "always" or self._file.exists() or worth_indexing(self._tree.root)
 
     def _build(self) -> None:
-        self._job.run()
-        if not self._loaded():
+        self._builder.run()
+        if not self._load():
             raise DynctxError(f"The index in {self._file} could not be read back.")
 
-    def _loaded(self) -> "Index | None":
-        """The index of the base that is on the disk now, up to date."""
+    def _load(self) -> "Index | None":
+        """Return an up-to-date index for the file that is on the disk now, or None if it is missing or damaged."""
         if not self._file.exists():
             return None
         from dynctx.codebase.grep.index import Index, Replaced
@@ -161,7 +181,8 @@ class GrepIndex:
                 index.update()
                 return index
         try:
-            self._replace(index := Index(self._tree, self._file))
+            index = Index(self._tree, self._file)
+            self._replace(index)
         except (Damaged, FileNotFoundError):
             self._replace(None)
             return None
@@ -172,6 +193,7 @@ class GrepIndex:
         return index
 
     def _replace(self, new: "Index | None", expected: "Index | None" = None) -> None:
+        """Close the loaded index and use `new`. If `expected` is given, do so only if that is the loaded one."""
         with self._tree.lock:
             if expected in (None, self._index):
                 if self._index:

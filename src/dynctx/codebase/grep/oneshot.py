@@ -1,4 +1,4 @@
-"""The ripgrep command that gives a command line's exact output soonest. For a process that searches once."""
+"""Choosing the quickest ripgrep command with a command line's exact output, for a process that searches once."""
 
 import os
 from contextlib import suppress
@@ -14,15 +14,16 @@ from dynctx.workspace.workers import cores
 
 _FEWEST_FILES_A_CORE = 25_000
 _USUAL_BYTES_A_FILE = 2000
-"""Of the index."""
+"""The usual size of the index, divided by its number of files."""
 
 
 def quickest(words: list[str], root: Path, *, always: bool, piped: bool) -> tuple[list[str], bool]:
-    """ripgrep's arguments, and whether the index should be built or merged now.
+    """Return the arguments to give ripgrep, and whether the index should be built or merged now.
 
     Loading the index and sweeping the tree take one core, where ripgrep has them all. Only a large search repays that.
     """
-    arguments, file = understood(words, root), index_file(root)
+    arguments = understood(words, root)
+    file = index_file(root)
     if not arguments or (piped and arguments.names_no_path):
         return words, False
     if not always and (arguments.scope.paths not in ((".",), ("./",)) or arguments.scope.narrows):
@@ -37,23 +38,25 @@ def quickest(words: list[str], root: Path, *, always: bool, piped: bool) -> tupl
 
 
 def _narrowed(words: list[str], arguments: Arguments, root: Path) -> tuple[list[str], bool]:
+    """Do as `quickest` does, using the index to name only the files that may match."""
     from dynctx.codebase.grep.index import Index
     from dynctx.codebase.grep.index_file import Damaged
     from dynctx.codebase.grep.signatures import probes
 
     if not (planned := plan(arguments.pattern)) or probes(planned.need) is None:
         return words, False
+    tree = Tree(root, watch=False)
     try:
-        index = Index(tree := Tree(root, watch=False), index_file(root))
+        index = Index(tree, index_file(root))
     except Damaged:
         return words, True
-    os.utime(index_file(root).parent)
+    os.utime(index_file(root).parent)  # Unused indexes expire.
     found = index.candidates(planned, arguments.scope, update=False)
-    # ripgrep prints other things about a binary file if it is named.
+    # ripgrep's output for a binary file differs if the file is named as an argument.
     if found and not index.may_be_binary(found.others):
-        names = [
-            found.sieve.spelt(path)[2 * arguments.names_no_path :] for path in sorted([*found.plain, *found.others])
-        ]
+        names = [found.sieve.spelt(path) for path in sorted([*found.plain, *found.others])]
+        if arguments.names_no_path:
+            names = [name.removeprefix("./") for name in names]
         covers_any = names or found.sieve.keep(tree.state.files)  # Otherwise ripgrep complains.
         if covers_any and sum(map(len, names)) < MOST_ARGUMENT_BYTES and "-" not in names:
             words = ["--with-filename", *arguments.flags, "--", *(names or [os.devnull])]

@@ -14,15 +14,17 @@ _CAPACITY = 4096
 
 
 class Overlay:
+    """A fixed-size table with one bitmap for each block of the changed files."""
+
     def __init__(self) -> None:
         self.unread: set[str] = set()
-        self._bitmaps = np.zeros((_CAPACITY, 1 << grams.BITS - 3), np.uint8)
+        self._bitmaps = np.zeros((_CAPACITY, (1 << grams.BITS) // 8), np.uint8)
         self._blocks: list[tuple[str, Span | None] | None] = []
         self._free: list[int] = []
         self._rows: dict[str, list[int]] = {}
 
     def add(self, path: str, cut: Cut) -> bool:
-        """False if there is no room."""
+        """Add a file's blocks. Return False, and add nothing, if there is no room."""
         if len(cut.blocks) > _CAPACITY - len(self._blocks) + len(self._free):
             return False
         if cut.kind == UNREAD:
@@ -32,9 +34,11 @@ class Overlay:
             if not self._free:
                 self._free.append(len(self._blocks))
                 self._blocks.append(None)
-            self._rows[path].append(row := self._free.pop())
+            row = self._free.pop()
+            self._rows[path].append(row)
             self._bitmaps[row] = features
-            self._blocks[row] = path, (offset, length, line) if cut.kind == PLAIN else None
+            span = (offset, length, line) if cut.kind == PLAIN else None
+            self._blocks[row] = (path, span)
         return True
 
     def discard(self, path: str) -> None:
@@ -44,15 +48,18 @@ class Overlay:
             self._free.append(row)
 
     def select(self, wanted: Probes) -> dict[str, list[Span] | None]:
-        """The files that may match, each with its blocks that may, or with None if it is not plain."""
+        """Return the files that may match, each with its blocks that may, or with None if it is not plain."""
         found: dict[str, list[Span] | None] = dict.fromkeys(self.unread)
-        for row in evaluate(wanted, self._having).nonzero()[0].tolist() if self._blocks else ():
+        if not self._blocks:
+            return found
+        for row in evaluate(wanted, self._having).nonzero()[0].tolist():
             if block := self._blocks[row]:
                 path, span = block
                 found[path] = sorted([*(found.get(path) or ()), span]) if span else None
         return found
 
     def _having(self, hashes: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        """Return, for each row, 1 if it has all of the hashes and otherwise 0."""
         bits = self._bitmaps[: len(self._blocks), hashes >> 3] >> (hashes & 7) & 1
         found: NDArray[np.uint32] = np.bitwise_and.reduce(bits, axis=1)
         return found

@@ -1,4 +1,4 @@
-"""From a pattern to the strings that a matching line must hold."""
+"""Working out, from a pattern, the strings that a matching line must hold."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -6,7 +6,7 @@ from functools import lru_cache
 from dynctx.codebase.grep.syntax import Chars, Choice, Edge, Node, NotUnderstood, Parser, Repeat, Series, Text
 
 BOUNDARY = "\0"
-"""In a string: a word character next to this is the first or last of its word."""
+"""Marks a word boundary in a needed string: a word character next to it is the first or last of its word."""
 
 _MOST_STRINGS = 32
 _WIDEST_CLASS = 10
@@ -16,20 +16,25 @@ _LARGEST_CERTAIN = 600
 
 @dataclass(frozen=True, slots=True)
 class AllOf:
+    """A line must meet every one of the parts. With no parts, any line does."""
+
     parts: tuple["Need", ...]
 
 
 @dataclass(frozen=True, slots=True)
 class AnyOf:
+    """A line must meet at least one of the parts."""
+
     parts: tuple["Need", ...]
 
 
 Need = str | AllOf | AnyOf
+"""What a matching line must hold: a string, or a combination of needs."""
 
 
 @dataclass(frozen=True)
 class Pattern:
-    """Any of `texts`, as ripgrep's flags of these names read them."""
+    """A search for any of `texts`. The options mean what ripgrep's flags of the same names do."""
 
     texts: tuple[str, ...]
     ignore_case: bool = False
@@ -38,25 +43,35 @@ class Pattern:
     crlf: bool = False
 
     def flags(self) -> list[str]:
-        named = {"--ignore-case": self.ignore_case, "--fixed-strings": self.fixed, "--word-regexp": self.word}
-        chosen = [flag for flag, on in (named | {"--crlf": self.crlf}).items() if on]
-        return chosen + [part for text in self.texts for part in ("--regexp", text)]
+        """Return the pattern as arguments for ripgrep."""
+        options = {
+            "--ignore-case": self.ignore_case,
+            "--fixed-strings": self.fixed,
+            "--word-regexp": self.word,
+            "--crlf": self.crlf,
+        }
+        flags = [flag for flag, is_on in options.items() if is_on]
+        for text in self.texts:
+            flags += ["--regexp", text]
+        return flags
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What is known about the lines that a pattern matches."""
+
     need: Need
     folds: bool
-    """Some part ignores case, and its letters are given in lower case."""
+    """Whether some part ignores case. That part's letters are given in lower case."""
     tree: Node | None
-    """Given if the pattern is surely valid, and this is its whole meaning on ASCII text."""
+    """The syntax tree, if the pattern is surely valid and the tree is its whole meaning on ASCII text."""
     sufficient: bool
-    """A line that has one of the strings matches."""
+    """Whether any line that has one of the strings matches, so that no regex need be run."""
 
 
 @lru_cache(256)
 def plan(pattern: Pattern) -> Plan | None:
-    """None means all files."""
+    """Return the plan for a pattern, or None if it is not understood and so any file may match."""
     try:
         parsed = [Parser(text, ignore_case=pattern.ignore_case, fixed=pattern.fixed) for text in pattern.texts]
     except NotUnderstood:
@@ -69,37 +84,42 @@ def plan(pattern: Pattern) -> Plan | None:
     certain = all(each.certain for each in parsed) and _size(tree) <= _LARGEST_CERTAIN
     strings, need = _analyse(tree)
     sufficient = strings is not None and _is_plain(tree, folds)
-    return Plan(need if strings is None else _any_of(strings), folds, tree if certain else None, sufficient)
+    if strings is not None:
+        need = _any_of(strings)
+    return Plan(need, folds, tree if certain else None, sufficient)
 
 
 _ANYTHING = AllOf(())
 _Strings = frozenset[str]
 _EMPTY: _Strings = frozenset([""])
+_Step = tuple[_Strings | None, Need, bool]
+"""A part of a series: the two results of `_analyse`, and whether the part is never a word character."""
+_GAP: _Step = (None, _ANYTHING, False)
 
 
 def _analyse(node: Node) -> tuple[_Strings | None, Need]:
-    """Every string that the node matches if they are few; otherwise None, and what a match must hold."""
+    """Return every string that the node matches, if they are few. Otherwise return None and what a match must hold."""
     match node:
         case Text():
             return frozenset([node.text]), _ANYTHING
         case Chars():
-            members = (
-                frozenset(char.lower() if char.isascii() else char for char in node.members)
-                if node.folded
-                else node.members
-            )
-            return (None if node.wide or len(members) > _WIDEST_CLASS or BOUNDARY in members else members), _ANYTHING
+            members = node.members
+            if node.folded:
+                members = frozenset(char.lower() if char.isascii() else char for char in members)
+            if node.wide or len(members) > _WIDEST_CLASS or BOUNDARY in members:
+                return None, _ANYTHING
+            return members, _ANYTHING
         case Edge():
             return (_EMPTY if node.source == r"\B" else frozenset(BOUNDARY)), _ANYTHING
         case Choice():
             branches = [_analyse(branch) for branch in node.nodes]
-            strings = frozenset().union(*(own or () for own, _ in branches))
-            if len(strings) <= _MOST_STRINGS and all(own is not None for own, _ in branches):
+            strings = frozenset().union(*(exact or () for exact, _ in branches))
+            if len(strings) <= _MOST_STRINGS and all(exact is not None for exact, _ in branches):
                 return strings, _ANYTHING
-            return None, AnyOf(tuple(need if own is None else _any_of(own) for own, need in branches))
+            return None, AnyOf(tuple(need if exact is None else _any_of(exact) for exact, need in branches))
         case Repeat(least=0, most=1):
-            own, _ = _analyse(node.node)
-            return (None if own is None else own | _EMPTY), _ANYTHING
+            exact, _ = _analyse(node.node)
+            return (None if exact is None else exact | _EMPTY), _ANYTHING
         case Repeat():
             return _series((node,))
         case Series():
@@ -107,6 +127,7 @@ def _analyse(node: Node) -> tuple[_Strings | None, Need]:
 
 
 def _series(nodes: tuple[Node, ...]) -> tuple[_Strings | None, Need]:
+    """Analyse nodes that follow one another, joining their strings for as long as the combinations stay few."""
     needs: list[Need] = []
     run = _EMPTY
     for node in nodes:
@@ -114,26 +135,30 @@ def _series(nodes: tuple[Node, ...]) -> tuple[_Strings | None, Need]:
             if strings is not None and len(run) * len(strings) <= _MOST_STRINGS:
                 run = frozenset(start + end for start in run for end in strings)
                 continue
-            mark = BOUNDARY * separates
+            mark = BOUNDARY if separates else ""
             needs += [_any_of(frozenset(start + mark for start in run)), need]
             run = frozenset([mark]) if strings is None else strings
-    return (None, AllOf((*needs, _any_of(run)))) if needs else (run, _ANYTHING)
+    if not needs:
+        return run, _ANYTHING
+    return None, AllOf((*needs, _any_of(run)))
 
 
-def _steps(node: Node) -> list[tuple[_Strings | None, Need, bool]]:
-    """A repeat is its first copies, a gap, and its last copy."""
+def _steps(node: Node) -> list[_Step]:
+    """Expand a node into steps. A repeat becomes its first copies, a gap, and its last copy."""
     if not isinstance(node, Repeat) or (node.least, node.most) == (0, 1):
-        return [(*_analyse(node), isinstance(node, Chars) and node.separator)]
+        strings, need = _analyse(node)
+        return [(strings, need, isinstance(node, Chars) and node.separator)]
     if not node.least:
-        return [(None, _ANYTHING, False)]
+        return [_GAP]
     once = _steps(node.node)
-    if node.least == node.most and node.least <= _MOST_COPIES and len(once) == 1 and once[0][0] is not None:
-        return once * node.least
-    return (
-        once
-        if once[0][0] is None and len(once) == 1
-        else [*once * min(node.least, _MOST_COPIES), (None, _ANYTHING, False), *once]
-    )
+    if len(once) == 1:
+        strings = once[0][0]
+        if strings is None:
+            return once
+        if node.least == node.most and node.least <= _MOST_COPIES:
+            return once * node.least
+    first_copies = once * min(node.least, _MOST_COPIES)
+    return [*first_copies, _GAP, *once]
 
 
 def _any_of(strings: _Strings) -> Need:
@@ -141,6 +166,7 @@ def _any_of(strings: _Strings) -> Need:
 
 
 def _is_plain(node: Node, folds: bool) -> bool:
+    """Return whether a substring search can stand in for the node: it has no anchor, line end or mixed case rule."""
     match node:
         case Text():
             return node.folded == folds
@@ -154,7 +180,7 @@ def _is_plain(node: Node, folds: bool) -> bool:
 
 
 def _size(node: Node) -> int:
-    """ripgrep refuses a pattern that compiles to too much."""
+    """Estimate the node's compiled size. ripgrep refuses a pattern that compiles to too much."""
     match node:
         case Text():
             return len(node.text) // 10 + 1

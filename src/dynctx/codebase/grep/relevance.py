@@ -19,8 +19,20 @@ _DEFINITION = re.compile(
 )
 _LONGEST_DEFINITION = 400
 
+# The ranks of a line. Lower comes first.
+_DEFINES_THE_NAME = 0
+_DEFINES_A_LONGER_NAME = 1
+_OTHER_LINE = 2
+
+# The ranks of a file.
+_CODE = 0
+_PROSE = 1
+_TEST = 2
+
 
 class Relevance:
+    """Gives sort keys for the files and lines that match a pattern."""
+
     def __init__(self, pattern: Pattern) -> None:
         planned = plan(pattern)
         self._words = {
@@ -28,20 +40,26 @@ class Relevance:
         }
 
     def of_file(self, path: str, texts: Sequence[str]) -> tuple[int, int]:
-        """Lower comes first."""
-        if is_prose(path) and not is_test(path):
-            return 1, 0
-        return 2 * is_test(path), min(map(self.of_line, texts))
+        """Return the sort key of a file whose matching lines are `texts`. Lower comes first."""
+        test = is_test(path)
+        if is_prose(path) and not test:
+            return _PROSE, 0
+        return _TEST if test else _CODE, min(map(self.of_line, texts))
 
     def of_line(self, text: str) -> int:
-        """0 if it defines a name that was searched for, 1 if a longer one that holds it, and otherwise 2."""
+        """Return 0 if the line defines a name that was searched for, 1 if a longer name that holds it, or else 2."""
         if not (found := _DEFINITION.match(text, 0, _LONGEST_DEFINITION)):
-            return 2
+            return _OTHER_LINE
         name = found[found.lastindex or 0].lower()
-        return 0 if name in self._words else 1 if not self._words or any(word in name for word in self._words) else 2
+        if name in self._words:
+            return _DEFINES_THE_NAME
+        if not self._words or any(word in name for word in self._words):
+            return _DEFINES_A_LONGER_NAME
+        return _OTHER_LINE
 
 
 def _strings(need: Need) -> Iterator[str]:
+    """Yield every string that occurs in `need`."""
     if isinstance(need, AllOf | AnyOf):
         for part in need.parts:
             yield from _strings(part)

@@ -1,6 +1,7 @@
 """Verifying candidates in this process, which saves starting ripgrep and reads only the blocks that may match.
 
-A line is found by a string that it must hold, then tested by RE2. What RE2 might judge otherwise is left to ripgrep.
+A line is found by an *anchor*, a string that it must hold, and then tested by RE2. Any file that RE2 might judge
+differently from ripgrep is left to ripgrep.
 """
 
 import os
@@ -17,46 +18,60 @@ from dynctx.codebase.grep.plan import BOUNDARY, AllOf, Need, Pattern, Plan, plan
 from dynctx.codebase.grep.syntax import Chars, Edge, Node, Repeat, Series, Text
 from dynctx.workspace.text import SAFELY
 
-_find, _rfind, _count = stringzilla.find, stringzilla.rfind, stringzilla.count
+_find = stringzilla.find
+_rfind = stringzilla.rfind
+_count = stringzilla.count
 _MOST_ANCHORS = 12
 _OPTIONS = re2.Options()
-_OPTIONS.encoding, _OPTIONS.log_errors = re2.Options.Encoding.LATIN1, False
+_OPTIONS.encoding = re2.Options.Encoding.LATIN1
+_OPTIONS.log_errors = False
 
 
 class _NeedsRipgrep(Exception):
-    pass
+    """RE2 and ripgrep might disagree about a line."""
 
 
 class Scanner:
+    """Finds the lines of a file that match one pattern. `regex` is None if any line with an anchor matches."""
+
     def __init__(self, planned: Plan, anchors: set[str], regex: Any, *, crlf: bool) -> None:
         def encoded(text: str) -> bytes:
             return text.encode().lower() if planned.folds else text.encode()
 
-        first, *others = needles = set(map(encoded, anchors))
+        needles = set(map(encoded, anchors))
+        first, *others = needles
         self._anchor = needles if others else first
         self._find: Callable[[bytes, Any, int], int] = _find_any if others else _find
-        self._also = set(map(encoded, _always_there(planned.need))) - needles
+        self._required = set(map(encoded, _required_strings(planned.need))) - needles
         self._regex = regex
         self._folds = planned.folds
         self._crlf = crlf
 
     def scan(self, root: int, path: str, spans: list[Span]) -> tuple[list[int], list[str]] | None:
-        """The numbers and texts of the matching lines, or None to leave the file to ripgrep."""
+        """Return the numbers and texts of the matching lines, or None to leave the file to ripgrep.
+
+        `root` is a descriptor of the folder that `path` is relative to.
+        """
         numbers: list[int] = []
         texts: list[str] = []
-        regex, anchor, find = self._regex, self._anchor, self._find
+        regex = self._regex
+        anchor = self._anchor
+        find = self._find
         try:
             descriptor = os.open(path, SAFELY, dir_fd=root)
             try:
                 for offset, length, number in spans:
                     data = os.pread(descriptor, length, offset)
                     searched = lowered(data) if self._folds else data
-                    counted, at = 0, find(searched, anchor, 0)
+                    counted = 0  # `number` is the number of the line that starts at this offset.
+                    at = find(searched, anchor, 0)
                     while at >= 0:
-                        start, end = _rfind(data, b"\n", counted, at) + 1 or counted, _find(data, b"\n", at)
+                        start = _rfind(data, b"\n", counted, at) + 1 or counted
+                        end = _find(data, b"\n", at)
                         line = data[start:end] if end >= 0 else data[start:]
                         if regex is None or self._matches(line):
-                            number += _count(data, b"\n", counted, start) if start > counted else 0
+                            if start > counted:
+                                number += _count(data, b"\n", counted, start)
                             counted = start
                             numbers.append(number)
                             texts.append(line.decode("utf-8", "backslashreplace").removesuffix("\r"))
@@ -68,8 +83,9 @@ class Scanner:
         return numbers, texts
 
     def _matches(self, line: bytes) -> bool:
+        """Test a line that holds an anchor. Raise `_NeedsRipgrep` if RE2 can't be trusted with it."""
         searched = line.lower() if self._folds else line
-        for string in self._also:
+        for string in self._required:
             if string not in searched:
                 return False
         if self._crlf:
@@ -81,33 +97,38 @@ class Scanner:
 
 @lru_cache(256)
 def scanner(pattern: Pattern) -> Scanner | None:
+    """Return a scanner for the pattern, or None if only ripgrep can search for it."""
     planned = plan(pattern)
     if not planned or not planned.tree or not (anchors := _anchors(planned.need)):
         return None
     try:
-        regex = None if planned.sufficient else re2.compile(_source(planned.tree).encode(), _OPTIONS)
+        regex = None if planned.sufficient else re2.compile(_re2_source(planned.tree).encode(), _OPTIONS)
     except re2.error:
         return None
     return Scanner(planned, anchors, regex, crlf=pattern.crlf)
 
 
 def _find_any(data: bytes, needles: set[bytes], start: int) -> int:
-    """Each needle is sought only up to the best place so far."""
+    """Return the offset of the first needle from `start`, or -1. Each is sought only up to the best offset so far."""
     best = -1
     for needle in needles:
         at = _find(data, needle, start) if best < 0 else _find(data, needle, start, best + len(needle))
-        best = best if at < 0 else at
+        if at >= 0:
+            best = at
     return best
 
 
-def _always_there(need: Need) -> list[str]:
+def _required_strings(need: Need) -> list[str]:
+    """Return the strings that every matching line holds."""
     if isinstance(need, str):
         return [piece for piece in need.split(BOUNDARY) if piece]
-    return [piece for part in need.parts for piece in _always_there(part)] if isinstance(need, AllOf) else []
+    if isinstance(need, AllOf):
+        return [piece for part in need.parts for piece in _required_strings(part)]
+    return []
 
 
 def _anchors(need: Need) -> set[str] | None:
-    """A few strings, as long as may be, of which a matching line holds one."""
+    """Return a few strings, as long as possible, of which every matching line holds one. Return None if none do."""
     if isinstance(need, str):
         longest = max(need.split(BOUNDARY), key=len)
         return {longest} if longest else None
@@ -119,18 +140,20 @@ def _anchors(need: Need) -> set[str] | None:
     return merged if len(known) == len(parts) and len(merged) <= _MOST_ANCHORS else None
 
 
-def _source(node: Node) -> str:
-    """For ASCII lines."""
+def _re2_source(node: Node) -> str:
+    """Return the node as an RE2 pattern, which is right for ASCII lines only."""
     match node:
         case Text():
-            return f"(?{'i' * node.folded}:{re2.escape(node.text)})"
+            flag = "i" if node.folded else ""
+            return f"(?{flag}:{re2.escape(node.text)})"
         case Chars():
             members = "".join(f"\\x{ord(char):02x}" for char in node.members if char.isascii())
             return f"[{members}]" if members else r"\xff"
         case Edge():
             return node.source
         case Repeat():
-            return f"(?:{_source(node.node)}){{{node.least},{'' if node.most is None else node.most}}}"
+            most = "" if node.most is None else node.most
+            return f"(?:{_re2_source(node.node)}){{{node.least},{most}}}"
         case Series():
-            return "".join(map(_source, node.nodes))
-    return f"(?:{'|'.join(map(_source, node.nodes))})"
+            return "".join(map(_re2_source, node.nodes))
+    return f"(?:{'|'.join(map(_re2_source, node.nodes))})"

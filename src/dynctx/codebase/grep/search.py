@@ -15,19 +15,27 @@ if TYPE_CHECKING:
 
 MOST_ARGUMENT_BYTES = 400_000
 
-# What ripgrep takes, in seconds: to start, and for a match, a file and a byte.
-_START, _A_MATCH = 5e-3, 2e-6
-_A_FILE, _A_BYTE = (on_one_core / min(cores(), 6) for on_one_core in (60e-6, 0.8e-9))
+# What ripgrep takes, in seconds. It spreads files over its threads.
+_RIPGREP_THREADS = min(cores(), 6)
+_SECONDS_TO_START = 5e-3
+_SECONDS_PER_MATCH = 2e-6
+_SECONDS_PER_FILE = 60e-6 / _RIPGREP_THREADS
+_SECONDS_PER_BYTE = 0.8e-9 / _RIPGREP_THREADS
 
 
 class Search:
-    """Paths come as ripgrep prints them, in no order. Afterwards `complaints` has what could not be read."""
+    """A search that runs when it is iterated.
+
+    Paths come as ripgrep prints them, in no order. Afterwards `complaints` says what could not be read.
+    """
 
     def __init__(self, pattern: Pattern, scope: Scope, candidates: "Candidates | None") -> None:
         self.complaints: list[str] = []
         self.binary: list[str] = []
-        """A file that was named, and matches, but is binary."""
-        self._pattern, self._scope, self._candidates = pattern, scope, candidates
+        """Files named as targets that match, but are binary."""
+        self._pattern = pattern
+        self._scope = scope
+        self._candidates = candidates
 
     def __iter__(self) -> Generator[Found]:
         if (candidates := self._candidates) is None:
@@ -37,29 +45,32 @@ class Search:
         yield from self._scan(candidates, left)
         planned = plan(self._pattern)
         if not left and not (planned and planned.tree):
-            yield from self._ripgrep([os.devnull], [])  # For its verdict on the pattern.
-        # Read in buffers, a named file gives the lines that a walk gives, also if it turns out to be binary.
+            yield from self._ripgrep([os.devnull], [])  # So that ripgrep reports a bad pattern.
+        # With --no-mmap, a named file gives the same lines as in a walk, even if it turns out to be binary.
         for batch in _batches([candidates.sieve.spelt(path) for path in left]):
             yield from self._ripgrep(batch, ["--no-mmap"])
         self.binary.clear()
 
     def _scan(self, candidates: "Candidates", left: list[str]) -> Iterator[Found]:
-        """Until that proves slower than ripgrep would be. The other files are added to `left`."""
+        """Scan plain files in this process until that proves slower than ripgrep would be. Add the rest to `left`."""
         from dynctx.codebase.grep.scan import scanner
 
         files = iter(candidates.plain.items())
-        if candidates.plain and (own := scanner(self._pattern)):
-            spelt, sizes, clock = candidates.sieve.spelt, candidates.sizes, time.perf_counter
-            root, deadline = os.open(candidates.root, os.O_RDONLY), clock() + 2 * _START
+        if candidates.plain and (line_scanner := scanner(self._pattern)):
+            spelt = candidates.sieve.spelt
+            sizes = candidates.sizes
+            clock = time.perf_counter
+            root = os.open(candidates.root, os.O_RDONLY)
+            deadline = clock() + 2 * _SECONDS_TO_START
             try:
                 for path, spans in files:
-                    if (lines := own.scan(root, path, spans)) is None:
+                    if (lines := line_scanner.scan(root, path, spans)) is None:
                         left.append(path)
                     elif lines[0]:
                         paused = clock()
                         yield Found(spelt(path), *lines)
-                        deadline += clock() - paused + _A_MATCH * len(lines[0])
-                    deadline += _A_FILE + _A_BYTE * sizes.get(path, 0)
+                        deadline += clock() - paused + _SECONDS_PER_MATCH * len(lines[0])
+                    deadline += _SECONDS_PER_FILE + _SECONDS_PER_BYTE * sizes.get(path, 0)
                     if clock() > deadline:
                         break
             finally:
@@ -74,5 +85,9 @@ class Search:
 
 
 def _batches(names: list[str]) -> Iterator[list[str]]:
+    """Split `names` into batches that each fit on a command line."""
+    if not names:
+        return
     count = sum(map(len, names)) // MOST_ARGUMENT_BYTES + 1
-    return (names[start::count] for start in range(count) if names)
+    for start in range(count):
+        yield names[start::count]

@@ -1,4 +1,4 @@
-"""Bit-sliced signatures: one Bloom filter a block, stored across so that a query reads a few short rows.
+"""Bit-sliced signatures: a Bloom filter for each block, stored transposed so that a query reads a few short rows.
 
 Blocks with about as many features share a tile. A tile has a column for each block and as many rows as they need.
 """
@@ -15,7 +15,7 @@ from dynctx.codebase.grep import grams
 from dynctx.codebase.grep.plan import AllOf, Need
 
 COLUMNS = 512
-"""So that a row is one cache line."""
+"""The blocks in a tile. With this many, a row is one cache line."""
 WORDS = COLUMNS // 64
 _ROWS_A_FEATURE = 2.2
 _FEWEST_WORDS = 15
@@ -24,28 +24,31 @@ _MOST_PROBES = 32
 
 Slots = NDArray[np.int32]
 """For each column: its block's file, offset, length and first line."""
+SLOT_FIELDS = 4
 NO_FILE = -1
+"""The file of an empty column. As an index it picks an array's last item."""
 
 Rows = NDArray[np.uint64]
 Probes = list[int] | tuple[bool, list["Probes"]]
-"""Hashes that must all be there; or whether all or any of some parts must hold, and the parts."""
+"""Either a list of hashes that must all be set, or a pair: True for all or False for any, and the parts."""
 
 
 def probes(need: Need) -> Probes | None:
-    """None if any block may match."""
+    """Return the hashes to look up for `need`, or None if any block may match."""
     if isinstance(need, str):
         return grams.of_string(need) or None
     parts = [probes(part) for part in need.parts]
     known = [part for part in parts if part is not None]
     if not isinstance(need, AllOf):
         return (False, known) if known and len(known) == len(parts) else None
-    flat = [each for part in known if isinstance(part, list) for each in part]
-    known = [*([flat] if flat else []), *(part for part in known if not isinstance(part, list))]
-    return (True, known) if known else None
+    hashes = [each for part in known if isinstance(part, list) for each in part]
+    merged: list[Probes] = [hashes] if hashes else []
+    merged += [part for part in known if not isinstance(part, list)]
+    return (True, merged) if merged else None
 
 
 def evaluate(wanted: Probes, having: Callable[[NDArray[np.uint32]], NDArray[Any]]) -> NDArray[Any]:
-    """`having` gives a bit for each block: whether it has all of some hashes."""
+    """Return a bit for each block: whether it may match. `having` gives the same for a plain list of hashes."""
     if isinstance(wanted, list):
         return having(np.array(wanted, np.uint32))
     every, parts = wanted
@@ -53,7 +56,7 @@ def evaluate(wanted: Probes, having: Callable[[NDArray[np.uint32]], NDArray[Any]
 
 
 def tile(columns: Sequence[grams.Bitmap]) -> Rows:
-    """A feature's row is its hash modulo the height."""
+    """Fold and transpose some blocks' bitmaps into the rows of one tile. A hash's row is the hash modulo the height."""
     bitmaps = np.stack(columns).view(np.uint64)
     width = bitmaps.shape[1]
     # A gram's last byte reaches only the high bits of its hash, which an even number of words would fold away.
@@ -70,6 +73,8 @@ def tile(columns: Sequence[grams.Bitmap]) -> Rows:
 
 @dataclass
 class Tiles:
+    """All the tiles of an index. Their rows lie end to end, and `heights` says how many each has."""
+
     rows: Rows
     heights: NDArray[np.int64]
     slots: Slots
@@ -80,7 +85,7 @@ class Tiles:
         self._moduli = self.heights.astype(np.uint32)
 
     def select(self, wanted: Probes) -> Slots:
-        """The blocks that may match."""
+        """Return the slots of the blocks that may match."""
         words = evaluate(wanted, self._having).ravel()
         live = words.nonzero()[0]
         bits = np.unpackbits(words[live].view(np.uint8), bitorder="little").view(bool).nonzero()[0]
@@ -88,7 +93,10 @@ class Tiles:
         return found
 
     def _having(self, hashes: NDArray[np.uint32]) -> Rows:
-        """Each row read is a cache miss. So the rarest go first, and the others only to tiles that are still in."""
+        """Return a row for each tile, with a bit for each block that has all of the hashes.
+
+        Each row read is a cache miss. So the rarest hashes go first, and the others only to the tiles that still match.
+        """
         if len(hashes) <= _FIRST_ROUND:
             return np.bitwise_and.reduce(self._rows(hashes, slice(None)))  # type: ignore[no-any-return]
         hashes = hashes[np.bitwise_count(self._rows(hashes, self._sample)).sum(axis=(1, 2)).argsort()]
@@ -98,4 +106,5 @@ class Tiles:
         return found
 
     def _rows(self, hashes: NDArray[np.uint32], tiles: slice | NDArray[np.intp]) -> Rows:
+        """Return each hash's row in each of the given tiles."""
         return self.rows.take(hashes[:, None] % self._moduli[tiles] + self.starts[tiles], axis=0)

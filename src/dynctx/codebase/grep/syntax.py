@@ -1,6 +1,6 @@
 """A parser for the common part of ripgrep's regular expressions.
 
-It may refuse what ripgrep takes. It must never read a pattern otherwise than ripgrep does.
+It may refuse a pattern that ripgrep accepts. It must never read a pattern differently from ripgrep.
 """
 
 import re
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 _ASCII = frozenset(map(chr, range(128)))
 _WORD = frozenset(string.ascii_letters + string.digits + "_")
-_PERL = {"d": frozenset(string.digits), "w": _WORD, "s": frozenset(string.whitespace)}
+_PERL_CLASSES = {"d": frozenset(string.digits), "w": _WORD, "s": frozenset(string.whitespace)}
 _CONTROLS = {"t": "\t", "f": "\f", "v": "\v", "a": "\a", "n": "\n", "r": "\r"}
 _UNMATCHABLE = frozenset("\n\r\0")
 
@@ -20,12 +20,12 @@ _POSIX = re.compile(r"\[:\^?[a-z]+:\]")
 _REPEAT = re.compile(r"(?:([*+?])|\{([0-9]{1,4})(,?)([0-9]{0,4})\})\??")
 _GROUP = re.compile(r"\?(?:(i|-i|):|(i|-i)\)|(P?<\w+>))")
 _TEXT = re.compile(r"""[\w !"#%&',/:;<=>@`~-]+(?![*+?{])""", re.ASCII)
-_DEEPEST = 40
-_LONGEST = 20_000
+_MAX_GROUP_DEPTH = 40
+_LONGEST_PATTERN = 20_000
 
 
 class NotUnderstood(Exception):
-    pass
+    """The pattern is invalid, or uses syntax that this parser lacks."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,14 +35,14 @@ class Chars:
     members: frozenset[str]
     wide: bool = False
     folded: bool = False
-    """Letters match in either case."""
+    """Whether letters match in either case."""
     separator: bool = False
-    """It is never a word character."""
+    """Whether it is never a word character."""
 
 
 @dataclass(frozen=True, slots=True)
 class Text:
-    """Printable ASCII, as it stands. If `folded`, in lower case and matching either."""
+    """A literal run of printable ASCII. If `folded`, it is given in lower case and matches either case."""
 
     text: str
     folded: bool
@@ -50,13 +50,15 @@ class Text:
 
 @dataclass(frozen=True, slots=True)
 class Edge:
-    """`^`, `$`, `\\b` and the like, as RE2 writes it."""
+    """A zero-width assertion, such as `^` or a word boundary, as RE2 writes it."""
 
     source: str
 
 
 @dataclass(frozen=True, slots=True)
 class Repeat:
+    """A node repeated from `least` to `most` times. `most` is None for no limit."""
+
     node: "Node"
     least: int
     most: int | None
@@ -64,11 +66,15 @@ class Repeat:
 
 @dataclass(frozen=True, slots=True)
 class Series:
+    """Nodes that match one after another."""
+
     nodes: tuple["Node", ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Choice:
+    """Alternatives, of which any one may match."""
+
     nodes: tuple["Node", ...]
 
 
@@ -78,28 +84,34 @@ _ANY = Chars(_ASCII, wide=True)
 
 
 class Parser:
+    """Parses a pattern into `tree` when it is constructed, or raises `NotUnderstood`."""
+
     def __init__(self, pattern: str, *, ignore_case: bool, fixed: bool) -> None:
         self.certain = True
-        """The tree is the whole meaning on ASCII text, and the pattern is valid. Otherwise it matches more."""
+        """Whether the pattern is valid and the tree is its whole meaning on ASCII text. If not, the tree matches more.
+        """
         self.folds = False
+        """Whether any part ignores case."""
         self._text = pattern
         self._at = 0
         self._folded = ignore_case
-        if len(pattern) > _LONGEST:
+        if len(pattern) > _LONGEST_PATTERN:
             raise NotUnderstood
         self.tree: Node = self._fixed(pattern) if fixed else self._choice(0)
         if not fixed and self._at < len(pattern):
             raise NotUnderstood
 
     def _fixed(self, text: str) -> Node:
-        return self._run(text) if text.isascii() and text.isprintable() else Series(tuple(map(self._literal, text)))
+        if text.isascii() and text.isprintable():
+            return self._text_node(text)
+        return Series(tuple(map(self._literal, text)))
 
-    def _run(self, text: str) -> Text:
+    def _text_node(self, text: str) -> Text:
         self.folds |= self._folded
         return Text(text.lower() if self._folded else text, self._folded)
 
     def _choice(self, depth: int) -> Node:
-        if depth > _DEEPEST:
+        if depth > _MAX_GROUP_DEPTH:
             raise NotUnderstood
         branches = [self._series(depth)]
         while self._take("|"):
@@ -110,13 +122,14 @@ class Parser:
         nodes: list[Node] = []
         while self._peek() not in ("", "|", ")"):
             if text := self._match(_TEXT):
-                nodes.append(self._run(text[0]))
+                nodes.append(self._text_node(text[0]))
             elif (node := self._atom(depth)) is not None:
                 repeat = None if isinstance(node, Edge) else self._match(_REPEAT)
                 nodes.append(Repeat(node, *_bounds(repeat)) if repeat else node)
         return nodes[0] if len(nodes) == 1 else Series(tuple(nodes))
 
     def _atom(self, depth: int) -> Node | None:
+        """Parse one character, class, group or assertion. Return None for a group that only sets a flag."""
         match char := self._next():
             case "(":
                 return self._group(depth)
@@ -137,6 +150,7 @@ class Parser:
         return self._literal(char)
 
     def _group(self, depth: int) -> Node | None:
+        """Parse a group after its `(`. Return None for `(?i)` or `(?-i)`, which apply to what follows them."""
         outside = self._folded
         if opening := self._match(_GROUP):
             scoped, from_here, name = opening.groups()
@@ -152,18 +166,21 @@ class Parser:
         return node
 
     def _class(self) -> Chars:
+        """Parse a character class after its `[`."""
         negated = self._take("^")
         members: set[str] = set()
-        wide, first = False, self._at
+        wide = False
+        first = self._at
         while not (self._at > first and self._take("]")):
             if self._text.startswith(("&&", "--", "~~"), self._at):
                 raise NotUnderstood
             item = self._unknown() if self._match(_POSIX) else self._member()
-            if isinstance(item, str) and self._peek() == "-" and not self._text.startswith("-]", self._at):
+            if self._peek() == "-" and not self._text.startswith("-]", self._at):
+                if not isinstance(item, str):
+                    raise NotUnderstood
                 item = self._range(item)
-            elif self._peek() == "-" and not self._text.startswith("-]", self._at):
-                raise NotUnderstood
-            item = Chars(frozenset(item)) if isinstance(item, str) else item
+            if isinstance(item, str):
+                item = Chars(frozenset(item))
             members |= item.members
             wide |= item.wide
         if self._folded:
@@ -172,8 +189,9 @@ class Parser:
             self.folds = True
             members |= {member.swapcase() for member in members}
         if negated:
-            members, wide = set(_ASCII - members), True
-            if not self.certain:  # The complement of too much is too little.
+            members = set(_ASCII - members)
+            wide = True
+            if not self.certain:  # The members may be too many, and then their complement would be too few.
                 return _ANY
         self.certain &= bool(members & _ASCII - _UNMATCHABLE)
         return Chars(frozenset(members), wide, self._folded)
@@ -185,22 +203,26 @@ class Parser:
         return self._escape() if char == "\\" else char
 
     def _range(self, low: str) -> Chars:
+        """Parse the `-` and the upper end of a range that starts at `low`."""
         self._at += 1
         high = self._member()
         if not isinstance(high, str) or high < low or "-" in (low, high):
             raise NotUnderstood
-        return Chars(frozenset(map(chr, range(ord(low), ord(high) + 1)))) if high.isascii() else self._unknown()
+        if not high.isascii():
+            return self._unknown()
+        return Chars(frozenset(map(chr, range(ord(low), ord(high) + 1))))
 
     def _escape(self) -> str | Chars:
+        """Parse what follows a backslash, as one character or a class."""
         if number := self._match(_HEX):
             return _valid(chr(int(number[number.lastindex or 0], 16)))
         if self._match(_PROPERTY):
             return self._unknown()
         char = self._next()
         if char in "dws":
-            return Chars(_PERL[char], wide=True, separator=char == "s")
+            return Chars(_PERL_CLASSES[char], wide=True, separator=char == "s")
         if char in "DWS":
-            return Chars(_ASCII - _PERL[char.lower()], wide=True, separator=char == "W")
+            return Chars(_ASCII - _PERL_CLASSES[char.lower()], wide=True, separator=char == "W")
         if char in _CONTROLS:
             return _CONTROLS[char]
         if char in string.punctuation + " " and char not in "<>":
@@ -218,6 +240,7 @@ class Parser:
         return self._unknown()
 
     def _unknown(self) -> Chars:
+        """Return a node that matches any character, in place of a class whose members we don't know."""
         self.certain = False
         return _ANY
 
@@ -231,26 +254,35 @@ class Parser:
         return _valid(char)
 
     def _take(self, char: str) -> bool:
-        taken = self._peek() == char
-        self._at += taken
-        return taken
+        """Consume `char` if it comes next, and return whether it did."""
+        if self._peek() != char:
+            return False
+        self._at += 1
+        return True
 
     def _match(self, form: re.Pattern[str]) -> re.Match[str] | None:
+        """Consume a match of `form` if one comes next, and return it."""
         if found := form.match(self._text, self._at):
             self._at = found.end()
         return found
 
 
 def _valid(char: str) -> str:
+    """Return `char`, or raise `NotUnderstood` if it is a surrogate."""
     if "\ud800" <= char <= "\udfff":
         raise NotUnderstood
     return char
 
 
 def _bounds(repeat: re.Match[str]) -> tuple[int, int | None]:
+    """Return the least and most copies that a repeat operator allows. None means no limit."""
     sign, least, comma, most = repeat.groups()
     if sign:
-        return int(sign == "+"), 1 if sign == "?" else None
-    if (most and not comma) or (most and int(most) < int(least)):
-        raise NotUnderstood
-    return int(least), int(most) if most else None if comma else int(least)
+        return {"*": (0, None), "+": (1, None), "?": (0, 1)}[sign]
+    if most:
+        if not comma or int(most) < int(least):
+            raise NotUnderstood
+        return int(least), int(most)
+    if comma:
+        return int(least), None
+    return int(least), int(least)

@@ -14,23 +14,29 @@ from dynctx.workspace.workers import apart, in_parallel
 
 
 def embed_locally(store: Store, embedder: Embedder, progress: Progress) -> None:
+    """Make the missing vectors on this machine. A quick embedder runs on all cores."""
     store.embed(embedder, in_parallel if embedder.is_quick else map, progress)
 
 
-def _apply(opened: Callable[[], Store], changes: list[Change], progress: Progress) -> None:
-    with (store := opened()).lock:
+def _apply(open_store: Callable[[], Store], changes: list[Change], progress: Progress) -> None:
+    store = open_store()
+    with store.lock:
         known = {each.path: (each.id, each.digest) for each in store.catalogue.entries()}
         store.apply(changes, known, in_parallel, progress)
 
 
 def main(embed: Callable[[Store, Embedder, Progress], None]) -> None:
-    (root, folder, largest), (changes, embedders) = sys.argv[1:], marshal.load(sys.stdin.buffer)
-    opened, progress = partial(Store, Path(root), Path(folder), int(largest)), partial(print, flush=True)
+    """Apply the changes read from standard input, then make the missing vectors with `embed` if that was asked for."""
+    root, folder, largest = sys.argv[1:]
+    changes, embedders = marshal.load(sys.stdin.buffer)
+    open_store = partial(Store, Path(root), Path(folder), int(largest))
+    progress = partial(print, flush=True)
     try:
         if changes:
-            apart(partial(_apply, opened, list(map(Change._make, changes)), progress))
+            apart(partial(_apply, open_store, list(map(Change._make, changes)), progress))
         if embedders is not None:
-            with (store := opened()).embedding:
+            store = open_store()
+            with store.embedding:
                 if embedder := store.choose_embedder(embedders):
                     embed(store, embedder, progress)
     except DynctxError as error:

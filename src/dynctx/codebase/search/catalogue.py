@@ -27,9 +27,12 @@ CREATE INDEX IF NOT EXISTS unembedded ON files (id) WHERE NOT embedded;
 CREATE TABLE IF NOT EXISTS details (id INTEGER PRIMARY KEY, chunks, outline);
 CREATE TABLE IF NOT EXISTS names (name TEXT, file INTEGER, kind TEXT, PRIMARY KEY (name, file, kind)) WITHOUT ROWID;
 """
+_MOST_NAMES_IN_A_RANGE = 5000
 
 
 class Entry(NamedTuple):
+    """An indexed file. Its chunks have the numbers from `id` on, and `chunks` is how many there are."""
+
     id: int
     path: str
     stamp: int
@@ -39,11 +42,11 @@ class Entry(NamedTuple):
     definitions: int
     problem: str
     imported: str
-    """The last parts of the modules that it imports."""
+    """The last parts of the modules that it imports, separated by spaces."""
 
 
 class Catalogue:
-    """The caller keeps threads apart, and writes only under the index's file lock."""
+    """The database of indexed files. The caller keeps threads apart, and writes only under the index's file lock."""
 
     def __init__(self, file: Path) -> None:
         self._db = sqlite3.connect(file, timeout=60, check_same_thread=False)
@@ -53,21 +56,24 @@ class Catalogue:
         self._db.close()
 
     def version(self) -> tuple[int, int]:
-        """It differs after any write, by anyone."""
+        """Return a value that differs after any write, by this process or another."""
         return self._db.execute("PRAGMA data_version").fetchone()[0], self._db.total_changes
 
     def fact(self, key: str) -> str | None:
+        """Return a value from the index's key-value table, or None."""
         return next((value for (value,) in self._db.execute("SELECT value FROM facts WHERE key = ?", [key])), None)
 
     def ids(self) -> set[int]:
         return {number for (number,) in self._db.execute("SELECT id FROM files")}
 
     def entries(self, since: int = 0) -> list[Entry]:
+        """Return the files numbered `since` or higher, in order."""
         columns = ", ".join(Entry._fields)
         rows = self._db.execute(f"SELECT {columns} FROM files WHERE id >= ? ORDER BY id", [since])
         return [Entry(number, os.fsdecode(path), *rest) for number, path, *rest in rows]
 
     def unembedded(self) -> list[tuple[int, str, bytes, int]]:
+        """Return the number, path, digest and chunk count of each file that has no vectors yet."""
         rows = self._db.execute("SELECT id, path, digest, chunks FROM files WHERE NOT embedded")
         return [(number, os.fsdecode(path), digest, count) for number, path, digest, count in rows]
 
@@ -81,15 +87,20 @@ class Catalogue:
         return Outline(list(map(Definition._make, definitions)), list(map(Import._make, imports)), problem)
 
     def definers(self, name: str, most: int = -1) -> list[tuple[int, str]]:
-        """The files that define a name, or `Class.name`, and as what."""
+        """Return the files that define `name` or `Class.name`, each with the definition's kind."""
         return self._db.execute("SELECT file, kind FROM names WHERE name = ? LIMIT ?", [name, most]).fetchall()
 
     def names_between(self, low: str, high: str) -> list[str]:
-        rows = self._db.execute("SELECT DISTINCT name FROM names WHERE name BETWEEN ? AND ? LIMIT 5000", [low, high])
+        """Return defined names in an alphabetical range, up to a limit."""
+        query = "SELECT DISTINCT name FROM names WHERE name BETWEEN ? AND ? LIMIT ?"
+        rows = self._db.execute(query, [low, high, _MOST_NAMES_IN_A_RANGE])
         return [name for (name,) in rows]
 
     def retire(self, numbers: Sequence[int], next_free: int) -> None:
-        """Comes before the other stores change, so that a crash leaves these files unindexed and not half indexed."""
+        """Remove some files, and record the next free chunk number.
+
+        Call this before the other stores change, so that a crash leaves these files unindexed and not half indexed.
+        """
         with self._db:
             for number in numbers:
                 self._db.executemany(
@@ -100,15 +111,17 @@ class Catalogue:
             self._db.execute("REPLACE INTO facts VALUES ('next', ?)", [str(next_free)])
 
     def add(self, documents: Iterable[tuple[int, int, Document]]) -> None:
-        """Each with its number and its stamp."""
+        """Add documents, each given with its number and its stamp."""
         with self._db:
             for number, stamp, (path, digest, size, outline, chunks, *_) in documents:
                 imported = " ".join(
                     {module_name(part) for each in outline.imports for part in (each.module, each.name)}
                 )
                 counts = len(chunks), size, len(outline.definitions)
-                row = number, os.fsencode(path), stamp, digest, *counts, outline.problem, imported, not chunks
+                embedded = not chunks  # A file with no chunks needs no vectors.
+                row = number, os.fsencode(path), stamp, digest, *counts, outline.problem, imported, embedded
                 self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+                # marshal takes plain tuples only.
                 plain = list(map(tuple, outline.definitions)), list(map(tuple, outline.imports)), outline.problem
                 self._db.execute(
                     "INSERT INTO details VALUES (?, ?, ?)",
@@ -117,15 +130,18 @@ class Catalogue:
                 self._db.executemany("INSERT INTO names VALUES (?, ?, ?)", _names(number, outline))
 
     def restamp(self, stamps: Iterable[tuple[int, int]]) -> None:
+        """Update the stamps of files whose content is unchanged. Each pair is a stamp and a file's number."""
         with self._db:
             self._db.executemany("UPDATE files SET stamp = ? WHERE id = ?", stamps)
 
     def mark_embedded(self, numbers: Iterable[int], matrix_bytes: int) -> None:
+        """Record that these files have vectors, and how large the matrix file now is."""
         with self._db:
             self._db.execute("REPLACE INTO facts VALUES ('matrix bytes', ?)", [str(matrix_bytes)])
             self._db.executemany("UPDATE files SET embedded = 1 WHERE id = ?", ([number] for number in numbers))
 
     def record(self, facts: dict[str, str], *, embed_again: bool) -> None:
+        """Store `facts`. With `embed_again`, also mark every file as lacking vectors."""
         with self._db:
             if embed_again:
                 self._db.execute("UPDATE files SET embedded = NOT chunks")
@@ -134,5 +150,6 @@ class Catalogue:
 
 
 def _names(number: int, outline: Outline) -> set[tuple[str, int, str]]:
+    """Return a file's rows of the `names` table. Markdown sections have none."""
     real = (each for each in outline.definitions if each.kind != "section")
     return {(name, number, each.kind) for each in real for name in (each.name, each.qualified)}

@@ -1,4 +1,4 @@
-"""The index is a cache, so any damage to it is met by building it anew."""
+"""Handling a damaged index. The index is a cache, so it is deleted and built again."""
 
 import functools
 import sqlite3
@@ -12,7 +12,7 @@ _Result = TypeVar("_Result")
 
 
 class Damaged(Exception):
-    pass
+    """A part of the search index is missing or corrupt."""
 
 
 class Cleared(DynctxError):
@@ -22,12 +22,14 @@ class Cleared(DynctxError):
 DAMAGE = (Damaged, sqlite3.DatabaseError)
 
 
-def again_if_cleared(ask: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    @functools.wraps(ask)
-    def asking(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-        try:
-            return ask(*arguments, **options)
-        except Cleared:
-            return ask(*arguments, **options)
+def again_if_cleared(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Decorate a function so that it is called once more if it raises `Cleared`."""
 
-    return asking
+    @functools.wraps(function)
+    def wrapper(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        try:
+            return function(*arguments, **options)
+        except Cleared:
+            return function(*arguments, **options)
+
+    return wrapper

@@ -12,6 +12,8 @@ from dynctx.workspace.merkle import digest
 from dynctx.workspace.text import SAFELY, is_utf16
 
 _LONGEST_USUAL_LINE = 500
+_LARGEST_NEVER_MINIFIED = 10 * _LONGEST_USUAL_LINE
+_LONGEST_EMBEDDED_TEXT = 4000
 _DATA = frozenset(
     "po pot mo lock svg map snap png jpg jpeg gif ico webp pdf zip gz xz woff woff2 ttf so o a pyc class jar".split()
 )
@@ -19,6 +21,8 @@ _LOCKS = re.compile(r"(?:^|/)(?:[\w-]+-lock\.(?:json|yaml)|go\.sum)$|\.min\.\w+$
 
 
 class Content(NamedTuple):
+    """A file's digest and its decoded text."""
+
     digest: bytes
     text: str
     problem: str = ""
@@ -26,27 +30,33 @@ class Content(NamedTuple):
 
 
 class Document(NamedTuple):
+    """Everything that the index stores about one file. Terms are separated by spaces."""
+
     path: str
     digest: bytes
     size: int
     outline: Outline
     chunks: list[Chunk]
     terms: list[str]
-    """Of each chunk."""
+    """The terms of each chunk's text."""
     symbols: list[str]
+    """The terms of each chunk's symbol."""
     names: str
+    """The terms of all the names that the file defines."""
 
 
 def is_indexed(path: str) -> bool:
+    """Return whether a file of this name belongs in the index. Assets, lock files and minified files don't."""
     return suffix_of(path) not in _DATA and not _LOCKS.search(path)
 
 
 def raw(file: str, largest: int) -> tuple[bytes, bytes, str]:
-    """Its digest and its bytes, or why they were not read."""
+    """Return a file's digest, its bytes, and the reason if they were not read."""
     try:
         with os.fdopen(os.open(file, SAFELY), "rb") as stream:
             if os.fstat(stream.fileno()).st_size <= largest:
-                return digest(data := stream.read() or b""), data, ""
+                data = stream.read() or b""
+                return digest(data), data, ""
         problem = f"is over {largest:,} bytes"
     except OSError:
         problem = "can't be read"
@@ -54,21 +64,22 @@ def raw(file: str, largest: int) -> tuple[bytes, bytes, str]:
 
 
 def content(file: str, largest: int) -> Content:
-    """Lines are numbered as ripgrep numbers them."""
-    own, data, problem = raw(file, largest)
+    """Read and decode a file, so that its lines are numbered as ripgrep numbers them."""
+    file_digest, data, problem = raw(file, largest)
     text = data.decode("utf-16" if is_utf16(data) else "utf-8-sig", errors="replace").replace("\r\n", "\n")
     if "\0" in text:
         problem = "is binary"
-    elif (
-        language_of(file)
-        and len(text) > 10 * _LONGEST_USUAL_LINE
-        and len(text) > _LONGEST_USUAL_LINE * text.count("\n")
-    ):
+    elif language_of(file) and _is_minified(text):
         problem = "is minified"
-    return Content(own, "" if problem else text, problem)
+    return Content(file_digest, "" if problem else text, problem)
+
+
+def _is_minified(text: str) -> bool:
+    return len(text) > _LARGEST_NEVER_MINIFIED and len(text) > _LONGEST_USUAL_LINE * text.count("\n")
 
 
 def outlined(path: str, text: str) -> Outline:
+    """Return the outline of code or Markdown. Any other text has an empty one."""
     if language := language_of(path):
         source = text.encode()
         return outline_of(language, source, *parse(language, source))
@@ -76,18 +87,25 @@ def outlined(path: str, text: str) -> Outline:
 
 
 def analysed(root: str, largest: int, path: str) -> Document:
-    own, text, problem = content(f"{root}/{path}", largest)
+    """Read, parse and chunk a file, and extract its terms."""
+    file_digest, text, problem = content(f"{root}/{path}", largest)
     outline = outlined(path, text) if text else Outline([], [], problem)
     lines = text.split("\n")
     pieces = chunks(lines, outline)
     bodies = [terms("\n".join(lines[start - 1 : end])) for start, end, _ in pieces]
     names = terms(" ".join(each.name for each in outline.definitions))
-    return Document(path, own, len(text), outline, pieces, bodies, [terms(each.symbol) for each in pieces], names)
+    return Document(
+        path, file_digest, len(text), outline, pieces, bodies, [terms(each.symbol) for each in pieces], names
+    )
 
 
 def embedded_texts(file: str, largest: int, expected: bytes, pieces: list[Chunk]) -> list[str] | None:
-    """None if the file's digest is no longer as `expected`. They hold no path, so a vector serves in any file."""
+    """Return the text to embed for each chunk, or None if the file's digest is no longer `expected`.
+
+    The texts hold no path, so that a cached vector serves the same chunk in any file.
+    """
     if (now := content(file, largest)).digest != expected:
         return None
     lines = now.text.split("\n")
-    return ["\n".join([chunk.symbol, *lines[chunk.start - 1 : chunk.end]])[:4000] for chunk in pieces]
+    texts = ("\n".join([chunk.symbol, *lines[chunk.start - 1 : chunk.end]]) for chunk in pieces)
+    return [text[:_LONGEST_EMBEDDED_TEXT] for text in texts]

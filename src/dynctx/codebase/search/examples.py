@@ -14,18 +14,25 @@ from dynctx.store.sessions import list_sessions
 from dynctx.workspace.file_kinds import is_prose, is_test
 from dynctx.workspace.git import run_git
 
-_MOST_COMMITS, _MOST_FILES, _FEWEST_WORDS = 1000, 5, 3
+_MOST_COMMITS = 1000
+_MOST_FILES = 5
+_FEWEST_WORDS = 3
 _TRAILER = re.compile(r"(?im)^(?:[\w-]+-by|change-id|link|cc): .*$")
 
 
 class Example(NamedTuple):
+    """A query, and the files that it should find."""
+
     query: str
     right: frozenset[str]
     time: float = 0.0
 
 
 def from_project(root: Path) -> list[Example]:
-    """Oldest first. Tests and prose that changed along with code are not what was asked for."""
+    """Return examples from the project's commits and sessions, oldest first.
+
+    Tests and prose that changed along with the code are left out, because they are not what was asked for.
+    """
     examples = []
     for query, files, time in (*_commits(root), *_sessions(root)):
         code = frozenset(file for file in files if (root / file).is_file() and not is_test(file) and not is_prose(file))
@@ -35,10 +42,15 @@ def from_project(root: Path) -> list[Example]:
 
 
 def from_file(file: Path) -> dict[tuple[str, Path], list[Example]]:
-    """By project and folder. A line is {"repo", "query", "gold_files"}, and "project" joins versions of one."""
+    """Read examples from a JSON Lines file, and group them by project and folder.
+
+    Each line has "repo", "query" and "gold_files". An optional "project" joins several versions of one project.
+    """
     found: dict[tuple[str, Path], list[Example]] = {}
     for place, row in read_rows(file):
-        repo, query, right = row.get("repo"), row.get("query"), row.get("gold_files")
+        repo = row.get("repo")
+        query = row.get("query")
+        right = row.get("gold_files")
         right = [right] if isinstance(right, str) else right
         with blamed_on(place):
             if not (isinstance(repo, str) and os.path.isdir(folder := file.parent / os.path.expanduser(repo))):  # noqa: PTH111, PTH112
@@ -47,16 +59,19 @@ def from_file(file: Path) -> dict[tuple[str, Path], list[Example]]:
                 raise ValueError("query must be some text.")
             if not (isinstance(right, list) and right and all(isinstance(path, str) for path in right)):
                 raise ValueError("gold_files must be a list of paths.")
-            example, folder = Example(query, frozenset(map(path_inside, right))), folder.resolve()
+            example = Example(query, frozenset(map(path_inside, right)))
+            folder = folder.resolve()
         found.setdefault((str(row.get("project") or folder), folder), []).append(example)
     return found
 
 
 def without_trailers(message: str) -> str:
+    """Return a commit message without lines such as `Signed-off-by:`."""
     return _TRAILER.sub("", message).strip()
 
 
 def _commits(root: Path) -> Iterator[Example]:
+    """Yield each recent commit's message with the files that it modified."""
     words = ["log", "--no-merges", f"-{_MOST_COMMITS}", "--diff-filter=M", "--relative", "--name-only", "-z"]
     try:
         log = run_git(root, *words, "--format=%x01%ct%x02%B%x02")
@@ -68,6 +83,7 @@ def _commits(root: Path) -> Iterator[Example]:
 
 
 def _sessions(root: Path) -> Iterator[Example]:
+    """Yield each message of the user's with the files that the agent changed in that turn."""
     for session in list_sessions(root):
         turns: list[tuple[UserMessage, set[str]]] = []
         for event in read_journal(session.journal):

@@ -1,4 +1,4 @@
-"""What can be said of a file whatever the question."""
+"""Facts about a file that affect its rank whatever the query is."""
 
 import math
 from typing import NamedTuple
@@ -8,22 +8,33 @@ from dynctx.codebase.symbols.languages import is_code
 from dynctx.codebase.symbols.modules import module_name
 from dynctx.workspace.file_kinds import is_aside, is_prose, is_test
 
+_SIZE_SCALE = 5
+"""This brings the logarithm of a file's size in kilobytes to about 0 to 1."""
+
 
 class Traits(NamedTuple):
+    """What a file's path and size say about it."""
+
     test: bool
     main: bool
-    """It is the product's own code."""
+    """Whether it is the product's own code."""
     module: str
     whole: str
-    """The term for its whole name."""
+    """The term for its whole module name."""
     parts: frozenset[str]
+    """The terms for the parts of that name."""
     priors: tuple[float, ...]
-    """It is no test, no prose, no data and nothing on the side; and its size."""
+    """The signals `not_test`, `not_prose`, `not_data`, `not_aside` and `size`, in that order."""
 
 
 def traits_of(path: str, size: int) -> Traits:
-    module, prose = module_name(path), is_prose(path)
+    """Return the traits of the file at `path`, which has `size` characters."""
+    module = module_name(path)
     whole, *parts = terms(module).split() or [""]
-    kinds = is_test(path), prose, not prose and not is_code(path), is_aside(path)
-    priors = (*(not each for each in kinds), math.log1p(size / 1000) / 5)
-    return Traits(kinds[0], not any(kinds), module, whole, frozenset(parts or [whole]), priors)
+    test = is_test(path)
+    prose = is_prose(path)
+    data = not prose and not is_code(path)
+    aside = is_aside(path)
+    main = not (test or prose or data or aside)
+    priors = (not test, not prose, not data, not aside, math.log1p(size / 1000) / _SIZE_SCALE)
+    return Traits(test, main, module, whole, frozenset(parts or [whole]), priors)

@@ -15,14 +15,16 @@ from dynctx.codebase.search.query import KINDS
 from dynctx.codebase.search.signals import SIGNALS
 
 Weights = dict[str, NDArray[np.float64]]
-"""For each kind of question, in the order of `SIGNALS`."""
+"""For each kind of question, a weight for each signal in the order of `SIGNALS`."""
 
 _PULL = 0.1
+"""How strongly the shared weights are held to the starting point."""
 _PULL_TOGETHER = 1.0
+"""How strongly each kind's weights are held to the shared ones."""
 
 
 class Case(NamedTuple):
-    """A question's candidates and their signals."""
+    """A question's candidate files, their signals, and the files that are right."""
 
     kind: str
     paths: list[str]
@@ -30,10 +32,12 @@ class Case(NamedTuple):
     right: Collection[str]
 
     def ranking(self, weights: Weights) -> list[str]:
+        """Return the candidates' paths, best first."""
         return [self.paths[row] for row in np.argsort(-self.signals @ weights[self.kind], kind="stable")]
 
 
 def fit(cases: Sequence[Case], start: Weights | None = None) -> Weights:
+    """Return the weights that best rank the cases' right files, staying close to `start`."""
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 
@@ -42,11 +46,13 @@ def fit(cases: Sequence[Case], start: Weights | None = None) -> Weights:
     usable = [(KINDS.index(case.kind), case.signals, right / right.sum()) for case, right in marked if right.any()]
 
     def loss(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        """Return the loss and its gradient."""
         weights = flat.reshape(origin.shape)
         moved = weights - origin
-        shared, apart = moved.mean(axis=0), moved - moved.mean(axis=0)
-        total = _PULL * (shared**2).sum() + _PULL_TOGETHER * (apart**2).sum()
-        slope = 2 * _PULL * shared / len(KINDS) + 2 * _PULL_TOGETHER * apart
+        shared = moved.mean(axis=0)
+        per_kind = moved - moved.mean(axis=0)
+        total = _PULL * (shared**2).sum() + _PULL_TOGETHER * (per_kind**2).sum()
+        slope = 2 * _PULL * shared / len(KINDS) + 2 * _PULL_TOGETHER * per_kind
         for kind, signals, right in usable:
             logs = log_softmax(signals @ weights[kind])
             total -= right @ logs
@@ -58,16 +64,18 @@ def fit(cases: Sequence[Case], start: Weights | None = None) -> Weights:
 
 
 def leaving_each_out(projects: Mapping[str, Sequence[Case]]) -> dict[str, Weights]:
-    """For each project, the weights fitted on all the others."""
+    """Return, for each project, the weights fitted on all the other projects."""
     return {
         name: fit([case for other, cases in projects.items() if other != name for case in cases]) for name in projects
     }
 
 
 def ndcg(ranking: Sequence[str], right: Collection[str], depth: int = 10) -> float:
+    """Return the normalised discounted cumulative gain of the first `depth` paths, from 0 to 1."""
     gain = sum(1 / math.log2(place + 2) for place, path in enumerate(ranking[:depth]) if path in right)
     return gain / sum(1 / math.log2(place + 2) for place in range(min(depth, len(right))))
 
 
 def quality(cases: Sequence[Case], weights: Weights) -> float:
+    """Return the mean NDCG of the cases under `weights`."""
     return sum(ndcg(case.ranking(weights), case.right) for case in cases) / max(1, len(cases))

@@ -13,11 +13,12 @@ from dynctx.codebase.search.corruption import Damaged
 from dynctx.codebase.search.documents import Document
 from dynctx.codebase.search.tokenize import terms
 
-_HEAP = 60_000_000
+_WRITER_HEAP_BYTES = 60_000_000
 
 
 @contextmanager
 def _reading() -> Iterator[None]:
+    """Turn tantivy's errors into `Damaged`."""
     try:
         yield
     except BaseException as error:
@@ -27,6 +28,8 @@ def _reading() -> Iterator[None]:
 
 
 class _Table:
+    """One tantivy index. `fields` maps each text field to the detail that is indexed for it."""
+
     @_reading()
     def __init__(self, folder: Path, fields: Mapping[str, str]) -> None:
         builder = tantivy.SchemaBuilder()
@@ -53,22 +56,31 @@ class _Table:
 
     @_reading()
     def frequency(self, field: str, term: str) -> int:
+        """Return the number of documents that have `term` in `field`."""
         return self._searcher.doc_freq(field, term)
 
     def best(self, field: str, weights: Mapping[str, float], limit: int, within: str) -> dict[int, float]:
-        """`within` is a file, a folder with its slash, or empty."""
-        plain = ((Query.term_query(self._schema, field, term, "freq"), weight) for term, weight in weights.items())
-        return self._top(
-            [query if weight == 1 else Query.boost_query(query, weight) for query, weight in plain], limit, within
-        )
+        """Return the best documents for some weighted terms, as scores by number.
+
+        `within` limits the search to a file, or to a folder written with its slash. If empty, it sets no limit.
+        """
+        queries = []
+        for term, weight in weights.items():
+            query = Query.term_query(self._schema, field, term, "freq")
+            queries.append(query if weight == 1 else Query.boost_query(query, weight))
+        return self._top(queries, limit, within)
 
     def with_phrases(self, field: str, phrases: Iterable[Sequence[str]], limit: int, within: str) -> dict[int, float]:
+        """Return the best documents that hold any of the phrases, as scores by number."""
         return self._top([Query.phrase_query(self._schema, field, list(each)) for each in phrases], limit, within)
 
     def add(self, number: int, file: int, places: list[int], **texts: str) -> None:
+        """Add a document. `places` are the keys of its file and of each folder above that."""
         document = tantivy.Document()
-        for field, value in [("id", number), ("file", file), *(("within", place) for place in places)]:
-            document.add_integer(field, value)
+        document.add_integer("id", number)
+        document.add_integer("file", file)
+        for place in places:
+            document.add_integer("within", place)
         for field, text in texts.items():
             document.add_text(field, text)
         self._writing().add_document(document)
@@ -81,20 +93,21 @@ class _Table:
             self._writer.commit()
 
     def finish(self) -> None:
-        """Whatever was not committed is dropped."""
-        writer, self._writer = self._writer, None
+        """Release the writer, dropping whatever was not committed."""
+        writer = self._writer
+        self._writer = None
         if writer:
             writer.wait_merging_threads()
 
     def _writing(self) -> tantivy.IndexWriter:
-        self._writer = self._writer or self._index.writer(_HEAP, 1)
+        self._writer = self._writer or self._index.writer(_WRITER_HEAP_BYTES, 1)
         return self._writer
 
     @_reading()
     def _top(self, queries: list[Query], limit: int, within: str) -> dict[int, float]:
         query = Query.boolean_query([(Occur.Should, each) for each in queries])
         if within:
-            place = Query.const_score_query(Query.term_query(self._schema, "within", _place(within), "basic"), 0)
+            place = Query.const_score_query(Query.term_query(self._schema, "within", _path_key(within), "basic"), 0)
             query = Query.boolean_query([(Occur.Must, query), (Occur.Must, place)])
         hits = self._searcher.search(query, limit, count=False).hits if queries else []
         numbers = self._searcher.fast_field_values("id", [address for _, address in hits])
@@ -102,20 +115,27 @@ class _Table:
 
 
 class Lexical:
+    """The two BM25 indexes: one of chunks, and one of whole files."""
+
     def __init__(self, folder: Path) -> None:
         self.chunks = _Table(folder / "chunks", {"body": "position", "symbol": "freq"})
         self.files = _Table(folder / "files", {"body": "freq", "names": "freq", "path": "freq"})
         self.tables = self.chunks, self.files
 
     def add(self, number: int, document: Document) -> None:
+        """Add a file and its chunks, which are numbered from `number` on."""
         path = document.path
-        places = [_place(path), *(_place(path[: end + 1]) for end, character in enumerate(path) if character == "/")]
-        for place, (body, symbol) in enumerate(zip(document.terms, document.symbols, strict=True), number):
-            self.chunks.add(place, number, places, body=body, symbol=symbol)
+        places = [
+            _path_key(path),
+            *(_path_key(path[: end + 1]) for end, character in enumerate(path) if character == "/"),
+        ]
+        for chunk, (body, symbol) in enumerate(zip(document.terms, document.symbols, strict=True), number):
+            self.chunks.add(chunk, number, places, body=body, symbol=symbol)
         if document.terms:
-            own = terms(os.path.splitext(path)[0])  # noqa: PTH122
-            self.files.add(number, number, places, body=" ".join(document.terms), names=document.names, path=own)
+            path_terms = terms(os.path.splitext(path)[0])  # noqa: PTH122
+            self.files.add(number, number, places, body=" ".join(document.terms), names=document.names, path=path_terms)
 
 
-def _place(path: str) -> int:
+def _path_key(path: str) -> int:
+    """Return the key of a file or a folder in the `within` field."""
     return xxhash.xxh3_64_intdigest(os.fsencode(path)) >> 1

@@ -26,29 +26,36 @@ if TYPE_CHECKING:
     from dynctx.codebase.search.view import View
 
 FOLDER = "search-1"
-"""Its number rises when chunks, their terms or the text that is embedded change."""
+"""The index's folder. Raise its number whenever chunks, their terms or the embedded text change."""
 MOST_FILES = 200_000
-_AT_ONCE_FILES, _AT_ONCE_BYTES = 100, 3_000_000
+# Changes up to these sizes are made in this process, before the question is answered.
+_AT_ONCE_FILES = 100
+_AT_ONCE_BYTES = 3_000_000
 _AT_ONCE_CHUNKS = 3000
 _WAIT_FOR_VECTORS = 3.0
+_REMOTE_POLL_SECONDS = 0.1
+_POLL_SECONDS = 1
 _MOST_BUILDS = 4
-"""For one question. Files may go on changing."""
+"""The most builds that one question waits for, since files may go on changing."""
 _RETRY_SECONDS = 300
 
 
 @dataclass
 class Current:
-    """The index for one question. `notes` say what it lacks."""
+    """The state of the index for one question. `notes` say what it lacks."""
 
     view: "View"
     embedder: "Embedder | None"
     notes: list[str]
     remote: Remote | None = None
-    """Set while it stands in for missing vectors."""
+    """The team's server, while it stands in for missing vectors."""
 
 
 class SearchIndex:
-    """`conceals` makes a test for the files that must stay out. `largest` is in bytes."""
+    """Keeps a tree's search index up to date, making small changes at once and large ones in another process.
+
+    `conceals` makes a test for the files that must stay out. Files over `largest` bytes are not read.
+    """
 
     def __init__(
         self,
@@ -60,10 +67,13 @@ class SearchIndex:
         remote: Remote | None = None,
     ) -> None:
         self._remote = remote
-        self._tree, self._folder, self._embedders = tree, folder / FOLDER, list(embedders)
+        self._tree = tree
+        self._folder = folder / FOLDER
+        self._embedders = list(embedders)
         self._wants_vectors = bool(embedders) and embedders[0].lower() != "none"
-        self._conceals, self._largest = conceals, largest
-        self._job = IndexProcess(
+        self._conceals = conceals
+        self._largest = largest
+        self._builder = IndexProcess(
             remote.builder if remote else "dynctx.codebase.search.builder",
             str(tree.root),
             str(self._folder),
@@ -76,20 +86,26 @@ class SearchIndex:
         self._thread: threading.Thread | None = None
         self._failure: DynctxError | None = None
         self._given: set[Change] = set()
+        """The changes that the latest build was given."""
         self._retry_at = 0.0
-        self._closed = self._insist = False
+        self._closed = False
+        self._insist = False
+        """Whether to look for an embedder again even though none was found a short time ago."""
 
     @property
     def progress(self) -> tuple[int, int] | None:
-        return self._job.progress
+        return self._builder.progress
 
     def prepare(self) -> None:
-        """Build or load it ahead of the first question."""
+        """Build or load the index ahead of the first question."""
         with self.current(None):
             pass
 
     def build(self, progress: Progress | None = None) -> None:
-        self._retry_at, self._insist, earlier = 0, True, self._thread
+        """Bring the index and all its vectors up to date, and wait for that. Raise if the build fails."""
+        self._retry_at = 0
+        self._insist = True
+        earlier = self._thread
         with self.current(None, progress=progress, whole=True):
             if self._failure:
                 raise self._failure
@@ -100,31 +116,45 @@ class SearchIndex:
     def current(
         self, wait: float | None, *, vectors: bool = True, progress: Progress | None = None, whole: bool = False
     ) -> Iterator[Current]:
-        """Small changes are made at once. For large ones it waits `wait` seconds, or with None until they are done.
+        """Update the index, and hold it locked for one question.
 
-        Unless it is wanted `whole`, it does not wait for vectors that the remote can stand in for.
+        Small changes are made at once. For large ones it waits `wait` seconds, or with None until they are done.
+        Unless `whole` is set, it does not wait for vectors that the remote can stand in for.
         """
         started = time.monotonic()
         builds: set[threading.Thread | None] = set()
-        self._job.listener = progress or self._job.listener
+        self._builder.listener = progress or self._builder.listener
         try:
             while True:
-                with self._lock, self._minding_damage():
+                with self._lock, self._clearing_if_damaged():
                     failed = bool(builds and self._failure)
                     behind, unembedded = self._catch_up(vectors=vectors, may_build=not failed)
-                    allowed = math.inf if wait is None else wait if behind else min(wait, _WAIT_FOR_VECTORS)
-                    allowed = 0 if not (behind or whole) and self._stand_in(unembedded) else allowed
+                    if not behind and not whole and self._stand_in(unembedded):
+                        allowed = 0.0
+                    elif wait is None:
+                        allowed = math.inf
+                    else:
+                        allowed = wait if behind else min(wait, _WAIT_FOR_VECTORS)
                     left = started + allowed - time.monotonic()
-                    builds.add(thread := self._thread)
-                    if failed or not (thread and (behind or unembedded) and left > 0 and len(builds) <= _MOST_BUILDS):
-                        yield self._answerable(behind, unembedded, vectors=vectors)
+                    thread = self._thread
+                    builds.add(thread)
+                    worth_waiting = (behind or unembedded) and left > 0 and len(builds) <= _MOST_BUILDS
+                    if failed or not thread or not worth_waiting:
+                        yield self._current_with_notes(behind, unembedded, vectors=vectors)
                         return
-                thread.join(0.1 if self._remote and not whole else None if wait is None and vectors else min(left, 1))
+                if self._remote and not whole:
+                    thread.join(_REMOTE_POLL_SECONDS)  # The remote may be able to stand in before the build ends.
+                elif wait is None and vectors:
+                    thread.join()
+                else:
+                    thread.join(min(left, _POLL_SECONDS))
         finally:
-            self._job.listener = None if progress else self._job.listener
+            if progress:
+                self._builder.listener = None
 
     @contextmanager
-    def _minding_damage(self) -> Iterator[None]:
+    def _clearing_if_damaged(self) -> Iterator[None]:
+        """Delete the index and raise `Cleared` if it proves to be damaged."""
         try:
             yield
         except sqlite3.OperationalError as error:  # Such as a full disk.
@@ -133,36 +163,45 @@ class SearchIndex:
             self.clear()
             raise Cleared(f"The search index is damaged: {error}") from error
 
-    def _answerable(self, behind: int, unembedded: int, *, vectors: bool) -> Current:
+    def _current_with_notes(self, behind: int, unembedded: int, *, vectors: bool) -> Current:
+        """Return the index as it is, with notes on what it lacks. Raise if a failed build left files out."""
         assert self._sync
         if behind and self._failure:
             raise self._failure
-        notes = [f"Still indexing: {behind:,} files are missing or out of date."] * bool(behind)
-        notes += self._about_vectors(unembedded) if vectors else []
+        notes = []
+        if behind:
+            notes.append(f"Still indexing: {behind:,} files are missing or out of date.")
+        if vectors:
+            notes += self._vector_notes(unembedded)
         return Current(self._sync.view, self._embedder, notes, self._stand_in(unembedded))
 
     def _stand_in(self, unembedded: int) -> Remote | None:
-        remote, embedder, sync = self._remote, self._embedder, self._sync
-        return (
-            remote if unembedded and remote and embedder and sync and remote.can_answer(sync.view, embedder) else None
-        )
+        """Return the remote if some vectors are missing and it can answer for them."""
+        remote = self._remote
+        embedder = self._embedder
+        sync = self._sync
+        if unembedded and remote and embedder and sync and remote.can_answer(sync.view, embedder):
+            return remote
+        return None
 
     def run_builder(self) -> None:
-        """Even if no vector is missing, for what else a remote's builder does. It waits for that."""
+        """Run the builder and wait for it, even if no vector is missing, because a remote's builder also syncs."""
         with self.current(None, whole=True):
-            self._in_background([], self._embedders)
+            self._start_build([], self._embedders)
             thread = self._thread
         if thread:
             thread.join()
 
     def status(self) -> dict[str, Any] | None:
+        """Return figures about the index, or None if it has not been built."""
         with self._lock:
             if not self._folder.exists():
                 return None
-            sync = self._synced()
-            catalogue, entries = sync.view.store.catalogue, sync.view.by_id.values()
+            sync = self._open()
+            catalogue = sync.view.store.catalogue
+            entries = sync.view.by_id.values()
             why_none = (catalogue.fact("problem") or "not chosen yet") if self._wants_vectors else "as set"
-            return {
+            status = {
                 "files": len(entries),
                 "chunks": sum(each.chunks for each in entries),
                 "definitions": sum(each.definitions for each in entries),
@@ -170,34 +209,37 @@ class SearchIndex:
                 "changed": len(sync.changes()),
                 "index_bytes": sum(file.stat().st_size for file in self._folder.rglob("*")),
                 "embedder": catalogue.fact("embedder") or f"none ({why_none})",
-                **({"team": catalogue.fact(PROBLEM) or "no problem seen"} if self._remote else {}),
             }
+            if self._remote:
+                status["team"] = catalogue.fact(PROBLEM) or "no problem seen"
+            return status
 
     def clear(self) -> None:
         with self._lock:
-            self._forget()
+            self._release()
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def close(self) -> None:
         self._closed = True
-        self._job.cancel()
+        self._builder.cancel()
         if self._thread:
             self._thread.join()
         with self._lock:
-            self._forget()
+            self._release()
 
-    def _forget(self) -> None:
+    def _release(self) -> None:
         if self._sync:
             self._sync.close()
         self._sync = self._embedder = None
 
-    def _synced(self) -> "Sync":
+    def _open(self) -> "Sync":
+        """Open or reload the index. If it is damaged, or mostly unused chunk numbers, start an empty one."""
         from dynctx.codebase.search.sync import Sync
 
         if self._closed:
             raise DynctxError("The index has been closed.")
         if self._sync and self._sync.was_replaced():
-            self._forget()
+            self._release()
         for last_try in (False, True):
             try:
                 self._sync = self._sync or Sync(self._tree, self._folder, self._largest, self._conceals)
@@ -219,22 +261,30 @@ class SearchIndex:
         return bool(self._thread and self._thread.is_alive())
 
     def _catch_up(self, *, vectors: bool, may_build: bool) -> tuple[int, int]:
-        """Returns how many files are still behind, and how many lack vectors that are on their way."""
-        sync, vectors = self._synced(), vectors and self._wants_vectors
+        """Apply the changes, or start a build for them.
+
+        Return how many files are still out of date, and how many are waiting for vectors.
+        """
+        sync = self._open()
+        vectors = vectors and self._wants_vectors
         changes = sync.changes(MOST_FILES)
         if len(changes) <= _AT_ONCE_FILES and sync.apply_if_small(changes, _AT_ONCE_BYTES):
             return 0, self._embed(sync) if vectors else 0
         if self._thread and self._busy and self._given.isdisjoint(changes):
-            self._job.interrupt()  # It has gone on to the vectors, which may take hours and can wait.
+            self._builder.interrupt()  # It has gone on to the vectors, which may take hours and can wait.
             self._thread.join()
         if may_build and not self._busy:
-            self._in_background(changes, self._embedders if vectors and time.monotonic() >= self._retry_at else None)
+            may_embed = vectors and time.monotonic() >= self._retry_at
+            self._start_build(changes, self._embedders if may_embed else None)
             if vectors and self._remote and not self._embedder:
                 self._prepare_for(self._remote)
         return len(changes), 0
 
     def _prepare_for(self, remote: Remote) -> None:
-        """While the builder starts. Afterwards this would be a fifth of a new clone's wait for its first search."""
+        """Load the remote's client and the embedder while the builder starts.
+
+        Done afterwards, this would be a fifth of a new clone's wait for its first search.
+        """
         from dynctx.codebase.embedders import open_embedder
 
         remote.prepare()
@@ -242,10 +292,12 @@ class SearchIndex:
             self._opened_ahead = {name: open_embedder(name, fetch=False) for name in self._embedders[:1]}
 
     def _embed(self, sync: "Sync") -> int:
+        """Make a few missing vectors at once, or start a build for them. Return how many files wait for that build."""
         from dynctx.codebase.embedders import open_embedder
 
         store = sync.view.store
-        name, waiting = store.catalogue.fact("embedder"), store.catalogue.unembedded()
+        name = store.catalogue.fact("embedder")
+        waiting = store.catalogue.unembedded()
         chosen = store.catalogue.fact("embedders") == repr(self._embedders)
         if not chosen or (self._embedder and self._embedder.identity != store.catalogue.fact("identity")):
             self._embedder = None
@@ -256,38 +308,36 @@ class SearchIndex:
         if self._embedder and not waiting:
             self._failure = None
             return 0
-        if (
-            self._embedder
-            and self._embedder.is_quick
-            and sum(each[3] for each in waiting) <= _AT_ONCE_CHUNKS
-            and not self._busy
-        ):
+        is_small = sum(chunks for *_, chunks in waiting) <= _AT_ONCE_CHUNKS
+        if self._embedder and self._embedder.is_quick and is_small and not self._busy:
             store.embed(self._embedder, map, lambda *_: None)
             return 0
         tried = float(store.catalogue.fact("tried") or 0) if chosen and not name else 0
         if time.monotonic() >= self._retry_at and (self._insist or time.time() > tried + _RETRY_SECONDS):
             self._insist = False
-            self._in_background([], self._embedders)
+            self._start_build([], self._embedders)
         return max(1, len(waiting)) if self._busy else 0
 
-    def _in_background(self, changes: list["Change"], embedders: list[str] | None) -> None:
+    def _start_build(self, changes: list["Change"], embedders: list[str] | None) -> None:
+        """Start the builder, unless it is running. With `embedders` None, it makes no vectors."""
+
         def work() -> None:
+            remote_input = self._remote.given if self._remote else b""
             try:
-                self._job.run(
-                    (self._remote.given if self._remote else b"")
-                    + marshal.dumps((list(map(tuple, changes)), embedders))
-                )
+                self._builder.run(remote_input + marshal.dumps((list(map(tuple, changes)), embedders)))
             except DynctxError as error:
                 self._failure = error
             if embedders is not None and self._failure:
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
 
         if not self._busy:
-            self._failure, self._given = None, set(changes)
+            self._failure = None
+            self._given = set(changes)
             self._thread = threading.Thread(target=work, name="search index", daemon=True)
             self._thread.start()
 
-    def _about_vectors(self, unembedded: int) -> list[str]:
+    def _vector_notes(self, unembedded: int) -> list[str]:
+        """Return a note on why vectors are missing, if any are."""
         assert self._sync
         if unembedded:
             cover = "the team's server covers most" if self._stand_in(unembedded) else "words and symbols cover those"

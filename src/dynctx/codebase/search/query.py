@@ -19,11 +19,18 @@ _MESSAGE = re.compile(
     r"(?:Error|Exception|Warning|error|panic|\([\w.]+\)):? +(.{8,200})"
     r"|\"([^\"\n]{8,200})\"|“([^”\n]{8,200})”|(?<!\w)'([^'\n]{8,200})'"
 )
-_MOST_NAMES, _MOST_PHRASES, _PHRASE = 150, 60, 4
+_MOST_NAMES = 150
+_MOST_PHRASES = 60
+_PHRASE_TERMS = 4
+_LONGEST_TITLE = 300
+_LONGEST_SENTENCE = 200
+_MOST_LINE_DIGITS = 9
 
 
 @dataclass(frozen=True)
 class Query:
+    """An analysed query. `kind` is one of `KINDS`, and `title` is the first line."""
+
     kind: str
     text: str
     title: str
@@ -32,11 +39,11 @@ class Query:
     identifiers: Counter[str]
     """The terms that stand for a name of several parts."""
     names: Counter[str]
-    """What may be the name of a definition, or `Class.name`."""
+    """The words that may be the name of a definition, or `Class.name`."""
     title_names: Counter[str]
     paths: list[str]
     frames: list[tuple[str, int]]
-    """The innermost last."""
+    """The path and line of each frame of a traceback, with the innermost last."""
     phrases: list[tuple[str, ...]]
 
     @property
@@ -54,39 +61,57 @@ class Query:
 
 
 def analyse(query: str) -> Query:
+    """Classify a query, and extract its terms, names, paths, frames and phrases."""
     text = query.strip()[:LONGEST].encode(errors="replace").decode()
-    title = text.partition("\n")[0][:300]
-    is_name = _ONE_NAME.fullmatch(text) and not (text.isalpha() and text.islower())
-    kind = "symbol" if is_name else "issue" if "\n" in text or len(text) > 200 else "sentence"
-    frames = [
-        ((found[1] or found[3]).replace("\\", "/"), int((found[2] or found[4])[:9])) for found in _FRAME.finditer(text)
-    ]
+    title = text.partition("\n")[0][:_LONGEST_TITLE]
+    kind = _kind(text)
     mentioned = (path.replace("\\", "/").strip("./") for path in _PATH.findall(text))
     paths = list(dict.fromkeys(path for path in mentioned if "." in path or "/" in path))
-    order = 1 if "Traceback" in text or 'File "' in text else -1  # Only Python prints the innermost frame last.
     every_word = kind != "issue"
-    names = _names(text, every_word), _names(title, every_word)
-    identifiers = Counter(own[0] for word in words(text) if len(own := terms(word).split()) > 1)
+    identifiers = Counter(word_terms[0] for word in words(text) if len(word_terms := terms(word).split()) > 1)
     return Query(
-        kind,
-        text,
-        title,
-        _terms(text),
-        _terms(title),
-        identifiers,
-        *names,
-        paths[:_MOST_NAMES],
-        frames[::order],
-        _phrases(text, kind),
+        kind=kind,
+        text=text,
+        title=title,
+        terms=_terms(text),
+        title_terms=_terms(title),
+        identifiers=identifiers,
+        names=_names(text, every_word),
+        title_names=_names(title, every_word),
+        paths=paths[:_MOST_NAMES],
+        frames=_frames(text),
+        phrases=_phrases(text, kind),
     )
 
 
+def _kind(text: str) -> str:
+    is_plain_word = text.isalpha() and text.islower()
+    if _ONE_NAME.fullmatch(text) and not is_plain_word:
+        return "symbol"
+    if "\n" in text or len(text) > _LONGEST_SENTENCE:
+        return "issue"
+    return "sentence"
+
+
+def _frames(text: str) -> list[tuple[str, int]]:
+    """Return the path and line of each frame of a traceback, with the innermost last."""
+    frames = []
+    for found in _FRAME.finditer(text):
+        path = found[1] or found[3]
+        line = found[2] or found[4]
+        frames.append((path.replace("\\", "/"), int(line[:_MOST_LINE_DIGITS])))
+    is_python = "Traceback" in text or 'File "' in text
+    return frames if is_python else frames[::-1]  # Only Python prints the innermost frame last.
+
+
 def _terms(text: str) -> Counter[str]:
+    """Count the terms of `text`, without filler words unless there are no others."""
     kept = [word for word in words(text) if word.lower() not in FILLERS]
     return Counter(terms(" ".join(kept) or text).split())
 
 
 def _names(text: str, every_word: bool) -> Counter[str]:
+    """Count the possible names in `text`. Unless `every_word` is set, only those that look like code count."""
     found: Counter[str] = Counter()
     for match in _DOTTED.finditer(text.replace("#", ".").replace("->", ".") if every_word else text):
         marked = text[match.end() : match.end() + 1] in ("(", "`") or match[0][0].isupper()
@@ -97,10 +122,14 @@ def _names(text: str, every_word: bool) -> Counter[str]:
 
 
 def _phrases(text: str, kind: str) -> list[tuple[str, ...]]:
-    """Short runs of each message, since the code has gaps where the message has values."""
+    """Return short runs of terms from each message. A whole message would not match, since values were put in it."""
     messages = [text] if kind == "sentence" else [found[found.lastindex or 0] for found in _MESSAGE.finditer(text)]
-    runs = (terms(message).split() for message in messages if message.count(" ") >= 2 and "/" not in message[:3])
-    found = (
-        tuple(run[at : at + _PHRASE]) for run in runs for at in range(max(1, len(run) - _PHRASE + 1)) if len(run) > 2
-    )
-    return list(dict.fromkeys(found))[:_MOST_PHRASES]
+    phrases = []
+    for message in messages:
+        if message.count(" ") < 2 or "/" in message[:3]:  # It has too few words, or is a path.
+            continue
+        run = terms(message).split()
+        if len(run) > 2:
+            starts = range(max(1, len(run) - _PHRASE_TERMS + 1))
+            phrases += [tuple(run[start : start + _PHRASE_TERMS]) for start in starts]
+    return list(dict.fromkeys(phrases))[:_MOST_PHRASES]

@@ -13,15 +13,18 @@ SEARCHABLE = "team searchable"
 
 
 class Remote(Protocol):
+    """A server that can answer for the chunks that have no local vector yet."""
+
     builder: str
-    """The module to run in the place of `dynctx.codebase.search.builder`."""
+    """The module to run in place of the plain index builder."""
     given: bytes
-    """What that reads first from its input."""
+    """The bytes that this builder reads first from its standard input."""
 
     def prepare(self) -> None:
         """Load what `fill` needs."""
 
-    def can_answer(self, view: "View", embedder: "Embedder") -> bool: ...
+    def can_answer(self, view: "View", embedder: "Embedder") -> bool:
+        """Return whether the server can stand in for this embedder's missing vectors now."""
 
     def fill(self, view: "View", embedder: "Embedder", queries: "Vectors", similarities: "Vectors") -> None:
-        """Put in the similarities of the chunks that have no vector here yet."""
+        """Write into `similarities` the values for the chunks that have no local vector yet."""

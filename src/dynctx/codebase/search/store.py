@@ -22,14 +22,15 @@ from dynctx.workspace.workers import batches, in_parallel
 
 _BATCH_BYTES = 1_000_000
 _SECONDS_BETWEEN_COMMITS = 8
-_CHUNKS_A_BATCH = {True: 3000, False: 64}
+_CHUNKS_A_QUICK_BATCH = 3000
+_CHUNKS_A_SLOW_BATCH = 64
 
 Spread = Callable[[Callable[[Any], Any], Iterator[Any]], Iterable[Any]]
-"""`map`, or `in_parallel`."""
+"""How work is spread over jobs: `map`, or `in_parallel`."""
 
 
 class Change(NamedTuple):
-    """What a file is now. With no digest, it has gone."""
+    """A file's new state. If `digest` is None, the file has gone."""
 
     path: str
     stamp: int
@@ -44,10 +45,15 @@ class _Unembedded(NamedTuple):
 
 
 class Store:
-    """Hold `lock` to change its files, and `embedding` to change its vectors."""
+    """The catalogue, BM25 indexes and vectors in one folder.
+
+    Hold `lock` to change its files, and `embedding` to change its vectors.
+    """
 
     def __init__(self, root: Path, folder: Path, largest: int) -> None:
-        self.root, self.folder, self.largest = root, private_folder(folder), largest
+        self.root = root
+        self.folder = private_folder(folder)
+        self.largest = largest
         self.lock = FileLock(folder.with_suffix(".lock"), mode=0o600)
         self.embedding = FileLock(folder.with_suffix(".embedding"), mode=0o600)
         with FileLock(folder.with_suffix(".opening"), mode=0o600):
@@ -56,36 +62,52 @@ class Store:
         self._matrices: dict[str, Matrix] = {}
 
     def matrix(self, embedder: Embedder) -> Matrix:
+        """Return the matrix of this embedder's vectors."""
         return self._matrices.setdefault(embedder.identity, Matrix(self.folder / f"{embedder.identity}.vectors"))
 
     def apply(
         self, changes: Sequence[Change], known: dict[str, tuple[int, bytes]], spread: Spread, progress: Progress
     ) -> None:
-        """`known` has each indexed file's number and digest. What is committed on the way survives an interruption."""
+        """Index the changed files, and remove those that have gone.
+
+        `known` has each indexed file's number and digest. The work is committed as it goes, so an interruption loses
+        only the last few seconds.
+        """
         stamps = {path: stamp for path, stamp, digest in changes if digest and known.get(path, (0, b""))[1] != digest}
         retired = [known[path][0] for path, _, digest in changes if not digest and path in known]
         added: list[tuple[int, int, Document]] = []
-        free, done, due = int(self.catalogue.fact("next") or 0), 0, time.monotonic() + _SECONDS_BETWEEN_COMMITS
+        next_number = int(self.catalogue.fact("next") or 0)
+        done = 0
+        due = time.monotonic() + _SECONDS_BETWEEN_COMMITS
         try:
             progress(done, len(stamps))
             work = partial(_analyse, str(self.root), self.largest)
             for documents in spread(work, batches(self.root, sorted(stamps), _BATCH_BYTES)):
                 for document in documents:
-                    self.lexical.add(free, document)
-                    added.append((free, stamps[document.path], document._replace(terms=[], symbols=[], names="")))
-                    retired += known.get(document.path, ())[:1]
-                    free += max(1, len(document.chunks))
+                    self.lexical.add(next_number, document)
+                    added.append(
+                        (next_number, stamps[document.path], document._replace(terms=[], symbols=[], names=""))
+                    )
+                    if document.path in known:
+                        retired.append(known[document.path][0])
+                    next_number += max(1, len(document.chunks))
                 if time.monotonic() > due:
-                    self._commit(retired, added, free)
-                    retired, added, due = [], [], time.monotonic() + _SECONDS_BETWEEN_COMMITS
-                progress(done := done + len(documents), len(stamps))
-            self._commit(retired, added, free)
+                    self._commit(retired, added, next_number)
+                    retired = []
+                    added = []
+                    due = time.monotonic() + _SECONDS_BETWEEN_COMMITS
+                done += len(documents)
+                progress(done, len(stamps))
+            self._commit(retired, added, next_number)
         finally:
             for table in self.lexical.tables:
                 table.finish()
 
     def choose_embedder(self, names: Sequence[str]) -> Embedder | None:
-        """The one in use is kept while it is listed, so that a hub's outage does not throw its vectors away."""
+        """Open and record the first of `names` that is available, and delete any other embedder's vectors.
+
+        The one in use is kept while it is listed, so that a hub's outage does not throw its vectors away.
+        """
         used = self.catalogue.fact("embedder")
         same_list = self.catalogue.fact("embedders") == repr(list(names))
         chosen, reasons = first_available([used, *names] if used and same_list else names)
@@ -100,21 +122,26 @@ class Store:
         return chosen[1] if chosen else None
 
     def embed(self, embedder: Embedder, spread: Spread, progress: Progress) -> None:
+        """Make the vectors of every file that lacks them."""
         global _embedder
-        _embedder, waiting, done = embedder, self.catalogue.unembedded(), 0
+        _embedder = embedder
+        waiting = self.catalogue.unembedded()
+        done = 0
         work = partial(_embed, str(self.root), self.largest, None if spread is in_parallel else embedder)
         files = (
             _Unembedded(number, path, digest, self.catalogue.chunks(number)) for number, path, digest, _ in waiting
         )
-        size = _CHUNKS_A_BATCH[embedder.is_quick]
+        size = _CHUNKS_A_QUICK_BATCH if embedder.is_quick else _CHUNKS_A_SLOW_BATCH
         for batch in spread(work, constrained_batches(files, size, None, lambda each: len(each.chunks), strict=False)):
             if made := {number: vectors for number, vectors in batch if vectors is not None}:
                 self.catalogue.mark_embedded(made, self.matrix(embedder).write(made))
-            progress(done := done + len(batch), len(waiting))
+            done += len(batch)
+            progress(done, len(waiting))
 
-    def _commit(self, retired: list[int], added: list[tuple[int, int, Document]], free: int) -> None:
+    def _commit(self, retired: list[int], added: list[tuple[int, int, Document]], next_number: int) -> None:
+        """Write to all the stores. The catalogue loses files first and gains them last, so that a crash is safe."""
         if retired or added:
-            self.catalogue.retire(retired, free)
+            self.catalogue.retire(retired, next_number)
             for table in self.lexical.tables:
                 for number in retired:
                     table.remove(number)
@@ -123,7 +150,7 @@ class Store:
 
 
 _embedder: Embedder | None = None
-"""Forked workers inherit it, which spares each job a copy of the model."""
+"""The embedder in use. Forked workers inherit it, which spares each job a copy of the model."""
 
 
 def _analyse(root: str, largest: int, paths: Sequence[str]) -> list[Document]:
@@ -133,7 +160,7 @@ def _analyse(root: str, largest: int, paths: Sequence[str]) -> list[Document]:
 def _embed(
     root: str, largest: int, embedder: Embedder | None, files: Sequence[_Unembedded]
 ) -> list[tuple[int, Vectors | None]]:
-    """A file that has changed meanwhile gets None."""
+    """Return each file's number and vectors. A file that has changed since it was indexed gets None."""
     embedder = embedder or _embedder
     assert embedder
     texts: list[str] = []

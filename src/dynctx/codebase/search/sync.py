@@ -24,59 +24,67 @@ _SPARE_CHUNKS = 20_000
 
 
 class Sync:
+    """An open index, and the state of the workspace to compare it with."""
+
     def __init__(self, tree: Tree, folder: Path, largest: int, conceals: Callable[[], Callable[[str], bool]]) -> None:
         self.view = View(Store(tree.root, folder, largest))
         self._check()
-        self._tree, self._conceals = tree, conceals
+        self._tree = tree
+        self._conceals = conceals
         self._file = folder / "catalogue.db"
         self._inode = self._file.stat().st_ino
         self._merkle = Merkle()
         self._now: dict[str, tuple[int, bytes]] = {}
+        """The stamp and digest of each file that belongs in the index."""
         with tree.lock:
-            self._news = tree.follow()
-            self._news.update(tree.state.files)
+            self._pending = tree.follow()
+            self._pending.update(tree.state.files)
 
     def close(self) -> None:
-        self._tree.unfollow(self._news)
+        self._tree.unfollow(self._pending)
         self.view.store.catalogue.close()
 
     def was_replaced(self) -> bool:
+        """Return whether the index on the disk was deleted or rebuilt since it was opened."""
         try:
             return self._file.stat().st_ino != self._inode
         except OSError:
             return True
 
     def is_mostly_dead(self) -> bool:
-        """Chunk numbers are never used again, and each costs a row of the matrix."""
+        """Return whether most chunk numbers are unused. They are never reused, and each costs a row of the matrix."""
         view = self.view
-        return (
-            bool(len(view.ends))
-            and view.ends[-1] > 2 * (view.ends - view.firsts).sum() + len(view.ends) + _SPARE_CHUNKS
-        )
+        if not len(view.ends):
+            return False
+        live_chunks = (view.ends - view.firsts).sum()
+        return bool(view.ends[-1] > 2 * live_chunks + len(view.ends) + _SPARE_CHUNKS)
 
     def changes(self, most: int | None = None) -> list[Change]:
+        """Return the files that differ between the workspace and the index. Raise if the tree has over `most` files."""
         tree = self._tree
         with tree.lock:
             tree.refresh()
             if most and len(tree.state.files) > most:
                 raise DynctxError(f"{tree.root} has over {most:,} files, too many to index. Ignore some, or use grep.")
-            if any(path.endswith(IGNORE_FILES) for path in self._news):
-                self._news.update(tree.state.files)
-            shown = {path: tree.state.partial.get(path, BOTH) & PLAIN for path in self._news}
-            news = {path: tree.state.files.get(path) if is_shown else None for path, is_shown in shown.items()}
-            self._news.clear()
+            if any(path.endswith(IGNORE_FILES) for path in self._pending):
+                self._pending.update(tree.state.files)
+            shown = {path: tree.state.partial.get(path, BOTH) & PLAIN for path in self._pending}
+            stamps = {path: tree.state.files.get(path) if is_shown else None for path, is_shown in shown.items()}
+            self._pending.clear()
         try:
-            self._take(news)
+            self._update_digests(stamps)
         except BaseException:
             with tree.lock:
-                self._news.update(news)
+                self._pending.update(stamps)
             raise
         return [
             Change(path, *self._now.get(path, (UNSETTLED, None))) for path in self._merkle.differences(self.view.merkle)
         ]
 
     def apply_if_small(self, changes: list[Change], most_bytes: int) -> bool:
-        store, size = self.view.store, 0
+        """Apply the changes in this process. Return False if they are too large, or another process is writing."""
+        store = self.view.store
+        size = 0
         if not changes:
             return True
         for change in changes:
@@ -88,17 +96,17 @@ class Sync:
             with store.lock.acquire(timeout=_SECONDS_FOR_ANOTHER_WRITER):
                 self.view.reload()
                 entries = (self.view.by_path.get(change.path) for change in changes)
-                store.apply(
-                    changes, {each.path: (each.id, each.digest) for each in entries if each}, map, lambda *_: None
-                )
+                known = {entry.path: (entry.id, entry.digest) for entry in entries if entry}
+                store.apply(changes, known, map, lambda *_: None)
         except Timeout:
             return False
         self.view.reload()
         return True
 
     def _check(self) -> None:
-        """The other stores are written first, so they have at least what the catalogue says."""
-        view, catalogue = self.view, self.view.store.catalogue
+        """Raise `Damaged` if another store has less than the catalogue says. They are written first, so none should."""
+        view = self.view
+        catalogue = self.view.store.catalogue
         version = catalogue.version()
         view.reload()
         matrix = view.store.folder / f"{catalogue.fact('identity')}.vectors"
@@ -108,23 +116,30 @@ class Sync:
         if torn and version == catalogue.version():
             raise Damaged("a part is missing")
 
-    def _take(self, news: dict[str, int | None]) -> None:
-        """A file is read only if its stamp differs from the one that it had when it was last read."""
-        if not news:
+    def _update_digests(self, stamps: dict[str, int | None]) -> None:
+        """Update the workspace's Merkle tree from `stamps`, which has each file's stamp, or None if it has gone.
+
+        A file is read only if its stamp differs from the one that it had when it was last read.
+        """
+        if not stamps:
             return
-        store, restamped, conceals = self.view.store, [], self._conceals()
-        for path, stamp in news.items():
-            file, entry = f"{store.root}/{path}", self.view.by_path.get(path)
+        store = self.view.store
+        restamped = []
+        conceals = self._conceals()
+        for path, stamp in stamps.items():
+            file = f"{store.root}/{path}"
+            entry = self.view.by_path.get(path)
             if stamp is None or not is_indexed(path) or conceals(file):
                 self._now.pop(path, None)
                 self._merkle.put(path, None)
                 continue
-            known = [
-                each
-                for each in (self._now.get(path), entry and (entry.stamp, entry.digest))
-                if each and same(each[0], stamp)
-            ]
-            digest = known[0][1] if known else raw(file, store.largest)[0]
+            seen = self._now.get(path)
+            if seen and same(seen[0], stamp):
+                digest = seen[1]
+            elif entry and same(entry.stamp, stamp):
+                digest = entry.digest
+            else:
+                digest = raw(file, store.largest)[0]
             if entry and entry.digest == digest and stamp not in (entry.stamp, UNSETTLED):
                 restamped.append((stamp, entry.id))
             self._now[path] = stamp, digest

@@ -1,4 +1,4 @@
-"""Code and questions as the same terms: a name whole, and the stem of each of its parts."""
+"""Turning code and questions into the same terms: each name as a whole, and the stem of each of its parts."""
 
 import re
 import unicodedata
@@ -21,20 +21,29 @@ FILLERS = frozenset(
 
 
 def words(text: str) -> list[str]:
+    """Return the identifiers, words and three-digit numbers in `text`."""
     return _WORD.findall(unicodedata.normalize("NFC", text))
 
 
 def parts(word: str) -> list[str]:
+    """Split an identifier into its parts, in lower case."""
     return [part.lower() for part in (_PART.findall(word) if word.isascii() else word.split("_")) if part]
 
 
 class _Terms(dict[bytes, str]):
+    """A cache from a run of word characters to its terms. It computes what it lacks."""
+
     def __missing__(self, run: bytes) -> str:
         if len(self) > _MOST_REMEMBERED:
             self.clear()
-        split = map(parts, words(run.decode()))
-        spelt = " ".join(part for own in split for part in (["".join(own), *own] if len(own) > 1 else own))
-        self[run] = found = " ".join(_STEMMER.analyze(spelt))
+        unstemmed = []
+        for word in words(run.decode()):
+            word_parts = parts(word)
+            if len(word_parts) > 1:
+                unstemmed.append("".join(word_parts))
+            unstemmed += word_parts
+        found = " ".join(_STEMMER.analyze(" ".join(unstemmed)))
+        self[run] = found
         return found
 
 
@@ -42,5 +51,5 @@ _TERMS = _Terms()
 
 
 def terms(text: str) -> str:
-    """With spaces between them. `reset_password` and `ResetPassword` give the same."""
+    """Return the terms of `text`, separated by spaces. `reset_password` and `ResetPassword` give the same terms."""
     return " ".join(map(_TERMS.__getitem__, runs(text)))

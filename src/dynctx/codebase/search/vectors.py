@@ -14,7 +14,7 @@ from dynctx.config.paths import home, private_folder
 
 
 class VectorCache:
-    """By a chunk's text, as 16-bit floats."""
+    """One embedder's vectors, keyed by a chunk's text and stored as 16-bit floats."""
 
     def __init__(self, identity: str) -> None:
         self._db = sqlite3.connect(private_folder(home() / "cache" / "vectors") / f"{identity}.db", timeout=120)
@@ -27,6 +27,7 @@ class VectorCache:
         self._db.close()
 
     def get(self, texts: Iterable[str]) -> dict[str, bytes]:
+        """Return the cached vector of each text that has one."""
         keys = {_key(text): text for text in texts}
         query = "SELECT key, vector FROM vectors WHERE key IN (SELECT value FROM json_each(?))"
         return {keys[key]: vector for key, vector in self._db.execute(query, [str(list(keys))])}
@@ -46,18 +47,26 @@ def _key(text: str) -> int:
 
 
 def cached_vectors(embedder: Embedder, texts: Sequence[str]) -> Vectors:
-    """They are rounded as the cache holds them, so that its state changes no rank."""
+    """Return the vectors of `texts`, embedding only those that are not cached.
+
+    All are rounded as the cache holds them, so that the cache's state changes no rank.
+    """
     with closing(VectorCache(embedder.identity)) as cache:
         known = cache.get(texts)
         if missing := [text for text in dict.fromkeys(texts) if text not in known]:
-            cache.put(new := dict(zip(missing, map(bytes, embedder.embed(missing).astype(np.float16)), strict=True)))
+            vectors_made = embedder.embed(missing).astype(np.float16)
+            new = dict(zip(missing, map(bytes, vectors_made), strict=True))
+            cache.put(new)
             known |= new
     vectors = np.frombuffer(b"".join(known[text] for text in texts), np.float16).reshape(len(texts), -1)
     return vectors.astype(np.float32)
 
 
 class Matrix:
-    """The file only grows, or is unlinked, so a map of it stays valid. A row that was never written is zeros."""
+    """A file with one vector for each chunk number. A row that was never written is zeros.
+
+    The file only grows, or is unlinked, so a memory map of it stays valid.
+    """
 
     def __init__(self, file: Path) -> None:
         self.file = file
@@ -65,7 +74,7 @@ class Matrix:
         self._mapped = (0, 0)
 
     def write(self, runs: dict[int, Vectors]) -> int:
-        """Each run of rows by its first number. Returns the file's size."""
+        """Write runs of rows, each keyed by its first row's number. Return the file's size."""
         with open(self.file, "r+b", opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o600)) as stream:
             for first, vectors in runs.items():
                 stream.seek(first * vectors[0].nbytes)
@@ -73,7 +82,7 @@ class Matrix:
             return stream.seek(0, os.SEEK_END)
 
     def similarities(self, queries: Vectors, runs: Iterable[tuple[int, int]], count: int) -> Vectors:
-        """A row for each query, and a column for each of `count` chunk numbers. Outside `runs` it is zero."""
+        """Return a row for each query, with a column for each of `count` chunk numbers. Outside `runs` it is zero."""
         found = np.zeros((len(queries), count), np.float32)
         status = self.file.stat() if self.file.exists() else None
         if status and (height := status.st_size // queries[0].nbytes):

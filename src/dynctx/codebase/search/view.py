@@ -19,9 +19,14 @@ from dynctx.codebase.symbols.uses import Parsed
 from dynctx.workspace.merkle import Merkle
 
 _PARSED_FILES = 200
+_CACHED_CHUNK_LISTS = 500
+_CACHED_OUTLINES = 2000
+_CACHED_NAMES = 20_000
 
 
 class View:
+    """The catalogue in memory, with caches of the files' chunks, outlines, lines and syntax trees."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self.by_id: dict[int, Entry] = {}
@@ -31,21 +36,26 @@ class View:
         self.importers: Counter[str] = Counter()
         """How many files import a module of each name."""
         self.firsts: NDArray[np.int64] = np.zeros(0, np.int64)
+        """Each file's first chunk number, in ascending order."""
         self.ends = self.firsts
+        """The number after each file's last chunk, in the same order."""
         self._version: object = None
-        self.chunks = lru_cache(500)(store.catalogue.chunks)
-        self._outline = lru_cache(2000)(store.catalogue.outline)
+        self.chunks = lru_cache(_CACHED_CHUNK_LISTS)(store.catalogue.chunks)
+        self._outline = lru_cache(_CACHED_OUTLINES)(store.catalogue.outline)
         self._lines = lru_cache(_PARSED_FILES)(self._read)
         self._parsed = lru_cache(_PARSED_FILES)(self._parse)
-        self._named = lru_cache(20_000)(self._find)
+        self._named = lru_cache(_CACHED_NAMES)(self._find)
 
     def reload(self) -> None:
+        """Take in whatever has changed in the catalogue since the last call."""
         catalogue = self.store.catalogue
         if (version := catalogue.version()) == self._version:
             return
-        self._version, live = version, catalogue.ids()
+        self._version = version
+        live = catalogue.ids()
         gone = [self.by_id.pop(number) for number in self.by_id.keys() - live]
-        new = catalogue.entries(min(fresh)) if (fresh := live - self.by_id.keys()) else []
+        fresh = live - self.by_id.keys()
+        new = catalogue.entries(min(fresh)) if fresh else []
         new = [entry for entry in new if entry.id in fresh]
         for entry in gone:
             del self.by_path[entry.path], self.traits[entry.id]
@@ -58,7 +68,7 @@ class View:
             self.importers.update(entry.imported.split())
         if {entry.path for entry in gone} != {entry.path for entry in new}:
             for name in ("modules", "by_name"):
-                vars(self).pop(name, None)
+                vars(self).pop(name, None)  # This resets a cached property.
         if gone or new:
             self._named.cache_clear()
             vars(self).pop("main_runs", None)
@@ -68,7 +78,7 @@ class View:
                 table.reload()
 
     def runs(self, wanted: Callable[[Entry], bool]) -> list[tuple[int, int]]:
-        """The chunk numbers of some files, as few ranges."""
+        """Return the chunk numbers of the wanted files, as few ranges as possible."""
         found: list[tuple[int, int]] = []
         for entry in filter(wanted, map(self.by_id.__getitem__, self.firsts.tolist())):
             start = found.pop()[0] if found and found[-1][1] == entry.id else entry.id
@@ -77,10 +87,11 @@ class View:
 
     @cached_property
     def main_runs(self) -> list[tuple[int, int]]:
+        """The ranges of chunk numbers of the product's own code."""
         return self.runs(lambda entry: self.traits[entry.id].main)
 
     def owners(self, chunks: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Each chunk's file, or -1 if it is no longer in use."""
+        """Return the number of each chunk's file, or -1 if the chunk is no longer in use."""
         places = np.searchsorted(self.firsts, chunks, side="right") - 1
         return np.where((places >= 0) & (chunks < self.ends[places]), self.firsts[places], -1)
 
@@ -90,7 +101,7 @@ class View:
 
     @cached_property
     def by_name(self) -> dict[str, list[str]]:
-        """Paths by their last part, with and without its suffix."""
+        """The paths for each file name, with and without its suffix."""
         found = defaultdict(list)
         for path in self.by_path:
             name = path.rpartition("/")[2]
@@ -102,6 +113,7 @@ class View:
         return sorted(self.by_path)
 
     def problem(self, path: str) -> str:
+        """Return why a file could not be read or parsed in full, or an empty string."""
         return entry.problem if (entry := self.by_path.get(path)) else "is not indexed"
 
     def lines(self, path: str) -> list[str]:
@@ -114,10 +126,11 @@ class View:
         return self._parsed(path, entry.id) if (entry := self.by_path.get(path)) else None
 
     def named(self, name: str) -> list[Symbol]:
-        """The definitions of a name, or of `Class.name`."""
+        """Return the definitions of a name, or of `Class.name`."""
         return self._named(name)
 
     def names_near(self, name: str) -> list[str]:
+        """Return defined names that start with the same two characters, the first in either case."""
         starts = {name[:2], name[:1].swapcase() + name[1:2]}
         return [found for start in starts for found in self.store.catalogue.names_between(start, start + "~")]
 
@@ -131,6 +144,7 @@ class View:
         ]
 
     def _read(self, path: str, _version: int) -> list[str]:
+        """Read a file's lines. `_version` is unused, and only keys the cache."""
         return content(f"{self.store.root}/{path}", self.store.largest).text.split("\n")
 
     def _parse(self, path: str, _version: int) -> Parsed | None:

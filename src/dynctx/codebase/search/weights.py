@@ -18,6 +18,7 @@ VERSION = 1
 
 @cache
 def shipped() -> Weights:
+    """Return the weights that come with dynctx."""
     return _read(Path(__file__).with_name("weights.json"), {kind: np.zeros(len(SIGNALS)) for kind in KINDS})
 
 
@@ -26,6 +27,7 @@ def project_file(root: Path) -> Path:
 
 
 def for_project(root: Path) -> Weights:
+    """Return the project's own fitted weights if it has any, and otherwise the shipped ones."""
     return _read(file, shipped()) if (file := project_file(root)).exists() else shipped()
 
 
@@ -36,12 +38,16 @@ def save(weights: Weights, file: Path) -> None:
 
 
 def _read(file: Path, defaults: Weights) -> Weights:
-    """A signal that the file does not know has its default."""
+    """Read a weights file. A signal that the file lacks gets its default."""
     try:
         stored = json.loads(file.read_text("utf-8-sig"))
         if stored["version"] != VERSION:
             raise DynctxError(f"{file} has version {stored['version']!r}, and this dynctx reads version {VERSION}.")
-        pairs = {kind: zip(SIGNALS, defaults[kind], strict=True) for kind in KINDS}
-        return {kind: np.array([stored["weights"][kind].get(*pair) for pair in pairs[kind]], float) for kind in KINDS}
+        weights = {}
+        for kind in KINDS:
+            named = stored["weights"][kind]
+            values = [named.get(signal, default) for signal, default in zip(SIGNALS, defaults[kind], strict=True)]
+            weights[kind] = np.array(values, float)
+        return weights
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise DynctxError(f"{file} is damaged. Delete it, or run `dynctx fit --forget`.") from error

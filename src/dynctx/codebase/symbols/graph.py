@@ -18,21 +18,32 @@ from dynctx.errors import DynctxError
 from dynctx.workspace.file_kinds import is_test
 
 SECONDS = 20.0
+"""The time that one question may spend on resolving uses."""
 _MOST_REACHED = 300
+_MOST_GUESSED_CALLEES = 3
+_MOST_SIMILAR_NAMES = 5
+_LEAST_SIMILARITY = 0.75
+_LONGEST_LINE = 200
 _CONSTRUCTORS = ("__init__", "__new__", "constructor", "initialize", "__construct")
 
 
 class Sources(Project, Protocol):
+    """What the graph needs from the index, beyond what the resolver needs."""
+
     def paths(self) -> list[str]: ...
 
     def lines(self, path: str) -> list[str]: ...
 
-    def problem(self, path: str) -> str: ...
+    def problem(self, path: str) -> str:
+        """Return why a file could not be read or parsed in full, or an empty string."""
 
-    def names_near(self, name: str) -> list[str]: ...
+    def names_near(self, name: str) -> list[str]:
+        """Return defined names that `name` may be a misspelling of."""
 
 
 class _Link(Enum):
+    """How a use is tied to a definition: resolved, through an overridden method, or by its name alone."""
+
     SURE = auto()
     BY_DISPATCH = auto()
     BY_NAME = auto()
@@ -53,16 +64,20 @@ class Place:
     of: str = ""
     """The definition that was asked about, as `path:line name`."""
     guess: bool = False
-    """Linked by its name alone."""
+    """Whether it is linked by its name alone."""
     depth: int = 0
     test: bool = False
 
 
 class Graph:
-    """For one question. `mentions` gives the files that hold a word. Afterwards `notes` say what may be missing."""
+    """Answers one question about symbols. Afterwards `notes` say what may be missing.
+
+    `mentions` returns the files that hold a word, and `shown` says whether a file may appear in the answer.
+    """
 
     def __init__(self, sources: Sources, mentions: Callable[[str], list[str]], shown: Callable[[str], bool]) -> None:
-        self._sources, self._shown = sources, shown
+        self._sources = sources
+        self._shown = shown
         self._mentions: Callable[[str], list[str]] = lambda word: [path for path in mentions(word) if shown(path)]
         self._resolver = Resolver(sources)
         self._deadline = time.monotonic() + SECONDS
@@ -72,17 +87,23 @@ class Graph:
 
     @property
     def notes(self) -> list[str]:
-        gaps = [f"May be incomplete: {_some(paths)} the name but {problem}." for problem, paths in self._gaps.items()]
+        gaps = [
+            f"May be incomplete: {_files_holding(paths)} the name but {problem}."
+            for problem, paths in self._gaps.items()
+        ]
         return list(dict.fromkeys(self._notes + gaps))
 
     def definitions(self, name: str) -> list[Place]:
-        return [self._defined(each) for each in self._asked(name)]
+        """Return the definitions of `name`."""
+        return [self._definition_place(each) for each in self._lookup(name)]
 
     def references(self, name: str, *, calls_only: bool) -> list[Place]:
+        """Return the uses of each definition of `name`, with the certain ones first."""
         found = []
-        for target in (targets := self._asked(name)):
+        targets = self._lookup(name)
+        for target in targets:
             links = (each for each in self._uses_of(target) if each[1].is_call or not calls_only)
-            uses = (self._used(path, use, target, link is not _Link.SURE) for path, use, link in links)
+            uses = (self._use_place(path, use, target, link is not _Link.SURE) for path, use, link in links)
             found += sorted(set(uses), key=lambda each: (each.guess, each.test, each.path, each.line))
         if targets and not found:
             self._notes.append(
@@ -91,14 +112,17 @@ class Graph:
         return found
 
     def callees(self, name: str) -> list[Place]:
+        """Return the project's definitions that each definition of `name` calls."""
         found: dict[tuple[Symbol, Symbol], bool] = {}
-        for caller in (callers := self._asked(name)):
-            path, own = caller
-            self._mind(path)
+        callers = self._lookup(name)
+        for caller in callers:
+            path, definition = caller
+            self._note_gap(path)
             parsed = self._sources.parsed(path)
-            for use in parsed.calls_in(own.start, own.end) if parsed else ():
+            for use in parsed.calls_in(definition.start, definition.end) if parsed else ():
                 targets, guess = self._resolver.targets(path, use)
-                if len(targets := [each for each in targets if self._shown(each.path)]) > 3 and guess:
+                targets = [each for each in targets if self._shown(each.path)]
+                if guess and len(targets) > _MOST_GUESSED_CALLEES:
                     self._notes.append(f"{use.name} on line {use.line} may be any of {len(targets)} definitions.")
                     continue
                 for target in targets:
@@ -106,28 +130,38 @@ class Graph:
         if callers and not found:
             self._notes.append(f"{_label(callers[0])} calls nothing that the project defines.")
         places = (
-            replace(self._defined(target), of=_label(caller), guess=guess) for (caller, target), guess in found.items()
+            replace(self._definition_place(target), of=_label(caller), guess=guess)
+            for (caller, target), guess in found.items()
         )
         return sorted(places, key=lambda each: (each.of, each.guess, each.path, each.line))
 
     def blast(self, name: str) -> list[Place]:
-        """Whatever uses it, and so on outwards. A guess is followed only if no other definition has that name."""
+        """Return what a change to a definition or a file may reach: its users, their users, and so on.
+
+        A guess is followed only if no other definition has that name.
+        """
         outline = self._sources.outline(name) if self._shown(name) else Outline([], [])
-        starts = [Symbol(name, each) for each in outline.definitions] or self._asked(name)
+        starts = [Symbol(name, each) for each in outline.definitions] or self._lookup(name)
         reached: dict[Symbol, Place] = {}
         waiting = [(each, each, 1, False) for each in starts]
         for target, origin, depth, doubtful in waiting:
             is_unique = len(self._sources.named(target.definition.name)) == 1
             for path, use, link in self._uses_of(target):
-                user, guess = Symbol(path, self._around(path, use.line)), doubtful or link is not _Link.SURE
+                user = Symbol(path, self._enclosing(path, use.line))
+                guess = doubtful or link is not _Link.SURE
                 is_import = any(each.line == use.line for each in self._sources.outline(path).imports)
-                if is_import or user in starts or (user in reached and (guess or not reached[user].guess)):
+                already_reached = user in reached and (guess or not reached[user].guess)
+                if is_import or user in starts or already_reached:
                     continue
                 follow = is_unique or link is not _Link.BY_NAME
                 if not follow:
                     self._notes.append("Guesses by a name that several definitions have were not followed further.")
                 if follow or depth == 1:
-                    place = self._defined(user) if user.definition.line else self._used(path, use, target, guess)
+                    place = (
+                        self._definition_place(user)
+                        if user.definition.line
+                        else self._use_place(path, use, target, guess)
+                    )
                     reached[user] = replace(place, of=_label(origin), guess=guess, depth=depth)
                 if follow and user.definition.line:
                     waiting.append((user, origin, depth + 1, guess))
@@ -141,85 +175,102 @@ class Graph:
         )
 
     def outline(self, path: str) -> list[Place]:
+        """Return the definitions of one file, each with its nesting depth."""
         if path not in self._sources.paths() or not self._shown(path):
             raise DynctxError(f"{path or '.'} is no file of the index. outline takes one source file.")
         outline = self._sources.outline(path)
-        if problem := _problem(self._sources, path) if outline.problem or not outline.definitions else "":
+        problem = _problem(self._sources, path) if outline.problem or not outline.definitions else ""
+        if problem:
             self._notes.append(f"{path} {problem}.")
         elif not outline.definitions:
             self._notes.append(f"{path} defines nothing.")
         return [
-            replace(self._defined(Symbol(path, each)), depth=depth)
+            replace(self._definition_place(Symbol(path, each)), depth=depth)
             for each, depth in zip(outline.definitions, outline.depths(), strict=True)
         ]
 
-    def _asked(self, asked: str) -> list[Symbol]:
-        """From `name`, `Class.name`, `module.name` or `path:name`."""
+    def _lookup(self, asked: str) -> list[Symbol]:
+        """Return the definitions meant by `name`, `Class.name`, `module.name` or `path:name`, with tests last."""
         where, _, name = re.sub(r"::|\.?#|->|\\", ".", asked.strip().removesuffix("()")).rpartition(":")
         *outer, last = name.lstrip(".").split(".")
         found = self._sources.named(".".join([*outer[-1:], last]))
         if outer and not found:
             found = [each for each in self._sources.named(last) if outer[-1] in re.split(r"[/.]", each.path)]
-        found = [
-            each
-            for each in found
-            if self._shown(each.path) and f"/{each.path}".endswith(where and f"/{where.removeprefix('./')}")
-        ]
+        ending = f"/{where.removeprefix('./')}" if where else ""
+        found = [each for each in found if self._shown(each.path) and f"/{each.path}".endswith(ending)]
         found = [each for each in found if each.definition.kind not in ("extension", "constructor")] or found
         if not found:
-            near = difflib.get_close_matches(last, self._sources.names_near(last), 5, 0.75)
-            near = [
-                each
-                for each in near
-                if each != asked and any(self._shown(path) for path, _ in self._sources.named(each))
-            ]
-            self._notes.append(f"No definition of {asked} was found." + f" Similar: {', '.join(near)}." * bool(near))
-            holders = self._mentions(last) if last else []
-            if holders:
-                self._notes.append(f"{_some(set(holders))} the name: grep shows where.")
-            for path in holders:
-                self._mind(path)
+            self._note_not_found(asked, last)
         return sorted(found, key=lambda each: (is_test(each.path), each.path, each.definition.line))
 
+    def _note_not_found(self, asked: str, name: str) -> None:
+        """Note that `asked` has no definition, with similar names and the files that mention its last part, `name`."""
+        note = f"No definition of {asked} was found."
+        close = difflib.get_close_matches(name, self._sources.names_near(name), _MOST_SIMILAR_NAMES, _LEAST_SIMILARITY)
+        similar = [
+            each for each in close if each != asked and any(self._shown(path) for path, _ in self._sources.named(each))
+        ]
+        if similar:
+            note += f" Similar: {', '.join(similar)}."
+        self._notes.append(note)
+        holders = self._mentions(name) if name else []
+        if holders:
+            self._notes.append(f"{_files_holding(set(holders))} the name: grep shows where.")
+        for path in holders:
+            self._note_gap(path)
+
     def _uses_of(self, target: Symbol) -> Iterator[tuple[str, Use, _Link]]:
-        """A call of the method that it overrides may reach it too, and a call of its class does if it constructs."""
-        home, own = target
+        """Yield each use of `target`, with its file and how certain it is.
+
+        A call of a method that it overrides may reach it too. If it is a constructor, so does a call of its class.
+        """
+        home, definition = target
         outline = self._sources.outline(home)
-        classes = [Symbol(home, outline.definitions[own.parent])] if own.owner and own.parent >= 0 else []
-        constructs = own.name in _CONSTRUCTORS or own.kind == "constructor"
-        above = {
-            (each.path, each.definition.name)
-            for cls in classes
-            for each in self._resolver.ancestors(cls)
-            if not constructs
-        }
-        for path, name in self._spellings(target):
+        classes = (
+            [Symbol(home, outline.definitions[definition.parent])]
+            if definition.owner and definition.parent >= 0
+            else []
+        )
+        constructs = definition.name in _CONSTRUCTORS or definition.kind == "constructor"
+        ancestors = [] if constructs else [each for cls in classes for each in self._resolver.ancestors(cls)]
+        above = {(each.path, each.definition.name) for each in ancestors}
+        for path, name in self._local_names(target):
             for use, symbols, guess in self._resolved(path, name):
                 if target in symbols:
                     yield path, use, _Link.BY_NAME if guess else _Link.SURE
                 elif any((each.path, each.definition.owner) in above for each in symbols):
                     yield path, use, _Link.BY_DISPATCH
-                elif own.owner and family_of(home) == "go" and any(each.definition.parent >= 0 for each in symbols):
-                    yield path, use, _Link.BY_DISPATCH  # Of an interface, which a Go type need not name.
-        for cls in classes if constructs else ():
-            yield from (each for each in self._uses_of(cls) if each[1].is_call)
+                elif (
+                    definition.owner
+                    and family_of(home) == "go"
+                    and any(each.definition.parent >= 0 for each in symbols)
+                ):
+                    yield path, use, _Link.BY_DISPATCH  # A call through an interface, which a Go type need not name.
+        if constructs:
+            for cls in classes:
+                yield from (each for each in self._uses_of(cls) if each[1].is_call)
 
-    def _spellings(self, target: Symbol) -> Iterator[tuple[str, str]]:
-        """Each file that may use it, and under which name."""
-        home, own = target
-        names, family = [own.name], family_of(home)
+    def _local_names(self, target: Symbol) -> Iterator[tuple[str, str]]:
+        """Yield each file that may use `target`, with the name that it has there. Imports may rename it."""
+        home, definition = target
+        names = [definition.name]
+        family = family_of(home)
         for name in names:
             for path in self._mentions(name):
-                self._mind(path)
-                if family_of(path) == family:
-                    yield path, name
-                    for each in self._sources.outline(path).imports if not own.owner else ():
-                        if each.name == name and each.local == DEFAULT:
-                            yield from self._default_imports(path)
-                        elif each.name == name and each.local not in names:
-                            names.append(each.local)
+                self._note_gap(path)
+                if family_of(path) != family:
+                    continue
+                yield path, name
+                if definition.owner:  # A member can't be imported.
+                    continue
+                for each in self._sources.outline(path).imports:
+                    if each.name == name and each.local == DEFAULT:
+                        yield from self._default_imports(path)
+                    elif each.name == name and each.local not in names:
+                        names.append(each.local)
 
     def _default_imports(self, module: str) -> Iterator[tuple[str, str]]:
+        """Yield each file that imports the default export of `module`, with the name that it gives it."""
         for path in self._mentions(module_name(module) or "index"):
             for each in self._sources.outline(path).imports:
                 if (
@@ -230,6 +281,7 @@ class Graph:
                     yield path, each.local
 
     def _resolved(self, path: str, name: str) -> list[tuple[Use, list[Symbol], bool]]:
+        """Return each use of `name` in a file, with its possible definitions and whether they are a guess."""
         if (path, name) not in self._uses:
             if time.monotonic() > self._deadline:
                 self._notes.append(
@@ -242,30 +294,33 @@ class Graph:
             ]
         return self._uses[path, name]
 
-    def _mind(self, path: str) -> None:
+    def _note_gap(self, path: str) -> None:
+        """Record a gap in the answer if this code file could not be parsed in full."""
         if is_code(path) and (problem := _problem(self._sources, path)):
             self._gaps.setdefault(problem, set()).add(path)
 
-    def _around(self, path: str, line: int) -> Definition:
+    def _enclosing(self, path: str, line: int) -> Definition:
+        """Return the innermost definition around a line, preferring one that is no variable, or else the module."""
         top = Definition("<module>", "module", 0, 0, 0, -1, "", (), "")
         around = self._sources.outline(path).enclosing(line)
         return next((each for each in around if each.kind != "variable"), None) or next(iter(around), top)
 
-    def _defined(self, symbol: Symbol) -> Place:
-        path, own = symbol
+    def _definition_place(self, symbol: Symbol) -> Place:
+        path, definition = symbol
         return Place(
             path,
-            own.line,
-            own.name,
-            own.qualified,
-            own.kind,
-            own.end,
-            self._line(path, own.line),
-            test=self._in_a_test(path, own.line),
+            definition.line,
+            definition.name,
+            definition.qualified,
+            definition.kind,
+            definition.end,
+            self._line(path, definition.line),
+            test=self._in_a_test(path, definition.line),
         )
 
-    def _used(self, path: str, use: Use, target: Symbol, guess: bool) -> Place:
-        around, text = self._around(path, use.line), self._line(path, use.line)
+    def _use_place(self, path: str, use: Use, target: Symbol, guess: bool) -> Place:
+        around = self._enclosing(path, use.line)
+        text = self._line(path, use.line)
         kind = "call" if use.is_call else "use"
         return Place(
             path,
@@ -281,22 +336,26 @@ class Graph:
         )
 
     def _in_a_test(self, path: str, line: int) -> bool:
+        """Return whether the line is in a test file, or in a Rust test module."""
         around = self._sources.outline(path).enclosing(line) if family_of(path) == "rust" else []
         return is_test(path) or any(each.kind == "module" and each.name in ("test", "tests") for each in around)
 
     def _line(self, path: str, number: int) -> str:
-        return "".join(self._sources.lines(path)[number - 1 : number]).strip()[:200]
+        return "".join(self._sources.lines(path)[number - 1 : number]).strip()[:_LONGEST_LINE]
 
 
 def _problem(sources: Sources, path: str) -> str:
-    return sources.problem(path) or (
-        "" if language_of(path) else f"is in a language with no grammar (.{suffix_of(path)})"
-    )
+    """Return why a file's symbols may be missing, or an empty string."""
+    if problem := sources.problem(path):
+        return problem
+    return "" if language_of(path) else f"is in a language with no grammar (.{suffix_of(path)})"
 
 
 def _label(symbol: Symbol) -> str:
     return f"{symbol.path}:{symbol.definition.line} {symbol.definition.qualified}"
 
 
-def _some(paths: set[str]) -> str:
-    return f"{min(paths)}{f' (one of {len(paths):,} such files)' * (len(paths) > 1)} holds"
+def _files_holding(paths: set[str]) -> str:
+    """Return the start of a sentence, such as "a.py (one of 3 such files) holds"."""
+    others = f" (one of {len(paths):,} such files)" if len(paths) > 1 else ""
+    return f"{min(paths)}{others} holds"

@@ -9,7 +9,10 @@ DEFAULT = "default"
 
 
 class Import(NamedTuple):
-    """`local` stands for `name` of `module`, or with no `name` for the module. With no module, for `name` here."""
+    """One name that an import binds: `local` stands for `name` in `module`.
+
+    With no `name`, it stands for the module itself. With no `module`, it stands for `name` in the same file.
+    """
 
     local: str
     module: str
@@ -18,18 +21,20 @@ class Import(NamedTuple):
 
 
 def read_import(family: str, text: str) -> Iterator[Import]:
+    """Yield the names that an import statement binds. Comments in it are ignored."""
     return _READERS[family](re.sub(r"(?m)\s(?:#|//)(?!\s*include).*$|/\*.*?\*/", " ", text))
 
 
 def _renamed(items: str) -> list[tuple[str, str]]:
-    """From `a, b as c`: each name, and what it is called here."""
+    """Parse a list such as `a, b as c` into pairs of a name and its alias, which may be empty."""
     return re.findall(r"([\w$.*]+)(?:\s*(?:\sas\s|:)\s*([\w$]+))?\s*(?:,|$)", items.strip("(){}\\ \t\r\n"))
 
 
 def _python(text: str) -> Iterator[Import]:
     if found := re.match(r"from\s*(\.*)\s*([\w.]*)[\s\\]+import\b(.*)", text, re.DOTALL):
         dots, module, items = found.groups()
-        module = ("./" + "../" * (len(dots) - 1) if dots else "") + module.replace(".", "/")
+        prefix = "./" + "../" * (len(dots) - 1) if dots else ""
+        module = prefix + module.replace(".", "/")
         yield from (Import(alias or name, module, name) for name, alias in _renamed(items))
         return
     for module, alias in _renamed(text.removeprefix("import")):
@@ -39,6 +44,7 @@ def _python(text: str) -> Iterator[Import]:
 
 
 def _script(text: str) -> Iterator[Import]:
+    """Read a JavaScript or TypeScript import, export or `require`."""
     if exported := re.match(
         r"(?:export\s+default\s+(?:async\s+|abstract\s+|class\s+|function\W*)*|module\.exports\s*=\s*)([\w$]+)", text
     ):
@@ -84,7 +90,10 @@ def _rust(text: str) -> Iterator[Import]:
 def _java(text: str) -> Iterator[Import]:
     if found := re.match(r"import\s+(static\s+)?([\w.]+)\.(\w+|\*)", text):
         static, module, name = found.groups()
-        yield Import(name, module.replace(".", "/") + f"/{name}" * (not static and name != EVERYTHING), name)
+        module = module.replace(".", "/")
+        if not static and name != EVERYTHING:
+            module += f"/{name}"
+        yield Import(name, module, name)
 
 
 def _php(text: str) -> Iterator[Import]:
@@ -95,8 +104,10 @@ def _php(text: str) -> Iterator[Import]:
 
 
 def _included(text: str) -> Iterator[Import]:
+    """Read a C `#include` or a Ruby `require`, either of which brings in everything."""
     if found := re.match(r"""(#\s*include|require_relative|require|load)\W*?["'<]([^"'>]+)""", text):
-        yield Import(EVERYTHING, "./" * (found[1] == "require_relative") + found[2], EVERYTHING)
+        module = f"./{found[2]}" if found[1] == "require_relative" else found[2]
+        yield Import(EVERYTHING, module, EVERYTHING)
 
 
 _READERS: dict[str, Callable[[str], Iterator[Import]]] = {

@@ -12,16 +12,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Language:
+    """A language with a tree-sitter grammar, and its rules for names."""
+
     name: str
     family: str
-    """Names resolve only within one."""
+    """The group of languages that can use each other's names."""
     suffixes: str
     loader: str
+    """The grammar's package without `tree_sitter_`, and after a dot its function if that is not `language`."""
     queries: str
+    """The files in `queries/`, without their suffix and separated by spaces."""
     implicit_self: bool = False
-    """A bare name can be a member of the enclosing class."""
+    """Whether a bare name can be a member of the enclosing class."""
     global_names: bool = False
-    """A top-level name needs no import."""
+    """Whether a top-level name needs no import."""
 
     @cached_property
     def grammar(self) -> "tree_sitter.Language":
@@ -39,6 +43,7 @@ class Language:
         return self._query(1)
 
     def _query(self, section: int) -> "tree_sitter.Query":
+        """Compile one section of the query files: 0 for definitions, and 1 for uses."""
         import tree_sitter
 
         texts = ((files(__package__) / "queries" / f"{name}.scm").read_text() for name in self.queries.split())
@@ -68,6 +73,7 @@ _OTHER_CODE = frozenset(
 
 
 def suffix_of(path: str) -> str:
+    """Return a file's suffix in lower case, without the dot. A name such as `.env` has none."""
     stem, _, suffix = path.rpartition("/")[2].rpartition(".")
     return suffix.lower() if stem else ""
 
@@ -81,5 +87,5 @@ def family_of(path: str) -> str:
 
 
 def is_code(path: str) -> bool:
-    """With a grammar here or not."""
+    """Return whether the file is source code, whether or not we have its grammar."""
     return (suffix := suffix_of(path)) in _BY_SUFFIX or suffix in _OTHER_CODE

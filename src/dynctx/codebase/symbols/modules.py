@@ -7,17 +7,20 @@ from collections.abc import Iterable
 
 from dynctx.codebase.symbols.languages import language_of
 
-_PACKAGE_FILES = ("__init__", "index", "mod", "lib", "main")
+_STANDS_FOR_ITS_FOLDER = {"python": ("__init__",), "script": ("index",), "rust": ("mod", "lib", "main")}
+_NAMED_AFTER_ITS_FOLDER = ("__init__", "index", "mod")
 _SUFFIX = re.compile(r"(?:\.d)?\.\w+$")
 
 
 def module_name(path: str) -> str:
-    """The last part of what an import would call it."""
+    """Return the last part of the name by which the file is imported."""
     folder, _, stem = _SUFFIX.sub("", path).rpartition("/")
-    return folder.rpartition("/")[2] if stem in _PACKAGE_FILES[:3] else stem
+    return folder.rpartition("/")[2] if stem in _NAMED_AFTER_ITS_FOLDER else stem
 
 
 class Modules:
+    """A lookup from module names to the project's files."""
+
     def __init__(self, paths: Iterable[str]) -> None:
         self._files: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         self._by_name: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
@@ -29,7 +32,7 @@ class Modules:
                     self._files[language.family, key].append(path)
 
     def find(self, family: str, module: str, importer: str) -> list[str]:
-        """Empty for a module from outside the project."""
+        """Return the files that `module` means in the file `importer`, or none if it is outside the project."""
         folder = posixpath.dirname(importer)
         if family == "rust":
             return self._rust(module, importer)
@@ -42,21 +45,22 @@ class Modules:
             if module.startswith(".") or (beside and not in_package):
                 return beside
         if family == "script":
-            aliased = re.match(r"[@~#]\w*/", module)
-            return (
-                self._ending(family, module[aliased.end() :] if aliased else module, importer) if "/" in module else []
-            )
+            if "/" not in module:
+                return []
+            without_alias = re.sub(r"^[@~#]\w*/", "", module)
+            return self._by_ending(family, without_alias, importer)
         if family in ("go", "php"):  # The first parts name the project, and are no folders.
             parts = module.split("/")
-            tries = (self._ending(family, "/".join(parts[start:]), importer) for start in range(len(parts)))
+            tries = (self._by_ending(family, "/".join(parts[start:]), importer) for start in range(len(parts)))
             return next(filter(None, tries), []) if len(parts) > 1 else []
-        return self._ending(family, module, importer)
+        return self._by_ending(family, module, importer)
 
     def beside(self, family: str, path: str) -> list[str]:
-        """The files of its package, where a folder is one."""
+        """Return the files in the same package as `path`, in languages where a folder is a package."""
         return self._files.get((family, posixpath.dirname(path)), []) if family in ("go", "java") else []
 
-    def _ending(self, family: str, module: str, importer: str) -> list[str]:
+    def _by_ending(self, family: str, module: str, importer: str) -> list[str]:
+        """Return the files of the module whose path ends in `module`. Of several, take the nearest to `importer`."""
         keys = [
             key
             for key in self._by_name.get((family, module.rpartition("/")[2]), ())
@@ -69,22 +73,25 @@ class Modules:
         return [] if nearest is None else self._files[family, nearest]
 
     def _rust(self, module: str, importer: str) -> list[str]:
-        here, parts = _keys("rust", importer)[-1], module.split("/")
+        """Resolve a Rust path, which starts with `self`, `super`, `crate`, a submodule or another crate."""
+        here = _keys("rust", importer)[-1]
+        parts = module.split("/")
         if parts[0] in ("self", "super"):
             key = posixpath.normpath(posixpath.join(here, *({"self": ".", "super": ".."}.get(p, p) for p in parts)))
             return self._files.get(("rust", key), [])
         if parts[0] == "crate":
-            top = importer[: importer.rfind("src/") + 3] if "src/" in importer else ""
+            top = importer[: importer.rfind("src/") + len("src")] if "src/" in importer else ""
             return self._files.get(("rust", "/".join(filter(None, [top, *parts[1:]]))), [])
         inner = self._files.get(("rust", f"{here}/{module}".lstrip("/")))
         crates = ("/".join([name, "src", *parts[1:]]) for name in (parts[0], parts[0].replace("_", "-")))
-        return inner or next(filter(None, (self._ending("rust", each, importer) for each in crates)), [])
+        return inner or next(filter(None, (self._by_ending("rust", each, importer) for each in crates)), [])
 
 
 def _keys(family: str, path: str) -> list[str]:
-    """What imports may call the file, from the project's root."""
-    stem, folder = _SUFFIX.sub("", path), posixpath.dirname(path)
+    """Return the names by which imports may refer to the file, as paths from the project's root."""
+    stem = _SUFFIX.sub("", path)
+    folder = posixpath.dirname(path)
     if family in ("c", "go"):
         return [path if family == "c" else folder]
-    stands_for_folder = {"python": ("__init__",), "script": ("index",), "rust": _PACKAGE_FILES[2:]}.get(family, ())
+    stands_for_folder = _STANDS_FOR_ITS_FOLDER.get(family, ())
     return [stem, folder] if family == "java" or posixpath.basename(stem) in stands_for_folder else [stem]

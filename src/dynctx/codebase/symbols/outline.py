@@ -10,7 +10,12 @@ from dynctx.codebase.symbols.imports import Import, read_import
 from dynctx.codebase.symbols.languages import Language
 
 PARSE_SECONDS = 3.0
+MATCH_LIMIT = 4096
+"""The most matches that a tree-sitter query may have in progress."""
 _PIECE = 4096
+_LONGEST_IMPORT = 20_000
+_LONGEST_RETURN_TYPE = 200
+_DEEPEST_GENERICS = 4
 _CALLABLE = ("function", "method", "constructor")
 _KINDS = ("class", "function", "constructor", "extension", "module", "macro", "type", "variable")
 _GENERICS = re.compile(r"<[^<>]*>|\[[^\[\]]*\]")
@@ -19,14 +24,16 @@ _PATH = re.compile(r"[^\W\d][\w$]*(?:(?:\.|::|\\)[\w$]+)*")
 
 
 class Definition(NamedTuple):
+    """A class, function, variable or other named thing in a file."""
+
     name: str
     kind: str
     line: int
-    """Of the name. `start` and `end` are the first and last of the whole."""
+    """The line of the name. `start` and `end` are the first and last lines of the whole definition."""
     start: int
     end: int
     parent: int
-    """The place of the definition that it lies in, or -1."""
+    """The index in the outline of the definition that it lies in, or -1."""
     owner: str
     """The class that it is a member of."""
     bases: tuple[str, ...]
@@ -42,25 +49,41 @@ class Definition(NamedTuple):
 
 
 class Outline(NamedTuple):
+    """A file's definitions and imports. `problem` says why they may be incomplete."""
+
     definitions: list[Definition]
-    """In the order of the file."""
+    """The definitions, in the order of the file."""
     imports: list[Import]
     problem: str = ""
 
     def depths(self) -> list[int]:
+        """Return how deeply each definition is nested."""
         depths: list[int] = []
         for each in self.definitions:
             depths.append(depths[each.parent] + 1 if each.parent >= 0 else 0)
         return depths
 
     def enclosing(self, line: int) -> list[Definition]:
-        """From the inside out."""
+        """Return the definitions that hold `line`, innermost first."""
         return [each for each in reversed(self.definitions) if each.start <= line <= each.end]
 
 
+class _Captured(NamedTuple):
+    """The nodes that a query captured for one definition."""
+
+    kind: str
+    node: Node
+    name: Node
+    captures: dict[str, list[Node]]
+
+
 def parse(language: Language, source: bytes) -> tuple[Tree, str]:
-    """And what went wrong, if anything. Past the time allowed, the parser is told that the file has ended."""
-    deadline, late = time.thread_time() + PARSE_SECONDS, False
+    """Return the syntax tree, and what went wrong if anything did.
+
+    Once the time allowed is up, the parser is told that the file has ended.
+    """
+    deadline = time.thread_time() + PARSE_SECONDS
+    late = False
 
     def read(offset: int, _: object) -> bytes:
         nonlocal late
@@ -68,81 +91,106 @@ def parse(language: Language, source: bytes) -> tuple[Tree, str]:
         return b"" if late else source[offset : offset + _PIECE]
 
     tree = Parser(language.grammar).parse(read)
-    return tree, "took too long to parse" if late else "has syntax errors" * tree.root_node.has_error
+    if late:
+        return tree, "took too long to parse"
+    return tree, "has syntax errors" if tree.root_node.has_error else ""
 
 
-def outline_of(language: Language, source: bytes, tree: Tree, problem: str) -> Outline:
-    def text(node: Node) -> str:
-        return source[node.start_byte : node.end_byte].decode(errors="replace")
-
-    found: dict[int, tuple[str, Node, Node, dict[str, list[Node]]]] = {}
+def _capture(language: Language, source: bytes, tree: Tree) -> tuple[list[_Captured], list[Import]]:
+    """Run the language's query. Return the definitions' nodes, in order with outer ones first, and the imports."""
+    found: dict[int, _Captured] = {}
     imports = []
-    for _, captures in QueryCursor(language.definitions, match_limit=4096).matches(tree.root_node):
+    for _, captures in QueryCursor(language.definitions, match_limit=MATCH_LIMIT).matches(tree.root_node):
         if "import" in captures:
             node = captures["import"][0]
-            statement = source[node.start_byte : min(node.end_byte, node.start_byte + 20_000)].decode(errors="replace")
+            end = min(node.end_byte, node.start_byte + _LONGEST_IMPORT)
+            statement = source[node.start_byte : end].decode(errors="replace")
             imports += [each._replace(line=node.start_point[0] + 1) for each in read_import(language.family, statement)]
             continue
         kind = next(kind for kind in _KINDS if kind in captures)
         name = captures["name"][0] if "name" in captures else declared(captures["declarator"][0])
         if name and (name.start_byte not in found or kind != "variable"):
-            found[name.start_byte] = kind, captures[kind][0], name, captures
+            found[name.start_byte] = _Captured(kind, captures[kind][0], name, captures)
+    return sorted(found.values(), key=lambda each: (each.node.start_byte, -each.node.end_byte)), imports
+
+
+def outline_of(language: Language, source: bytes, tree: Tree, problem: str) -> Outline:
+    """Extract the outline from a syntax tree. `problem` is what `parse` reported."""
+
+    def text(node: Node) -> str:
+        return source[node.start_byte : node.end_byte].decode(errors="replace")
+
+    captured, imports = _capture(language, source, tree)
     definitions: list[Definition] = []
-    open_ones: list[tuple[int, int]] = []
+    enclosing_stack: list[tuple[int, int]] = []  # Each one's last byte, and its index in `definitions`.
     bound = {each.local for each in imports if each.module}
-    for kind, node, name, captures in sorted(found.values(), key=lambda item: (item[1].start_byte, -item[1].end_byte)):
-        while open_ones and open_ones[-1][0] <= node.start_byte:
-            open_ones.pop()
-        place = open_ones[-1][1] if open_ones else -1
-        parent = definitions[place] if open_ones else None
+    for kind, node, name, captures in captured:
+        while enclosing_stack and enclosing_stack[-1][0] <= node.start_byte:
+            enclosing_stack.pop()
+        parent_index = enclosing_stack[-1][1] if enclosing_stack else -1
+        parent = definitions[parent_index] if enclosing_stack else None
         if kind == "variable" and parent and parent.is_callable:
             continue
-        *qualifiers, own = _names(text(name))
+        *qualifiers, own_name = _names(text(name))
         if (
             parent
-            and (own, kind) == (parent.name, "function")
+            and (own_name, kind) == (parent.name, "function")
             and parent.is_callable
             and parent.start == node.start_point[0] + 1
         ):
             continue  # As in `f = function f() {}`.
-        if kind == "variable" and own in bound and language.family == "script":
+        if kind == "variable" and own_name in bound and language.family == "script":
             continue  # As in `f = require("f")`.
-        qualifiers = _names(text(captures["owner"][0])) if "owner" in captures else qualifiers
+        if "owner" in captures:
+            qualifiers = _names(text(captures["owner"][0]))
         qualifiers = [each for each in qualifiers if each not in ("prototype", "module", "exports", "this")]
         in_class = parent.name if parent and parent.kind in ("class", "extension") else ""
         owner = qualifiers[-1] if qualifiers else in_class
-        kind = ("constructor" if own == owner else "method") if kind == "function" and owner else kind
+        if kind == "function" and owner:
+            kind = "constructor" if own_name == owner else "method"
         bases = type_names(_NOT_A_BASE.sub("", " ".join(map(text, captures["bases"])))) if "bases" in captures else ()
-        returns = text(captures["returns"][0])[:200] if "returns" in captures else ""
+        returns = text(captures["returns"][0])[:_LONGEST_RETURN_TYPE] if "returns" in captures else ""
         start = node.parent if node.parent and node.parent.type == "decorated_definition" else node
-        end = node.end_point[0] + (node.end_point[1] > 0)
+        end_row, end_column = node.end_point
+        end = end_row + 1 if end_column else end_row  # A node that ends in a line break ends on the line before.
         definitions.append(
-            Definition(own, kind, name.start_point[0] + 1, start.start_point[0] + 1, end, place, owner, bases, returns)
+            Definition(
+                own_name,
+                kind,
+                name.start_point[0] + 1,
+                start.start_point[0] + 1,
+                end,
+                parent_index,
+                owner,
+                bases,
+                returns,
+            )
         )
         if kind != "variable":
-            open_ones.append((node.end_byte, len(definitions) - 1))
+            enclosing_stack.append((node.end_byte, len(definitions) - 1))
     return Outline(definitions, imports, problem)
 
 
 def declared(node: Node | None) -> Node | None:
-    """The name inside a C declarator."""
+    """Return the name inside a C declarator."""
     while node and node.type.endswith("declarator"):
         node = node.child_by_field_name("declarator") or next(iter(node.named_children[-1:]), None)
     return node
 
 
 def type_names(text: str) -> tuple[str, ...]:
-    """The dotted names in `text`, without their type arguments."""
+    """Return the dotted names in `text`, without their type arguments."""
     return tuple(re.sub(r"::|\\", ".", path) for path in _PATH.findall(_without_generics(text)))
 
 
 def _without_generics(text: str) -> str:
-    for _ in range(4):
+    for _ in range(_DEEPEST_GENERICS):
         text = _GENERICS.sub("", text)
     return text
 
 
 def _names(text: str) -> list[str]:
+    """Split a qualified name such as `A<T>::b` into its parts."""
     if text.isidentifier():
         return [text]
     return re.split(r"::|\.", _without_generics(text).strip("*&#: ") or text)

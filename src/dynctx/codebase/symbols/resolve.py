@@ -16,15 +16,21 @@ _WRAPPERS = re.compile(
     r"\b(?:Optional|Union|Awaitable|(?:Async)?(?:Iterator|Generator)|Option|Box|Arc|Rc|Result|Promise|Task|[tT]ype|\w+_ptr)"
     r"[\[<]|\b(?:mut|dyn|impl|const|struct|std|typing)\b"
 )
-_DEEPEST = 24
+_MAX_DEPTH = 24
+"""The most expressions that may be under evaluation at once."""
+_MOST_UNION_MEMBERS = 4
 
 
 class Symbol(NamedTuple):
+    """A definition, and the file that has it."""
+
     path: str
     definition: Definition
 
 
 class Project(Protocol):
+    """What the resolver needs from the index."""
+
     @property
     def modules(self) -> Modules: ...
 
@@ -32,32 +38,37 @@ class Project(Protocol):
 
     def parsed(self, path: str) -> Parsed | None: ...
 
-    def named(self, name: str) -> list[Symbol]: ...
+    def named(self, name: str) -> list[Symbol]:
+        """Return the definitions of a name, or of `Class.name`."""
 
 
 class _Module(NamedTuple):
+    """An imported module. It has no files if it lies outside the project."""
+
     files: tuple[str, ...]
     name: str
     importer: str
 
 
 class _Foreign:
-    """Known not to be a definition of the project's: a local variable's own name, or something imported."""
+    """A value that is known not to be one of the project's definitions: a local variable, or a library's name."""
 
 
 _FOREIGN = _Foreign()
 _Value = Sequence[Symbol] | _Module | _Foreign | None
-"""A class stands for its instances too. None is for what can't be told."""
+"""What an expression refers to. A class stands for its instances too. None means that it is unknown."""
 
 
 class _Place(NamedTuple):
+    """Where an expression is. With an `offset` of -1, local variables are not considered."""
+
     path: str
     line: int
     offset: int = -1
 
 
 class Resolver:
-    """For one question: it remembers what it has read."""
+    """Finds the definitions that uses refer to. It caches what it reads, so make a new one for each question."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -66,7 +77,7 @@ class Resolver:
         self._exports: dict[tuple[str, str], _Value] = {}
 
     def targets(self, path: str, use: Use) -> tuple[list[Symbol], bool]:
-        """The definitions that a use may mean, and whether that is a guess by name alone."""
+        """Return the definitions that a use may mean, and whether that is a guess by name alone."""
         place = _Place(path, use.line, use.offset)
         if use.receiver is None:
             value = self._name(use.name, place, final=True, called=use.is_call)
@@ -87,7 +98,7 @@ class Resolver:
         return symbols, overloaded or len({(each.path, each.definition.owner) for each in real}) > 1
 
     def ancestors(self, symbol: Symbol) -> list[Symbol]:
-        """A class's bases in the project, nearest first."""
+        """Return a class's bases in the project, nearest first."""
         found = [symbol]
         for each in found:
             bases = (base for value in self._bases_of(each) if isinstance(value, list) for base in value)
@@ -95,37 +106,37 @@ class Resolver:
         return found[1:]
 
     def _evaluate(self, expression: Expression, place: _Place) -> _Value:
-        if not expression or expression[0] == UNKNOWN or self._depth > _DEEPEST:
+        """Return what an expression such as `a.b().c` refers to."""
+        if not expression or expression[0] == UNKNOWN or self._depth > _MAX_DEPTH:
             return None
         self._depth += 1
         try:
             first, *rest = expression
             if first in _SUPER and self._own_class(place) and not self._local(first, place):
                 bases = self._bases_of(self._own_class(place)[0])
-                known = [base for value in bases if isinstance(value, list) for base in value]
-                value: _Value = known or (_FOREIGN if None not in bases else None)
+                value: _Value = [base for each in bases if isinstance(each, list) for base in each]
+                if not value:
+                    value = None if None in bases else _FOREIGN
             else:
                 value = self._name(first, place)
             for part in rest:
-                value = (
-                    self._called(value)
-                    if part in (CALLED, "new") and self._is_call(part, place)
-                    else self._typed_member(value, part)
-                )
+                value = self._call_result(value) if self._is_call(part, place) else self._typed_member(value, part)
             return value
         finally:
             self._depth -= 1
 
     def _is_call(self, part: str, place: _Place) -> bool:
-        return part == CALLED or family_of(place.path) == "ruby"
+        """Return whether a part of an expression is a call. In Ruby, `.new` is one."""
+        return part == CALLED or (part == "new" and family_of(place.path) == "ruby")
 
     def _local(self, name: str, place: _Place) -> list[Binding]:
         parsed = self._project.parsed(place.path) if place.offset >= 0 else None
         return parsed.local(name, place.offset) if parsed else []
 
     def _name(self, name: str, place: _Place, *, final: bool = False, called: bool = False) -> _Value:
-        """Unless it is `final`, a variable stands for its value."""
-        path, language = place.path, language_of(place.path)
+        """Look up a bare name from the innermost scope outwards. Unless `final`, a variable stands for its value."""
+        path = place.path
+        language = language_of(place.path)
         if name in _SELF and (own := self._own_class(place)):
             return own
         outline = self._project.outline(path)
@@ -137,41 +148,43 @@ class Resolver:
         ]
         if nested:
             return nested[-1:]
+        # In these languages a local variable does not hide a method of the same name.
         methods_are_apart = called and language and language.family in ("java", "csharp")
         for function in (each for each in around if each.is_callable):
-            if own_imports := [
+            own_imports = [
                 each for each in outline.imports if each.local == name and function.start <= each.line <= function.end
-            ]:
+            ]
+            if own_imports:
                 return _merged(self._imported(path, each) for each in own_imports)
         if not methods_are_apart and (bindings := self._local(name, place)):
-            return _FOREIGN if final else _merged(self._bound(each, path) for each in bindings)
+            return _FOREIGN if final else _merged(self._binding_value(each, path) for each in bindings)
         value: _Value = None
         in_class_body = bool(around) and around[0].kind == "class"
         if language and (language.implicit_self or in_class_body) and (own := self._own_class(place)):
             value = self._member(own, name) if final else self._typed_member(own, name)
-            value = (
-                value
-                if isinstance(value, list) and (language.implicit_self or value[0].definition.line < place.line)
-                else None
-            )
+            visible = isinstance(value, list) and (language.implicit_self or value[0].definition.line < place.line)
+            if not visible:
+                value = None
         value = value or self._exported(path, name) or self._global(name, path)
-        return value if final else self._held(value)
+        return value if final else self._variable_value(value)
 
     def _exported(self, path: str, name: str) -> _Value:
-        """What `name` means at the top of a file."""
+        """Return what `name` means at the top level of a file."""
         if (path, name) not in self._exports:
-            self._exports[path, name] = None  # Imports may go round.
+            self._exports[path, name] = None  # This ends the recursion if imports are circular.
             self._exports[path, name] = self._top_level(path, name)
         return self._exports[path, name]
 
     def _top_level(self, path: str, name: str) -> _Value:
+        """Do the work of `_exported`: try the file's definitions, its named imports, and then its wildcard imports."""
         outline = self._project.outline(path)
-        if own := _free(path, outline, name):
+        if own := _top_level_definitions(path, outline, name):
             return own
         named = (each for each in outline.imports if each.local == name)
-        if at_the_top := [
+        at_the_top = [
             each for each in named if not each.module or not any(d.is_callable for d in outline.enclosing(each.line))
-        ]:
+        ]
+        if at_the_top:
             return _merged(self._imported(path, each) for each in at_the_top)
         for each in outline.imports:
             if each.name == EVERYTHING and family_of(path) != "c":
@@ -181,6 +194,7 @@ class Resolver:
         return None
 
     def _imported(self, path: str, statement: Import) -> _Value:
+        """Return what an import in the file `path` refers to."""
         if not statement.module:
             return self._exported(path, statement.name)
         module = _Module(tuple(self._files(path, statement.module)), statement.module, path)
@@ -196,7 +210,9 @@ class Resolver:
         return value
 
     def _global(self, name: str, path: str) -> _Value:
-        family, language = family_of(path), language_of(path)
+        """Look up a name that the file neither defines nor imports: in its package, or in the whole project."""
+        family = family_of(path)
+        language = language_of(path)
         same = [each for each in self._named(name, path) if not each.definition.owner and self._is_free(each)]
         beside = set(self._project.modules.beside(family, path))
         if near := [each for each in same if each.path in beside]:
@@ -209,24 +225,30 @@ class Resolver:
         return _FOREIGN if family in ("python", "go") else None
 
     def _member(self, value: _Value, name: str) -> _Value:
+        """Return the member `name` of a module or a class, which may inherit it."""
         if isinstance(value, _Module):
-            inner = f"{value.name.removesuffix('/')}/{name}"
-            for file in value.files:
-                if (found := self._exported(file, name)) and (
-                    found is not _FOREIGN or not self._files(value.importer, inner)
-                ):
-                    return found
-            files = self._files(value.importer, inner) if family_of(value.importer) in ("python", "rust") else []
-            if files or (not value.files and family_of(value.importer) == "python"):
-                return _Module(tuple(files), inner, value.importer)
-            return None if value.files or family_of(value.importer) in ("rust", "php") else _FOREIGN
+            return self._module_member(value, name)
         if value is None or isinstance(value, _Foreign):
             return value
         classes = [each for each in value if each.definition.kind in ("class", "module", "variable", "function")]
         inherited = ((self._members(owner, name) for owner in (start, *self.ancestors(start))) for start in classes)
         return _merged(next(filter(None, each), None) for each in inherited)
 
+    def _module_member(self, module: _Module, name: str) -> _Value:
+        """Return what a module exports as `name`, or its submodule of that name."""
+        inner = f"{module.name.removesuffix('/')}/{name}"
+        for file in module.files:
+            found = self._exported(file, name)
+            if found and (found is not _FOREIGN or not self._files(module.importer, inner)):
+                return found
+        family = family_of(module.importer)
+        files = self._files(module.importer, inner) if family in ("python", "rust") else []
+        if files or (not module.files and family == "python"):
+            return _Module(tuple(files), inner, module.importer)
+        return None if module.files or family in ("rust", "php") else _FOREIGN
+
     def _members(self, owner: Symbol, name: str) -> list[Symbol]:
+        """Return a class's own members called `name`. Some languages may define them outside the class's body."""
         path, cls = owner
         outline = self._project.outline(path)
         inside = [
@@ -245,58 +267,72 @@ class Resolver:
             if each.definition.owner == cls.name and each.definition.kind != "constructor"
         ]
         folder = path.rpartition("/")[0]
-        near = [each for each in elsewhere if each.path == path] or [
-            each for each in elsewhere if each.path.rpartition("/")[0] == folder
-        ]
-        return near or (elsewhere if family_of(path) not in ("go", "script") else [])
+        in_file = [each for each in elsewhere if each.path == path]
+        in_folder = [each for each in elsewhere if each.path.rpartition("/")[0] == folder]
+        anywhere = [] if family_of(path) in ("go", "script") else elsewhere
+        return in_file or in_folder or anywhere
 
     def _typed_member(self, value: _Value, name: str) -> _Value:
-        """A member's value: for a field, what it is declared or assigned to be."""
-        for owner in (
-            (each for start in value for each in (start, *self.ancestors(start))) if isinstance(value, list) else ()
-        ):
-            parsed, cls = self._project.parsed(owner.path), owner.definition
-            forms = (f"self.{name}", f"this.{name}", f"$this.{name}", name, f"${name}")
-            for form in forms if parsed and cls.kind == "class" else ():
-                for binding in parsed.bindings.get(form, ()) if parsed else ():
-                    is_field = "." in form or name[0] == "@" or binding.scope is None
-                    if (
-                        is_field
-                        and cls.start <= binding.line <= cls.end
-                        and (found := self._bound(binding, owner.path))
-                    ):
+        """Return a member's value. For a field, that is what it is declared or assigned to be."""
+        if isinstance(value, list):
+            for start in value:
+                for owner in (start, *self.ancestors(start)):
+                    if found := self._field(owner, name):
                         return found
-        return self._held(self._member(value, name))
+        return self._variable_value(self._member(value, name))
 
-    def _held(self, value: _Value) -> _Value:
-        """A variable stands for its value."""
+    def _field(self, owner: Symbol, name: str) -> _Value:
+        """Return the value of a field that the class itself declares or assigns."""
+        parsed = self._project.parsed(owner.path)
+        cls = owner.definition
+        if not parsed or cls.kind != "class":
+            return None
+        for form in (f"self.{name}", f"this.{name}", f"$this.{name}", name, f"${name}"):
+            for binding in parsed.bindings.get(form, ()):
+                is_field = "." in form or name[0] == "@" or binding.scope is None
+                if (
+                    is_field
+                    and cls.start <= binding.line <= cls.end
+                    and (found := self._binding_value(binding, owner.path))
+                ):
+                    return found
+        return None
+
+    def _variable_value(self, value: _Value) -> _Value:
+        """If `value` is a variable, return what it holds. Otherwise return it unchanged."""
         if not isinstance(value, list) or value[-1].definition.kind != "variable":
             return value
         path, variable = value[-1]
         parsed = self._project.parsed(path)
-        bindings = (
-            (each for each in parsed.bindings.get(variable.name, ()) if each.line == variable.line) if parsed else ()
-        )
-        return next(filter(None, (self._bound(each, path) for each in bindings)), None)
+        if not parsed:
+            return None
+        bindings = (each for each in parsed.bindings.get(variable.name, ()) if each.line == variable.line)
+        return next(filter(None, (self._binding_value(each, path) for each in bindings)), None)
 
-    def _bound(self, binding: Binding, path: str) -> _Value:
+    def _binding_value(self, binding: Binding, path: str) -> _Value:
+        """Return a variable's stated type, or else what is assigned to it."""
         place = _Place(path, binding.line, max(0, binding.offset - 1))
-        return self._stated(binding.type, place) or self._evaluate(binding.value, place)
+        return self._annotated_type(binding.type, place) or self._evaluate(binding.value, place)
 
-    def _stated(self, text: str, place: _Place) -> _Value:
+    def _annotated_type(self, text: str, place: _Place) -> _Value:
+        """Return the class that a type annotation names, looking through wrappers such as `Optional`."""
         names = [name for name in type_names(_WRAPPERS.sub(" ", text)) if name not in ("None", "Any", "any", "object")]
-        values = [self._evaluate(tuple(name.split(".")), place._replace(offset=-1)) for name in names[:4]]
+        no_locals = place._replace(offset=-1)
+        values = [self._evaluate(tuple(name.split(".")), no_locals) for name in names[:_MOST_UNION_MEMBERS]]
         is_union = "Union[" in text or "|" in text
-        ours = [each for value in values[: 4 if is_union else 1] if isinstance(value, list) for each in value]
+        meant = values if is_union else values[:1]
+        ours = [each for value in meant if isinstance(value, list) for each in value]
         return ours or (_FOREIGN if values and values[0] is _FOREIGN else None)
 
-    def _called(self, value: _Value) -> _Value:
+    def _call_result(self, value: _Value) -> _Value:
+        """Return the result of calling `value`: a function's return type, or a class itself."""
         if not isinstance(value, list):
             return None
         path, callee = value[0]
-        return self._stated(callee.returns, _Place(path, callee.line)) if callee.is_callable else value
+        return self._annotated_type(callee.returns, _Place(path, callee.line)) if callee.is_callable else value
 
     def _own_class(self, place: _Place) -> list[Symbol]:
+        """Return the class that `self` means at `place`, or an empty list."""
         outline = self._project.outline(place.path)
         for each in outline.enclosing(place.line):
             if each.kind == "class":
@@ -310,8 +346,9 @@ class Resolver:
         return []
 
     def _bases_of(self, symbol: Symbol) -> list[_Value]:
+        """Return a class's direct bases, including those that an extension in the same file adds."""
         if symbol not in self._bases:
-            self._bases[symbol] = []
+            self._bases[symbol] = []  # This ends the recursion if bases are circular.
             path, cls = symbol
             outline = self._project.outline(path)
             added = (
@@ -325,11 +362,13 @@ class Resolver:
         return self._bases[symbol]
 
     def _named(self, name: str, path: str) -> list[Symbol]:
+        """Return the definitions of `name` in languages that the file `path` can use."""
         family = family_of(path)
         same = (each for each in self._project.named(name) if family_of(each.path) == family)
         return [each for each in same if each.definition.kind not in ("extension", "constructor")]
 
     def _is_free(self, symbol: Symbol) -> bool:
+        """Return whether the definition lies outside any function's own body."""
         parent = symbol.definition.parent
         return parent < 0 or not self._project.outline(symbol.path).definitions[parent].is_callable
 
@@ -338,17 +377,17 @@ class Resolver:
 
 
 def _merged(values: Iterable[_Value]) -> _Value:
-    """For a name that may be any of these. What the project defines comes first, and what is unknown next."""
+    """Combine the values that a name may have. The project's definitions win, then modules, and then unknown."""
     every = list(values)
     if symbols := [each for value in every if isinstance(value, list) for each in value]:
         return list(dict.fromkeys(symbols))
-    modules = [value for value in every if isinstance(value, _Module)]
-    return (
-        max(modules, key=lambda each: len(each.files)) if modules else _FOREIGN if every and None not in every else None
-    )
+    if modules := [value for value in every if isinstance(value, _Module)]:
+        return max(modules, key=lambda each: len(each.files))
+    return _FOREIGN if every and None not in every else None
 
 
-def _free(path: str, outline: Outline, name: str) -> list[Symbol]:
+def _top_level_definitions(path: str, outline: Outline, name: str) -> list[Symbol]:
+    """Return a file's top-level definitions of `name`."""
     own = (each for each in outline.definitions if each.name == name and each.kind != "extension")
     is_c = family_of(path) == "c"
     return [

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from tree_sitter import Node, QueryCursor
 
 from dynctx.codebase.symbols.languages import Language
-from dynctx.codebase.symbols.outline import declared, outline_of, parse
+from dynctx.codebase.symbols.outline import MATCH_LIMIT, declared, outline_of, parse
 
 CALLED = "()"
 UNKNOWN = "?"
 Expression = tuple[str, ...]
-"""Such as `("a", "b", "()")` for `a.b()`."""
+"""The parts of an expression, such as `("a", "b", "()")` for `a.b()`."""
 
 _ACCESS = {".", "?.", "optional_chain", "->", "?->", "::", "&.", "\\"}
 _SCOPES = {
@@ -27,6 +27,8 @@ _LONGEST_EXPRESSION = 2000
 
 
 class Use(NamedTuple):
+    """An occurrence of a name. `receiver` is the expression before its dot, if it has one."""
+
     name: str
     line: int
     offset: int
@@ -35,7 +37,10 @@ class Use(NamedTuple):
 
 
 class Binding(NamedTuple):
-    """A variable or a field. `scope` is its function's bytes, or None outside any."""
+    """A declaration of, or an assignment to, a variable or a field.
+
+    `scope` is the byte range of its function, or None outside any. `block` is that of the innermost block.
+    """
 
     line: int
     offset: int
@@ -46,14 +51,17 @@ class Binding(NamedTuple):
 
 
 class Parsed:
+    """A file's syntax tree, with its outline, its variables and its calls."""
+
     def __init__(self, language: Language, source: bytes) -> None:
-        self.language, self.source = language, source
+        self.language = language
+        self.source = source
         self._tree, problem = parse(language, source)
         self.outline = outline_of(language, source, self._tree, problem)
         self.bindings: defaultdict[str, list[Binding]] = defaultdict(list)
         self._calls: dict[int, Node] = {}
         self._labels: set[int] = set()
-        for _, captures in QueryCursor(language.uses, match_limit=4096).matches(self._tree.root_node):
+        for _, captures in QueryCursor(language.uses, match_limit=MATCH_LIMIT).matches(self._tree.root_node):
             if "call" in captures:
                 self._calls[captures["call"][0].start_byte] = captures["call"][0]
             elif "constructed" in captures:
@@ -61,11 +69,13 @@ class Parsed:
                     self._calls[captures["constructed"][0].start_byte] = captures["constructed"][0]
             elif "label" in captures:
                 self._labels.add(captures["label"][0].start_byte)
-            elif name := captures["bound"][0] if "bound" in captures else declared(captures["declarator"][0]):
-                self._bind(name, captures)
+            else:
+                name = captures["bound"][0] if "bound" in captures else declared(captures["declarator"][0])
+                if name:
+                    self._bind(name, captures)
 
     def uses_of(self, name: str) -> list[Use]:
-        """Not in strings or comments, and not where it is defined."""
+        """Return the uses of `name`, leaving out strings, comments and its definitions."""
         defined = [each.line for each in self.outline.definitions if each.name == name]
         uses = []
         for found in re.finditer(rb"(?<![\w$])(?:(?<=\.)#)?" + re.escape(name.encode()) + rb"(?![\w$])", self.source):
@@ -81,14 +91,20 @@ class Parsed:
         return uses
 
     def calls_in(self, first: int, last: int) -> list[Use]:
+        """Return the calls from line `first` to line `last`."""
         return [self._use(node) for _, node in sorted(self._calls.items()) if first <= node.start_point[0] + 1 <= last]
 
     def local(self, name: str, offset: int) -> list[Binding]:
-        """In the innermost function that binds it: the last binding before `offset`, and any that may outlive it."""
+        """Return the bindings that may give a local variable its value at `offset`.
+
+        They come from the innermost function that binds it: the last one before `offset`, and earlier ones too if that
+        lies in a block which may not have run.
+        """
         visible = [
             each for each in self.bindings.get(name, ()) if each.scope and each.scope[0] <= offset < each.scope[1]
         ]
-        own = [each for each in visible if each.scope == max(other.scope or (0, 0) for other in visible)]
+        innermost = max((each.scope or (0, 0) for each in visible), default=None)
+        own = [each for each in visible if each.scope == innermost]
         found = []
         for each in sorted(own, key=lambda each: (-each.offset, not each.type, not each.value)):
             if each.offset < offset and (each.type or each.value):
@@ -98,6 +114,7 @@ class Parsed:
         return found or own[:1]
 
     def _bind(self, name: Node, captures: dict[str, list[Node]]) -> None:
+        """Record a binding of the variable `name`."""
         block = name.parent
         while block and block.parent and block.type not in _BLOCKS and block.type not in _SCOPES:
             block = block.parent
@@ -125,15 +142,15 @@ class Parsed:
         return Use(name, node.start_point[0] + 1, node.start_byte, receiver, node.start_byte in self._calls)
 
     def _text(self, node: Node) -> str:
-        return self.source[node.start_byte : min(node.end_byte, node.start_byte + _LONGEST_EXPRESSION)].decode(
-            errors="replace"
-        )
+        end = min(node.end_byte, node.start_byte + _LONGEST_EXPRESSION)
+        return self.source[node.start_byte : end].decode(errors="replace")
 
 
 def expression(text: str) -> Expression:
-    """Names, members and calls. Anything else is `UNKNOWN`."""
+    """Split source text into names, members and calls. Anything else gives `UNKNOWN`."""
     if text.isidentifier():
         return (text,)
+    # Blank out strings, drop what does not change the type, and turn each pair of brackets into a part of its own.
     text = re.sub(r"\"(?:[^\"\\\n]|\\.)*\"|'(?:[^'\\\n]|\\.)*'", "0", text)
     if (wrapped := re.fullmatch(r"\((new [^()]*(?:\([^()]*\))?)\)", text)) is not None:
         text = wrapped[1]

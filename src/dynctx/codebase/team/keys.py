@@ -1,4 +1,4 @@
-"""All that is made from the team key, which never leaves the client: HKDF, HMAC-SHA256 and AES-SIV."""
+"""Everything that is derived from the team key, by HKDF, HMAC-SHA256 and AES-SIV. The key never leaves the client."""
 
 import os
 from collections.abc import Sequence
@@ -12,17 +12,25 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from dynctx.codebase.team.protocol import PROOF_BYTES
 
 _PATH_BLOCK = 32
+_MAC_KEY_BYTES = 32
+_CIPHER_KEY_BYTES = 64
 
 
 class Keys:
-    """`space` names the embedder and the chunker, so that nothing made under one matches anything under another."""
+    """Makes proofs and encrypts paths with the team key.
+
+    `space` names the embedder and the chunker, so that nothing made under one matches anything under another.
+    """
 
     def __init__(self, team_key: str, space: str) -> None:
         info = f"dynctx team 1\0{space}".encode()
-        material = HKDF(hashes.SHA256(), 96, salt=None, info=info).derive(team_key.encode(errors="replace"))
-        self._mac, self._cipher = hmac.HMAC(material[:32], hashes.SHA256()), AESSIV(material[32:])
+        derivation = HKDF(hashes.SHA256(), _MAC_KEY_BYTES + _CIPHER_KEY_BYTES, salt=None, info=info)
+        material = derivation.derive(team_key.encode(errors="replace"))
+        self._mac = hmac.HMAC(material[:_MAC_KEY_BYTES], hashes.SHA256())
+        self._cipher = AESSIV(material[_MAC_KEY_BYTES:])
 
     def name(self, purpose: str, text: str = "") -> str:
+        """Return an opaque name for `text`, which only holders of the key can make."""
         return self._hash(purpose, os.fsencode(text))[:PROOF_BYTES].hex()
 
     def chunk_proof(self, text: str) -> bytes:
@@ -32,16 +40,17 @@ class Keys:
         return self._hash("file", digest + os.fsencode(path))[:PROOF_BYTES]
 
     def simhash(self, proofs: Sequence[bytes]) -> bytes:
-        """Each of 256 bits is the files' majority, so trees that share most files differ in few bits."""
+        """Return 256 bits, each the majority vote of the files. Trees that share most files differ in few bits."""
         votes = np.frombuffer(b"".join(self._hash("vote", proof) for proof in proofs), np.uint8).reshape(-1, 32)
         return np.packbits(np.unpackbits(votes, axis=1).sum(axis=0, dtype=np.int64) * 2 > len(proofs)).tobytes()
 
     def encrypt(self, path: str) -> bytes:
-        """Always alike, as the trees must be comparable. It is padded, to hide the exact length."""
+        """Encrypt a path, always to the same bytes so that trees can be compared. Padding hides its exact length."""
         data = os.fsencode(path)
         return self._cipher.encrypt(data + bytes(-len(data) % _PATH_BLOCK), None)
 
     def decrypt(self, data: bytes) -> str | None:
+        """Return the path, or None if `data` was not encrypted with this key."""
         try:
             return os.fsdecode(self._cipher.decrypt(data, None).rstrip(b"\0"))
         except (InvalidTag, ValueError):

@@ -16,15 +16,18 @@ SHORTEST_KEY = 32
 
 
 class Link(NamedTuple):
+    """The server's address, and this clone's credentials."""
+
     url: str
     token: str
     key: str
     clone: str
-    """The same for one folder on one machine, and not to be guessed: it stands for what that clone has proved."""
+    """An identifier of one folder on one machine. It must not be guessable, as it stands for what the clone has proved.
+    """
 
 
 def link_of(root: Path, settings: "Settings") -> Link | None:
-    """None if no team is set up. Raises if one is set up wrongly."""
+    """Return the link from the settings, or None if no team is set up. Raise if one is set up wrongly."""
     from pydantic import AnyHttpUrl  # Not at the top, where every builder would wait for it.
 
     given = {"URL": settings.team_url, "TOKEN": settings.team_token, "KEY": settings.team_key}

@@ -20,8 +20,11 @@ _SYNC_SECONDS = 60
 
 
 class Membership:
+    """A project's connection to its team, if it has one. A mistake in the settings becomes a warning."""
+
     def __init__(self, root: Path, settings: Settings, *, wanted: bool) -> None:
-        self._root, self._embedders = root, settings.embedder
+        self._root = root
+        self._embedders = settings.embedder
         self._link: Link | None = None
         self._problem: DynctxError | None = None
         self._closing = threading.Event()
@@ -35,9 +38,11 @@ class Membership:
         return TeamRemote(self._link) if self._link else None
 
     def warnings(self) -> list[str]:
-        return [f"The team index is not used. {self._problem}"] * bool(self._problem)
+        """Return why the team index is not used, if it is set up wrongly."""
+        return [f"The team index is not used. {self._problem}"] if self._problem else []
 
     def sync(self, index: SearchIndex, progress: Progress) -> "Report":
+        """Update the index, and sync it with the server in this process."""
         from dynctx.codebase.search.store import Store
         from dynctx.codebase.team.sync import sync
 
@@ -51,13 +56,13 @@ class Membership:
             return sync(store, embedder, self._link, progress)
 
     def keep_in_sync(self, index: SearchIndex) -> None:
-        """In the background, now and whenever files have changed."""
+        """Sync in the background, now and whenever files have changed."""
         if self._link:
             self._thread = threading.Thread(target=self._follow, args=(index,), name="team sync", daemon=True)
             self._thread.start()
 
     def close(self) -> None:
-        """Close the index first, or this waits for its build."""
+        """Stop syncing. Close the index first, or this waits for its build."""
         self._closing.set()
         if self._thread:
             self._thread.join()
@@ -67,7 +72,8 @@ class Membership:
         while True:
             with suppress(DynctxError, OSError):
                 with index.current(None, vectors=False) as current:
-                    state, failed = current.view.merkle.entries(), current.view.store.catalogue.fact(PROBLEM)
+                    state = current.view.merkle.entries()
+                    failed = current.view.store.catalogue.fact(PROBLEM)
                 if state != synced or failed:
                     index.run_builder()
                     synced = state

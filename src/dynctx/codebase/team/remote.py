@@ -17,6 +17,8 @@ _REST_SECONDS = 60
 
 
 class TeamRemote:
+    """The `Remote` for a team's server. After a failure it is not asked again for a while."""
+
     builder = "dynctx.codebase.team.sync"
 
     def __init__(self, link: Link) -> None:
@@ -33,7 +35,7 @@ class TeamRemote:
         return time.monotonic() >= self._resting_until and view.store.catalogue.fact(SEARCHABLE) == embedder.identity
 
     def fill(self, view: "View", embedder: "Embedder", queries: "Vectors", similarities: "Vectors") -> None:
-        """A chunk that the server does not name gets the least score that it gave."""
+        """Fill in the server's similarities. A chunk that it does not name gets the lowest score that it gave."""
         from dynctx.codebase.team.client import Client, Unreachable
 
         waiting = {path: (first, count) for first, path, _, count in view.store.catalogue.unembedded()}

@@ -32,13 +32,18 @@ _CHUNKS_A_BATCH = 4000
 
 @dataclass
 class Report:
+    """What one sync did: the vectors that it downloaded and made, and the bytes that it sent."""
+
     reused: int = 0
     embedded: int = 0
     bytes_sent: int = 0
 
 
 def sync(store: Store, embedder: Embedder, link: Link, progress: Progress) -> Report:
-    """Hold the store's `embedding` lock."""
+    """Download the vectors that the team has, and make and upload the rest.
+
+    The caller must hold the store's `embedding` lock.
+    """
     try:
         return _sync(store, embedder, link, progress)
     except Unreachable as error:
@@ -50,17 +55,20 @@ def _sync(store: Store, embedder: Embedder, link: Link, progress: Progress) -> R
     dimensions = cached_vectors(embedder, ["dynctx"]).shape[1]
     with closing(Client(link, embedder.identity, dimensions, timeout=_TIMEOUT)) as client:
         client.greet()
-        report, entries = Report(), {entry.path: entry for entry in store.catalogue.entries() if entry.chunks}
+        report = Report()
+        entries = {entry.path: entry for entry in store.catalogue.entries() if entry.chunks}
         proofs = {path: client.keys.file_proof(path, entry.digest) for path, entry in entries.items()}
         match_trees(client, proofs)
         undescribed = client.undescribed()
-        _record(store, SEARCHABLE, embedder.identity * (2 * len(undescribed) < len(entries)))
+        server_knows_most = 2 * len(undescribed) < len(entries)
+        _record(store, SEARCHABLE, embedder.identity if server_knows_most else "")
         waiting = (entries[path] for _, path, *_ in store.catalogue.unembedded() if path in entries)
         with closing(VectorCache(embedder.identity)) as cache:
             for files in _with_texts(store, waiting):
-                cache.put(found := client.vectors(cache.missing(_distinct(files))))
+                found = client.vectors(cache.missing(_distinct(files)))
+                cache.put(found)
                 report.reused += len(found)
-        sharing = _Sharing(embedder, client, report)
+        sharing = _UploadingEmbedder(embedder, client, report)
         store.embed(sharing, map, progress)
         for files in _with_texts(store, (entries[path] for path in undescribed & entries.keys())):
             if lacking := client.lacking(_distinct(files)):
@@ -75,7 +83,8 @@ def match_trees(client: Client, proofs: Mapping[str, bytes]) -> None:
     """Make the server's tree for this clone equal to ours, going down only where the two differ."""
     leaves: dict[str, list[tuple[bytes, bytes]]] = {}
     for path, proof in proofs.items():
-        leaves.setdefault(leaf_of(encrypted := client.keys.encrypt(path)), []).append((encrypted, proof))
+        encrypted = client.keys.encrypt(path)
+        leaves.setdefault(leaf_of(encrypted), []).append((encrypted, proof))
     nodes = whole_tree({name: leaf_hash(seal(proof) for _, proof in files) for name, files in leaves.items()})
     client.open(client.keys.simhash(list(proofs.values())))
     differing = client.differing({"": nodes.get("")})
@@ -85,12 +94,15 @@ def match_trees(client: Client, proofs: Mapping[str, bytes]) -> None:
     client.put_leaves({name: leaves[name] for name in differing})
 
 
-class _Sharing:
-    """Uploads each vector as it is made, so that teammates gain from a build of hours before it ends."""
+class _UploadingEmbedder:
+    """An embedder that uploads each vector as it is made, so that teammates gain from a long build before it ends."""
 
     def __init__(self, embedder: Embedder, client: Client, report: Report) -> None:
-        self.identity, self.is_quick = embedder.identity, embedder.is_quick
-        self._embedder, self._client, self._report = embedder, client, report
+        self.identity = embedder.identity
+        self.is_quick = embedder.is_quick
+        self._embedder = embedder
+        self._client = client
+        self._report = report
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
         vectors = self._embedder.embed(texts)
@@ -102,10 +114,11 @@ class _Sharing:
 
 
 def _with_texts(store: Store, entries: Iterable[Entry]) -> Iterator[dict[str, list[str]]]:
-    """In batches, and without a file that has changed since it was indexed."""
+    """Yield batches of files with their chunks' texts, leaving out any file that changed since it was indexed."""
 
     def texts(entry: Entry) -> list[str] | None:
-        file, chunks = f"{store.root}/{entry.path}", store.catalogue.chunks(entry.id)
+        file = f"{store.root}/{entry.path}"
+        chunks = store.catalogue.chunks(entry.id)
         return embedded_texts(file, store.largest, entry.digest, chunks)
 
     files = ((entry.path, own) for entry in entries if (own := texts(entry)))
@@ -121,6 +134,7 @@ def _record(store: Store, fact: str, value: str) -> None:
 
 
 def _embed_with_the_team(link: Link, store: Store, embedder: Embedder, progress: Progress) -> None:
+    """Sync with the team, or make the vectors locally if the server can't be reached."""
     try:
         sync(store, embedder, link, progress)
     except Unreachable:
