@@ -10,7 +10,7 @@ class DynctxError(Exception):
 
 @contextmanager
 def extra(name: str) -> Iterator[None]:
-    """Round the imports that only this extra brings."""
+    """Wrap imports that need the optional extra `name`, so that a missing one says how to install it."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -17,15 +17,19 @@ from harbor.models.agent.context import AgentContext
 from pydantic import Field
 
 _ON_PATH = 'export PATH="$HOME/.local/bin:$PATH"'
-_AT_A_LIMIT = 3
+_EXIT_CODE_AT_LIMIT = 3
 
 
 class Options(InstalledAgentOptions):
+    """The options that `harbor run --ak NAME=VALUE` can set."""
+
     package: str | None = Field(None, description="A wheel on this machine, or what pip can install in the container.")
     flags: str = Field("", description="More options for `dynctx run`, such as --static.")
 
 
 class Dynctx(BaseInstalledAgent):
+    """Installs dynctx in a task's container, runs it there and reports its usage to Harbor."""
+
     capabilities = AgentCapabilities(atif=True)
     options_model = Options
     MODEL_CONNECTION = ModelConnectionSpec()
@@ -41,10 +45,12 @@ class Dynctx(BaseInstalledAgent):
         return stdout.strip().rpartition(" ")[2]
 
     async def install(self, environment: BaseEnvironment) -> None:
+        """Install the package with uv, uploading it first if it is a file on the host."""
         if not (package := self.options.package):
             raise ValueError("dynctx is not on PyPI. Give a wheel or a git URL: --ak package=...")
         if (wheel := Path(package)).is_file():
-            await environment.upload_file(wheel, package := f"/tmp/{wheel.name}")
+            package = f"/tmp/{wheel.name}"
+            await environment.upload_file(wheel, package)
         await self.ensure_system_dependencies(environment, ("curl", "git"))
         get_uv = "command -v uv || curl -LsSf https://astral.sh/uv/install.sh | sh"
         install = shlex.join(["uv", "tool", "install", "--python", ">=3.11", "--", package])
@@ -52,23 +58,25 @@ class Dynctx(BaseInstalledAgent):
 
     @with_prompt_template
     async def run(self, instruction: str, environment: BaseEnvironment, context: AgentContext) -> None:
+        """Run the task and export its trajectory. A run that stops at a limit does not count as a failure."""
         if "/" not in (self.model_name or ""):
             raise ValueError("Give the model as PROVIDER/NAME.")
-        logs, model = self.environment_logs_dir, self.model_name.replace("/", ":", 1)
+        logs = self.environment_logs_dir
+        model = self.model_name.replace("/", ":", 1)
         run = ["dynctx", "run", "--mode", "full", "--model", model, *shlex.split(self.options.flags), "--", instruction]
         export = ["dynctx", "sessions", "export", "--format", "atif", "-o", str(logs / "trajectory.json")]
         command = (
             f"{_ON_PATH}; {shlex.join(run)} </dev/null; code=$?; {shlex.join(export)}; "
-            f'[ "$code" = {_AT_A_LIMIT} ] || exit "$code"'
+            f'[ "$code" = {_EXIT_CODE_AT_LIMIT} ] || exit "$code"'
         )
         keys = with_canonical_provider_envs(self.model_connection).env
         await self.exec_as_agent(environment, command=command, env={**keys, "DYNCTX_HOME": str(logs / "dynctx")})
 
     def populate_context_post_run(self, context: AgentContext) -> None:
+        """Copy the tokens and the cost from the exported trajectory to Harbor's context."""
         if (file := self.logs_dir / "trajectory.json").exists():
             totals: dict[str, Any] = json.loads(file.read_bytes())["final_metrics"]
-            context.n_input_tokens, context.n_cache_tokens = (
-                totals["total_prompt_tokens"],
-                totals["total_cached_tokens"],
-            )
-            context.n_output_tokens, context.cost_usd = totals["total_completion_tokens"], totals["total_cost_usd"]
+            context.n_input_tokens = totals["total_prompt_tokens"]
+            context.n_cache_tokens = totals["total_cached_tokens"]
+            context.n_output_tokens = totals["total_completion_tokens"]
+            context.cost_usd = totals["total_cost_usd"]

@@ -11,10 +11,12 @@ _LEADING = ("command", "pattern", "query", "task", "kind", "name", "path", "serv
 
 
 def printable(text: str) -> str:
+    """Return `text` with the characters that could drive a terminal shown as escapes."""
     return text.replace("\r\n", "\n").translate(_CONTROLS)
 
 
 def one_line(text: str, width: int) -> str:
+    """Return `text` as one printable line of at most `width` characters."""
     text = printable(" ".join(text[: width * 4].split()))
     return text if len(text) <= width else f"{text[: width - 1]}…"
 
@@ -24,11 +26,17 @@ def dollars(cost: float | None) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Return a number with its noun, as in "1 file" and "2 files"."""
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def first_few(items: Sequence[object], most: int) -> str:
-    return ", ".join(map(str, items[:most])) + f" and {len(items) - most:,} more" * (len(items) > most)
+    """Return the first `most` items with commas between them, and say how many more there are."""
+    text = ", ".join(map(str, items[:most]))
+    if len(items) > most:
+        text += f" and {len(items) - most:,} more"
+    return text
 
 
 def main_arguments(arguments: Mapping[str, Any]) -> str:

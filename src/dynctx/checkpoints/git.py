@@ -26,12 +26,15 @@ _BATCH_BYTES = 50_000_000
 
 
 class Git:
+    """Runs git commands on a project's checkpoint store."""
+
     def __init__(self, folder: CheckpointFolder, root: Path) -> None:
         self.folder = folder
-        self.store = store = folder.path
+        self.store = folder.path
         self.root = root
         # The home folder may hold global ignore and attribute files.
-        self._environment = UNCONFIGURED | {"GIT_DIR": str(store), "HOME": str(store), "XDG_CONFIG_HOME": str(store)}
+        store = str(self.store)
+        self._environment = UNCONFIGURED | {"GIT_DIR": store, "HOME": store, "XDG_CONFIG_HOME": store}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -46,20 +49,25 @@ class Git:
                 (self.store / "info/exclude").write_text(_NEVER_SOURCE)
                 self.folder.screened.touch()
                 (self.store / "info/attributes").write_text(_BYTES_AS_THEY_ARE)
-            for left in (*self.store.glob("*.lock"), self.store / "spare"):  # By a process that was killed.
+            for left in (*self.store.glob("*.lock"), self.store / "spare"):  # Left by a killed process.
                 left.unlink(missing_ok=True)
             yield
 
     def __call__(self, *words: str, given: Iterable[str] = (), spare: bool = False) -> str:
-        """`given` are NUL-ended records for its input. With `spare`, it works on an index that is thrown away."""
+        """Run a git command and return its output.
+
+        `given` is sent to its input as NUL-ended records. With `spare`, it works on an index that is thrown away.
+        """
         index = {"GIT_INDEX_FILE": str(self.store / "spare")} if spare else {}
         data = b"".join(os.fsencode(record) + b"\0" for record in given)
         return self._run(list(words), data, {**self._environment, **index, "GIT_WORK_TREE": str(self.root)})
 
     def records(self, *words: str) -> list[str]:
+        """Run a git command, and return the NUL-ended records of its output."""
         return self(*words).split("\0")[:-1]
 
     def commit(self, tree: str, message: str) -> str:
+        """Make a commit of `tree` that has no parent, and return its hash."""
         return self._run(["commit-tree", tree], message.encode(), self._environment).strip()
 
     def blobs(self, names: Sequence[str]) -> Iterator[bytes]:

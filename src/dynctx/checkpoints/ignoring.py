@@ -42,11 +42,14 @@ def outer_rules(root: Path) -> Iterator[str]:
             if file.stat().st_size > _LARGEST:
                 raise DynctxError(f"{file} is over {_LARGEST:,} bytes")
             lines = file.read_text("utf-8-sig", "surrogateescape").splitlines()
-            yield from filter(None, (_moved(line, root.relative_to(folder).parts) for line in lines))
+            yield from filter(None, (_rule_for_subfolder(line, root.relative_to(folder).parts) for line in lines))
 
 
-def _moved(rule: str, way: tuple[str, ...]) -> str | None:
-    """A rule with a slash before its end is tied to its folder."""
+def _rule_for_subfolder(rule: str, way: tuple[str, ...]) -> str | None:
+    """Rewrite an ignore rule for the subfolder reached by `way`, or return None if it can't match there.
+
+    Only a rule with a slash before its end is tied to its folder. Any other stays as it is.
+    """
     sign = "!" if rule.startswith("!") else ""
     pattern = rule.removeprefix("!")
     if "/" not in pattern.rstrip("/ ") or rule.startswith("#"):

@@ -11,7 +11,17 @@ from pathlib import Path
 
 from dynctx.checkpoints import snapshots
 from dynctx.checkpoints.ignoring import CACHES, is_generated
-from dynctx.checkpoints.records import Snapshot, Stamp, Unsaved, current_stamp, folders_of, parents, untouched_since
+from dynctx.checkpoints.records import (
+    MTIME_NS,
+    SIZE,
+    Snapshot,
+    Stamp,
+    Unsaved,
+    current_stamp,
+    folders_of,
+    parents,
+    untouched_since,
+)
 from dynctx.checkpoints.reversal import Reversal
 
 _MOST_NAMED_IN_A_FOLDER = 5
@@ -25,6 +35,8 @@ def differing(old: Snapshot, new: Snapshot) -> set[str]:
 
 @dataclass
 class Planner:
+    """Works out what undoing one turn would do. It changes nothing."""
+
     root: Path
     before: Snapshot
     after: Snapshot | None
@@ -34,12 +46,13 @@ class Planner:
     """When the turn's last event was recorded. Without `after`, whatever is newer may be the user's work."""
 
     def reversal(self) -> Reversal:
+        """Return the paths to restore, the paths to delete, and why any other changed path stays."""
         after = self.after or self.now
         changed = sorted(path for path in differing(self.before, after) if self._has_changed(path, after))
         reasons = {path: reason for path in changed if (reason := self._why_it_stays(path, after))}
         reasons |= self._only_copies(changed, reasons)
-        while hindered := self._hindered(changed, reasons):
-            reasons |= hindered
+        while blocked := self._blocked(changed, reasons):
+            reasons |= blocked
         paths = [path for path in changed if path not in reasons]
         return Reversal(
             restored=[path for path in paths if path in self.before.files],
@@ -81,9 +94,12 @@ class Planner:
         if stamp is None:
             # One that was made while the snapshot was being taken, and is gone again, was a temporary file.
             return not was.stamp or self._is_older(was.stamp)
-        return stamp != was.stamp if was.stamp else not self._is_older(stamp)
+        if was.stamp:
+            return stamp != was.stamp
+        return not self._is_older(stamp)
 
     def _why_it_stays(self, path: str, after: Snapshot) -> str | None:
+        """Return why a changed path can't be put back, or None if it can."""
         was = self.before.state(path)
         exists = os.path.lexists(self.root / path)
         if path.rstrip("/").rpartition("/")[2] == ".git":
@@ -108,27 +124,27 @@ class Planner:
         present = set(stamps.values())
         untraced = [path for path, stamp in lost.items() if stamp not in present and not is_generated(path)]
         removed = next((path for path in untraced if stamps[path] is None), None)
-        by_size = {lost[path][0]: path for path in untraced if lost[path]}
+        by_size = {lost[path][SIZE]: path for path in untraced if lost[path]}
         saved_blobs = {file.blob for file in self.before.files.values()}
         found = {}
         for path in changed:
             stamp = stamps[path]
             file = self.now.files.get(path)
-            if path in staying or not file or not stamp or not stamp[0]:
+            if path in staying or not file or not stamp or not stamp[SIZE]:
                 continue
             is_new = path not in self.before.files
             if file.blob in saved_blobs:
                 continue
             origin = origins.get(stamp)
             if is_new:
-                origin = origin or by_size.get(stamp[0]) or removed
+                origin = origin or by_size.get(stamp[SIZE]) or removed
             if origin:
                 found[path] = f"stays as it is: it may be the only copy of {origin}"
             elif path in self.before.remarks.moved_in or (is_new and self._is_older(stamp)):
                 found[path] = "stays as it is: it was moved here, and may be the only copy"
         return found
 
-    def _hindered(self, changed: list[str], reasons: Collection[str]) -> dict[str, str]:
+    def _blocked(self, changed: list[str], reasons: Collection[str]) -> dict[str, str]:
         """Find what must stay because other paths do: files whose place is taken, and copies of unrestored files."""
         paths = [path for path in changed if path not in reasons]
         going = {path for path in paths if path not in self.before.files}
@@ -161,10 +177,11 @@ class Planner:
 
     def _is_older(self, stamp: Stamp) -> bool:
         """Return whether a file was last written before the turn."""
-        return stamp[1] < self.before.remarks.time * 1e9
+        return stamp[MTIME_NS] < self.before.remarks.time * 1e9
 
 
 def _cause(stamp: Stamp) -> str:
-    if stamp and stamp[0] > snapshots.LARGEST_FILE:
+    """Return the likely reason why a file with this stamp was not saved."""
+    if stamp and stamp[SIZE] > snapshots.LARGEST_FILE:
         return f"over {snapshots.LARGEST_FILE / 1e6:g} MB"
     return "ignored, hidden or unreadable"

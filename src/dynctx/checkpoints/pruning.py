@@ -4,6 +4,7 @@ import time
 
 from dynctx.checkpoints.snapshots import Snapshots
 from dynctx.store.checkpoints import is_running
+from dynctx.store.retention import SECONDS_PER_DAY
 
 
 def prune(snapshots: Snapshots, retention_days: float, quota: int) -> None:
@@ -12,7 +13,7 @@ def prune(snapshots: Snapshots, retention_days: float, quota: int) -> None:
     The latest session's snapshots and those of running sessions are not dropped for the quota.
     """
     folder = snapshots.git.folder
-    deadline = time.time() - retention_days * 86400
+    deadline = time.time() - retention_days * SECONDS_PER_DAY
     sessions = sorted(folder.sessions(), key=lambda session: session.last_used(), reverse=True)
     kept = [session for session in sessions if session.last_used() > deadline or is_running(session)]
     forgot = _forget_all_but(snapshots, {session.id for session in kept})
@@ -20,7 +21,7 @@ def prune(snapshots: Snapshots, retention_days: float, quota: int) -> None:
     while len(kept) > 1 and _size(snapshots) > quota:
         newer = kept[: len(kept) // 2]
         if _forget_all_but(snapshots, {session.id for session in sessions if session in newer or is_running(session)}):
-            _collect(snapshots, repack=True)
+            _collect_garbage(snapshots, repack=True)
         kept = newer
 
 
@@ -50,7 +51,7 @@ def screen(snapshots: Snapshots, *, repack: bool = False) -> None:
                 remarks = snapshot.remarks
                 remarks.exceptions = [path for path in remarks.exceptions if path not in paths_to_drop]
                 snapshots.amend(name, remarks, remove=paths_to_drop)
-    _collect(snapshots, repack=repack)
+    _collect_garbage(snapshots, repack=repack)
     git.folder.screened.touch()
 
 
@@ -62,7 +63,7 @@ def _forget_all_but(snapshots: Snapshots, sessions: set[str]) -> bool:
     return bool(names)
 
 
-def _collect(snapshots: Snapshots, *, repack: bool) -> None:
+def _collect_garbage(snapshots: Snapshots, *, repack: bool) -> None:
     """Delete the objects that no snapshot uses. Only a store of an earlier release has packs."""
     git = snapshots.git
     if repack and any((git.store / "objects/pack").glob("*.pack")):

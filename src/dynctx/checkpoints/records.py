@@ -15,9 +15,14 @@ EXECUTABLE_MODE = "100755"
 
 Stamp = tuple[int, ...]
 """A file's size and the nanosecond of its last write. It is empty if they are not known."""
+SIZE = 0
+MTIME_NS = 1
+"""The places of those two in a stamp."""
 
 
 class Saved(NamedTuple):
+    """The state of a file whose content is in the store."""
+
     blob: str
     git_mode: str
     permissions: int | None
@@ -25,6 +30,8 @@ class Saved(NamedTuple):
 
 
 class Unsaved(NamedTuple):
+    """The state of a path that existed, but whose content is not in the store."""
+
     stamp: Stamp
 
 
@@ -33,7 +40,7 @@ State = Saved | Unsaved | None
 
 @dataclass
 class Remarks:
-    """What a git tree can't say. It is the commit's message, as JSON.
+    """What a snapshot records beside its git tree. It is stored as JSON in the commit's message.
 
     A name that ends in a slash stands for a folder whose files were not looked at one by one.
     """
@@ -43,7 +50,7 @@ class Remarks:
     stamps: dict[str, Stamp] = field(default_factory=dict)
     """What existed and was not saved, with a stamp that shows whether it changes."""
     exceptions: list[str] = field(default_factory=list)
-    """Files among those whose state was saved after all, be it that they did not exist."""
+    """Files that were left out at first, and whose content or absence was recorded later."""
     moved_in: list[str] = field(default_factory=list)
     """Paths at which a tool later found a file that is older than the snapshot, and whose content it lacks."""
     modes: dict[str, int] = field(default_factory=dict)
@@ -68,6 +75,8 @@ class Remarks:
 
 @dataclass
 class Snapshot:
+    """The project at one moment: the files that were saved, and remarks on the rest."""
+
     files: dict[str, Saved]
     remarks: Remarks
 
@@ -84,6 +93,7 @@ class Snapshot:
         return folders_of([*self.files, *self.unsaved, *(f"{folder}/" for folder in self.remarks.folders)])
 
     def state(self, path: str) -> State:
+        """Return whether `path` was saved, or there but unsaved. None means that it was absent."""
         if path in self.files:
             return self.files[path]
         if path in self.unsaved:

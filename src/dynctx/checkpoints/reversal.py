@@ -7,6 +7,8 @@ from dynctx.text import counted, printable
 
 @dataclass(frozen=True)
 class Reversal:
+    """The files that an undo restores, deletes and leaves alone."""
+
     restored: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
     changed_since: list[str] = field(default_factory=list)
@@ -26,10 +28,10 @@ class Reversal:
         if not self.saved:
             return ["The files were not saved for this turn, so they stay as they are."]
         deleted = set(self.deleted)
-        lines = [
-            f"{'delete ' if path in deleted else 'restore'} {_shown(path)}, and lose what changed after the turn"
-            for path in self.changed_since
-        ]
+        lines = []
+        for path in self.changed_since:
+            verb = "delete " if path in deleted else "restore"
+            lines.append(f"{verb} {_shown(path)}, and lose what changed after the turn")
         return lines + [f"{_shown(path)} {_shown(self.reasons[path])}" for path in self.unsaved]
 
     def actions(self) -> list[str]:

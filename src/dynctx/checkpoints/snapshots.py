@@ -9,7 +9,16 @@ from pathlib import Path
 
 from dynctx.checkpoints.git import Git
 from dynctx.checkpoints.ignoring import TEMPORARY_PREFIX, outer_rules, tracked
-from dynctx.checkpoints.records import Remarks, Saved, Snapshot, Unsaved, current_stamp, stamp_of, untouched_since
+from dynctx.checkpoints.records import (
+    MTIME_NS,
+    Remarks,
+    Saved,
+    Snapshot,
+    Unsaved,
+    current_stamp,
+    stamp_of,
+    untouched_since,
+)
 from dynctx.checkpoints.survey import Survey
 from dynctx.config.paths import home
 from dynctx.errors import DynctxError
@@ -27,7 +36,7 @@ _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
 
 class Snapshots:
-    """Methods block, and need `git.locked()`."""
+    """Saves and reads the named snapshots of one project. Its methods block, and need `git.locked()`."""
 
     def __init__(self, root: Path, concealer: Concealer = lambda: lambda _: False) -> None:
         self.root = root
@@ -35,10 +44,15 @@ class Snapshots:
         self.git = Git(checkpoint_folder(root), root)
 
     def names(self, prefix: str = "") -> list[str]:
+        """Return the snapshots' names: all of them, or those of the session `prefix`."""
         return self.git("for-each-ref", "--format=%(refname:lstrip=2)", f"refs/saved/{prefix}").split()
 
     def forget(self, names: Iterable[str]) -> None:
-        self.git("update-ref", "-z", "--stdin", given=(r for n in names for r in (f"delete {_ref(n)}", "")))
+        """Remove these names. The saved content stays until the store is pruned."""
+        records = []
+        for name in names:
+            records += [f"delete {_ref(name)}", ""]  # The empty record stands for the ref's old value: any.
+        self.git("update-ref", "-z", "--stdin", given=records)
 
     def take(self, name: str, also: Collection[str] = (), without: Collection[str] = ()) -> None:
         """Save all that is not ignored, with `also` and whatever has been saved before, and note the rest.
@@ -88,7 +102,7 @@ class Snapshots:
                     remarks.modes[path] = stat.S_IMODE(files[path].st_mode)
                 self.amend(name, remarks, add=files)
         elif stamp and path not in remarks.moved_in:
-            is_old = was is None and stamp[1] < remarks.time * 1e9
+            is_old = was is None and stamp[MTIME_NS] < remarks.time * 1e9
             if (is_old or stamp in remarks.stamps.values()) and not self._holds_content_of(name, path):
                 remarks.moved_in.append(path)
                 self.amend(name, remarks)
@@ -113,19 +127,25 @@ class Snapshots:
         return Snapshot(files, remarks)
 
     def changes(self, old: str, new: str) -> dict[str, str]:
-        """For each file that differs, git's letter for how: A, D, M or T."""
+        """Return each file that differs, with git's letter for how: A, D, M or T."""
         records = self.git.records("diff-tree", "-r", "-z", "--name-status", _ref(old), _ref(new))
         return dict(zip(records[1::2], records[::2], strict=True))
 
     def patch(self, old: str, new: str, *, to_apply: bool = False) -> bytes:
+        """Return the diff between two snapshots. With `to_apply`, it is in the form that `git apply` needs."""
         text = self.git("diff-tree", "-r", "-p", "--binary" if to_apply else "--no-prefix", "-M", _ref(old), _ref(new))
         return os.fsencode(text)
 
     def _holds_content_of(self, name: str, path: str) -> bool:
+        """Return whether the snapshot has, under any path, the content that is now at `path`."""
         blob = self.git("hash-object", "--", path).strip()
         return any(file.blob == blob for file in self.load(name).files.values())
 
     def _savable(self, paths: Iterable[str]) -> dict[str, os.stat_result]:
+        """Return the status of each of `paths` that may be saved.
+
+        That is a link or a readable file within the size limit, which is not concealed and not reached through a link.
+        """
         conceals = self.concealer()
         plain_folders = {"": True}
         files = {}
@@ -170,6 +190,7 @@ class Snapshots:
         return found
 
     def _excludes(self) -> list[str]:
+        """Write the ignore rules that come from outside the project, and return the options for `git ls-files`."""
         rules = list(outer_rules(self.root))
         if home().is_relative_to(self.root):
             rules.append(f"/{home().relative_to(self.root)}/")
@@ -181,7 +202,8 @@ class Snapshots:
     def _usual_modes(self) -> tuple[int, int]:
         """Return the permissions that the umask gives a plain file and an executable one, from a file just made."""
         plain = stat.S_IMODE((self.git.store / "info/outer").stat().st_mode)
-        return plain, plain | (plain & 0o444) >> 2
+        execute_bits = (plain & 0o444) >> 2  # For whoever may read it.
+        return plain, plain | execute_bits
 
     def _is_plain(self, folder: str, known: dict[str, bool]) -> bool:
         """Return whether no link lies on the way to a folder."""

@@ -26,6 +26,7 @@ class Survey:
         self._home = str(home())
 
     def run(self) -> None:
+        """Walk the project, and note every file and folder that is not saved."""
         waiting = [""]
         while waiting:
             prefix = waiting.pop()

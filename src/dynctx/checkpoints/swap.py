@@ -23,7 +23,7 @@ from dynctx.store.atomic import write_atomically
 
 @dataclass
 class Steps:
-    """The log's content. Paths are relative to the project."""
+    """The changes that a swap makes, as they are stored in its log. Paths are relative to the project."""
 
     session: str
     checkpoint: int
@@ -39,6 +39,8 @@ class Steps:
 
 
 class Swap:
+    """One change of many files. Call `stage` and `apply`, and then either `finish` or `roll_back`."""
+
     def __init__(self, root: Path, log: Path, steps: Steps) -> None:
         self._root = root
         self._log = log
@@ -65,7 +67,8 @@ class Swap:
 
     def apply(self, expected: Mapping[str, Stamp | None]) -> None:
         """Put the staged files in place. `expected` has the stamps that the old files had when they were saved."""
-        root, steps = self._root, self.steps
+        root = self._root
+        steps = self.steps
         for path, aside in steps.asides.items():
             (root / path).rename(root / aside)
             if current_stamp(root / aside) != expected[path]:
@@ -93,7 +96,8 @@ class Swap:
 
     def roll_back(self) -> None:
         """Put everything as it was, however far the swap got. It is safe to repeat, and spares later edits."""
-        root, steps = self._root, self.steps
+        root = self._root
+        steps = self.steps
         for path, temporary in steps.staged.items():
             if os.path.lexists(root / temporary):
                 (root / temporary).unlink()
@@ -111,7 +115,9 @@ class Swap:
         return steps.stamps is not None and current_stamp(self._root / path) == tuple(steps.stamps[path])
 
     def _put_back_old_files(self) -> None:
-        root, steps = self._root, self.steps
+        """Restore the old folders, and rename each old file back into its place."""
+        root = self._root
+        steps = self.steps
         for folder in sorted(steps.made_folders, reverse=True):
             if _is_folder(root, folder):
                 with suppress(OSError):  # The user has put something there since.
@@ -173,6 +179,7 @@ def _is_folder(root: Path, folder: str) -> bool:
 
 
 def _write(temporary: Path, file: Saved, content: bytes, replaced: Path) -> None:
+    """Create `temporary` with a saved file's content and permissions, and the owner of the file it will replace."""
     if file.git_mode == LINK_MODE:
         os.symlink(content, temporary)  # noqa: PTH211
         return

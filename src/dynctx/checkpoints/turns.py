@@ -22,7 +22,10 @@ _T = TypeVar("_T")
 
 
 class Checkpoints:
-    """The work is done in order on one thread. A snapshot that fails is reported through `warn`."""
+    """Saves the project's files around each turn of a live session, and undoes turns.
+
+    The work is done in order on one thread. A snapshot that fails is reported through `warn`.
+    """
 
     def __init__(self, snapshots: Snapshots, session: str, settings: Settings, warn: Callable[[str], None]) -> None:
         self._snapshots = snapshots
@@ -60,7 +63,7 @@ class Checkpoints:
             self._warn(f"Undo won't restore this turn's files: {_clause(error)}.")
 
     async def track_file(self, file: Path) -> None:
-        """Call it before a tool writes `file`, which may be an ignored one."""
+        """Make sure that the checkpoint covers `file`, even if it is ignored. Call it before a tool writes there."""
         root = self._snapshots.root
         if not self._number or not file.is_relative_to(root):
             return
@@ -69,7 +72,7 @@ class Checkpoints:
             return
         self._written.add(str(path))
         try:
-            await self._do(partial(self._snapshots.cover, self._name(self._number), str(path)))
+            await self._run(partial(self._snapshots.cover, self._name(self._number), str(path)))
         except (DynctxError, OSError) as error:
             self._warn(f"Undo may not restore {path}: {_clause(error)}.")
 
@@ -82,7 +85,7 @@ class Checkpoints:
         if not number or not self._touched:
             return
         try:
-            await asyncio.shield(self._do_take(self._name(number, "after")))
+            await asyncio.shield(self._take_on_worker(self._name(number, "after")))
         except (DynctxError, OSError) as error:
             self._warn(
                 f"The files could not be saved after this turn: {_clause(error)}. "
@@ -90,12 +93,13 @@ class Checkpoints:
             )
 
     async def preview(self, number: int, ended: float) -> Reversal:
-        return await self._do(partial(self._undoer.preview, number, ended))
+        """Return what going back to checkpoint `number` would do. `ended` is the time of that turn's last event."""
+        return await self._run(partial(self._undoer.preview, number, ended))
 
     async def reverse(
         self, number: int, ended: float, agreed: Reversal, as_turn: int, record: Callable[[], None]
     ) -> None:
-        """Do as `Undoer.reverse` does. `record` is called on the event loop."""
+        """Undo a turn with `Undoer.reverse` on the worker thread. `record` is called on the event loop."""
         loop = asyncio.get_running_loop()
 
         async def record_here() -> None:
@@ -104,7 +108,7 @@ class Checkpoints:
         def record_from_worker() -> None:
             asyncio.run_coroutine_threadsafe(record_here(), loop).result()
 
-        await self._do(partial(self._undoer.reverse, number, ended, agreed, as_turn, record_from_worker))
+        await self._run(partial(self._undoer.reverse, number, ended, agreed, as_turn, record_from_worker))
 
     async def patch(self) -> str:
         """Return all that has changed since the session's first snapshot."""
@@ -117,18 +121,20 @@ class Checkpoints:
             self._snapshots.take(self._name(PRESENT), self._written)
             return self._snapshots.patch(self._name(min(numbers)), self._name(PRESENT)).decode(errors="replace")
 
-        return await self._do(work)
+        return await self._run(work)
 
     async def close(self) -> None:
+        """End the turn, prune the store if it was used, and stop the worker thread."""
         await self.end()
         if self._used:
             with suppress(DynctxError, OSError):  # The next session tries again.
-                await self._do(
+                await self._run(
                     partial(prune, self._snapshots, self._settings.retention_days, self._settings.total_quota)
                 )
         await asyncio.to_thread(self._worker.shutdown)
 
     def _start_saving(self) -> Future[None]:
+        """Start the turn's first snapshot unless that was done already, and return its future."""
         if not self._saving:
             number = self._number
 
@@ -140,8 +146,8 @@ class Checkpoints:
             self._saving = self._submit(work)
         return self._saving
 
-    async def _do_take(self, name: str) -> None:
-        await self._do(partial(self._take, name))
+    async def _take_on_worker(self, name: str) -> None:
+        await self._run(partial(self._take, name))
 
     def _take(self, name: str) -> None:
         """Take a snapshot, with a second try for whatever else a busy project may have broken."""
@@ -155,6 +161,8 @@ class Checkpoints:
         return snapshot_name(self._session, number, side)
 
     def _submit(self, work: Callable[[], _T]) -> Future[_T]:
+        """Queue `work` to run with the store locked, after any unfinished undo has been settled."""
+
         def locked() -> _T:
             with self._snapshots.git.locked():
                 settle(self._snapshots)
@@ -163,9 +171,10 @@ class Checkpoints:
         self._used = True
         return self._worker.submit(locked)
 
-    async def _do(self, work: Callable[[], _T]) -> _T:
+    async def _run(self, work: Callable[[], _T]) -> _T:
         return await asyncio.wrap_future(self._submit(work))
 
 
 def _clause(error: Exception) -> str:
+    """Return an error's message without its full stop, to be used inside a sentence."""
     return str(error).rstrip(".")

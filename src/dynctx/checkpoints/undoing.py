@@ -21,6 +21,7 @@ PRESENT = 0
 
 
 def snapshot_name(session: str, number: int, side: str = "before") -> str:
+    """Return the name of the snapshot taken `before` or `after` a session's turn."""
     return f"{session}/{number}-{side}"
 
 
@@ -64,6 +65,7 @@ class Undoer:
             settle(snapshots)
 
     def _planner(self, number: int, ended: float) -> Planner | None:
+        """Save the files as they are now, and return a planner for the turn, or None if it has no snapshot."""
         snapshots = self._snapshots
         names = snapshots.names(self._session)
         if self._name(number) not in names:
@@ -108,7 +110,8 @@ def settle(snapshots: Snapshots) -> str | None:
     swap = Swap.pending(snapshots.root, snapshots.git.folder.pending_undo)
     if not swap:
         return None
-    session, number = swap.steps.session, swap.steps.checkpoint
+    session = swap.steps.session
+    number = swap.steps.checkpoint
     if _is_recorded(snapshots, session, number):
         swap.finish()
         return "An undo had been cut short. It is now finished."

@@ -14,18 +14,25 @@ from dynctx.errors import DynctxError
 
 DEEPEST = 32
 
-_LARGEST, _LARGEST_ROWS = 1_000_000, 200_000_000
+_LARGEST = 1_000_000
+_LARGEST_ROWS = 200_000_000
+_BINARY_CHECK_CHARS = 8192
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+"""
 _DEEP_KEY = re.compile(rf"(?:^|[{{,])[ \t\[]*+(?:{_KEY_PART}){{{DEEPEST}}}", re.MULTILINE)
 
 
 class TooDeep(ValueError):
+    """Raised for a document that is nested too deeply to be handled safely."""
+
     def __init__(self, deepest: int = DEEPEST) -> None:
         super().__init__(f"it is nested more than {deepest} levels deep")
 
 
 def is_there(path: Path) -> bool:
-    """For what is optional. A name that differs by letter case or by an added `.txt` would go unnoticed."""
+    """Return whether an optional file exists.
+
+    Raise if there is one whose name differs only by letter case or an added `.txt`, as it would go unnoticed.
+    """
     if os.path.exists(path):  # noqa: PTH110
         return True
     with suppress(OSError):
@@ -36,12 +43,16 @@ def is_there(path: Path) -> bool:
 
 
 def read_text(file: Path, largest: int = _LARGEST, subject: str = "") -> str:
-    """Without a byte order mark, and with every line ending as LF. Errors call the file `subject`, if given."""
+    """Return a UTF-8 file's text, without a byte order mark and with every line ending as LF.
+
+    Errors call the file `subject`, if that is given.
+    """
     subject = subject or str(file)
     try:
         status = file.stat()
         if not stat.S_ISREG(status.st_mode):
-            raise DynctxError(f"{subject} is {'a folder, not a' if file.is_dir() else 'not a regular'} file.")
+            problem = "a folder, not a file" if file.is_dir() else "not a regular file"
+            raise DynctxError(f"{subject} is {problem}.")
         if status.st_size > largest:
             raise DynctxError(f"{subject} is over {largest:,} bytes.")
         text = file.read_text("utf-8-sig")
@@ -50,21 +61,26 @@ def read_text(file: Path, largest: int = _LARGEST, subject: str = "") -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise DynctxError(f"{subject} is not UTF-8 text, at line {line}. Save it as UTF-8.") from error
-    if "\0" in text[:8192]:
+    if "\0" in text[:_BINARY_CHECK_CHARS]:
         raise DynctxError(f"{subject} is not UTF-8 text, but binary or UTF-16. Save it as UTF-8.")
     return text
 
 
 def read_table(file: Path) -> dict[str, Any]:
+    """Read a TOML file."""
     with blamed_on(str(file)):
         return parse_toml(read_text(file))
 
 
 def read_rows(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each object of a JSONL file, after its `file:line`. Files that were joined may each have brought a mark."""
+    """Yield the `file:line` and the object of each line of a JSONL file, skipping empty ones.
+
+    Any line may start with a byte order mark, as files that were joined may each have brought one.
+    """
     for number, line in enumerate(read_text(file, _LARGEST_ROWS).split("\n"), 1):
         if line := line.removeprefix("\ufeff").strip():
-            with blamed_on(place := f"{file}:{number}"):
+            place = f"{file}:{number}"
+            with blamed_on(place):
                 try:
                     row = parse_json(line)
                 except json.JSONDecodeError as error:
@@ -73,12 +89,13 @@ def read_rows(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
                 if not isinstance(row, dict):
                     raise ValueError("each line must be one JSON object.")
                 row = plain_keys(row.items())
-            yield from [(place, row)] * bool(row)
+            if row:
+                yield place, row
 
 
 @contextmanager
 def blamed_on(place: str) -> Iterator[None]:
-    """Makes a `ValueError` the user's to mend."""
+    """Turn a `ValueError` in the block into a `DynctxError` that names `place`."""
     try:
         yield
     except ValueError as error:
@@ -92,31 +109,37 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 def parse_json(text: str, loads: Callable[..., Any] = json.loads) -> Any:
-    """A key that is given twice is an error, as one of its values would be lost."""
+    """Parse JSON. A key that is given twice is an error, as one of its values would be lost."""
     return shallow(lambda text: loads(text, object_pairs_hook=_unique), text)
 
 
 def shallow(parse: Callable[[str], Any], text: str, deepest: int = DEEPEST) -> Any:
-    """What `parse` makes of `text`, if that is safe to recurse into."""
+    """Return `parse(text)`, or raise `TooDeep` if the result is not safe to recurse into."""
     try:
-        level = [value := parse(text)]
+        value = parse(text)
     except RecursionError as error:
         raise TooDeep(deepest) from error
+    level = [value]
     for _ in range(deepest + 1):
         # By identity, since YAML's aliases can repeat one list a billion times.
         if not (nested := {id(item): item for item in level if isinstance(item, dict | list)}):
             return value
-        level = [item for each in nested.values() for item in (each.values() if isinstance(each, dict) else each)]
+        level = []
+        for container in nested.values():
+            level += container.values() if isinstance(container, dict) else container
     raise TooDeep(deepest)
 
 
 def plain_keys(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """`Max-Steps` is `max_steps`."""
+    """Return the pairs as a dict with normalised keys, so that `Max-Steps` becomes `max_steps`."""
     return _unique((str(key).strip().lower().replace("-", "_"), value) for key, value in pairs)
 
 
 def path_inside(path: str) -> str:
-    """As the indexes write it, also when it was typed as `.\\src\\a.py`."""
+    """Return a relative path as the indexes write it, also when it was typed as `.\\src\\a.py`.
+
+    Raise `ValueError` if it does not lie inside the repository.
+    """
     plain = PurePosixPath(path.strip().replace("\\", "/"))
     if plain.is_absolute() or ".." in plain.parts or not plain.parts or "\0" in path:
         raise ValueError(f"{path[:200]!r} must be a path inside the repository")
@@ -124,6 +147,7 @@ def path_inside(path: str) -> str:
 
 
 def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Return the pairs as a dict, or raise `ValueError` if a key is given twice."""
     table: dict[str, Any] = {}
     for key, value in pairs:
         if key in table:

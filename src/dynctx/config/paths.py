@@ -9,25 +9,27 @@ import platformdirs
 
 
 def home() -> Path:
-    """Where sessions, `$CTX`, trust and caches are kept."""
+    """Return the folder where sessions, `$CTX`, trust and caches are kept."""
     return _folder(platformdirs.user_data_path("dynctx"))
 
 
 def user_folder() -> Path:
-    """Where the user's own settings.toml and AGENTS.md are."""
+    """Return the folder that has the user's own settings.toml and AGENTS.md."""
     return _folder(platformdirs.user_config_path("dynctx"))
 
 
 def project_folder(root: Path) -> Path:
+    """Return the folder where the sessions, checkpoints and trust of the project at `root` are kept."""
     return home() / "projects" / _key(root)
 
 
 def index_folder(root: Path) -> Path:
+    """Return the folder where the search indexes of the project at `root` are kept."""
     return home() / "cache" / "indexes" / _key(root)
 
 
 def private_folder(path: Path) -> Path:
-    """Make `path`, and its missing parents, owner-only."""
+    """Create `path` and its missing parents for the owner only, and return it."""
     if not path.is_dir():
         private_folder(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
@@ -35,7 +37,7 @@ def private_folder(path: Path) -> Path:
 
 
 def owner_only(path: str, flags: int) -> int:
-    """An opener for `open`."""
+    """Open a file so that, if it is new, only its owner can use it. Pass this as `opener` to `open`."""
     return os.open(path, flags, 0o600)
 
 
@@ -44,5 +46,6 @@ def _folder(default: Path) -> Path:
 
 
 def _key(root: Path) -> str:
+    """Return a folder name that is readable, and unique to the project at `root`."""
     name = re.sub(r"[^\w.-]", "_", root.name, flags=re.ASCII)[:40]
     return f"{name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}"

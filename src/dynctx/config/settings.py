@@ -32,7 +32,7 @@ def _lowered(value: object) -> object:
 
 
 def listed(value: Any) -> Any:
-    """Text stands for a list: a TOML array, or items between commas."""
+    """Turn text into a list: either a TOML array, or items between commas that are not in parentheses."""
     if not isinstance(value, str):
         return value
     if value.lstrip().startswith("["):
@@ -45,7 +45,7 @@ def _tool_names(names: list[str]) -> list[str]:
     return [plain if (plain := name.strip().lower()) in TOOLS else name for name in names]
 
 
-def _table(value: object) -> object:
+def _with_plain_keys(value: object) -> object:
     return plain_keys(value.items()) if isinstance(value, dict) else value
 
 
@@ -64,7 +64,7 @@ class Prices(BaseModel):
 
 
 class Settings(BaseSettings):
-    """docs/settings.md describes each field."""
+    """Every setting, with its default and its limits. docs/settings.md describes each one."""
 
     model_config = SettingsConfigDict(
         env_prefix="DYNCTX_", env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
@@ -75,7 +75,7 @@ class Settings(BaseSettings):
     effort: Annotated[Effort | None, BeforeValidator(_lowered)] = None
     context_window: int | None = Field(None, ge=4000)
     images: bool | None = None
-    prices: Annotated[Prices | None, BeforeValidator(_table)] = None
+    prices: Annotated[Prices | None, BeforeValidator(_with_plain_keys)] = None
     retries: int = Field(6, ge=0)
 
     mode: Annotated[Mode, BeforeValidator(_lowered)] = "ask"
@@ -123,11 +123,15 @@ class Settings(BaseSettings):
 
     @classmethod
     def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
-        """`load_settings` merges the layers itself: rules add up, and a project's file needs trust."""
+        """Use only the values passed in.
+
+        `load_settings` merges the layers itself, because rules add up and a project's file needs trust.
+        """
         return (sources["init_settings"],)
 
 
 ADDED_UP = ("mcp_config", "allow", "deny", "pass_env", "sandbox_write", "sandbox_hide", "deny_tools")
+# What a project may set without being trusted.
 _HARMLESS = (
     "deny",
     "deny_tools",
@@ -167,7 +171,7 @@ def load_settings(
 
 
 def read_file(path: Path) -> dict[str, Any]:
-    """The checked values of one settings file; none if it does not exist."""
+    """Return the checked values of one settings file, which are none if it does not exist."""
     if not is_there(path):
         return {}
     with blamed_on(str(path)):
@@ -178,6 +182,7 @@ def read_file(path: Path) -> dict[str, Any]:
 
 
 def checked_values(values: Mapping[str, Any], origin: str) -> dict[str, Any]:
+    """Validate some settings and return them with their proper types. Errors name `origin`."""
     with blamed_on(origin):
         values = plain_keys(values.items())
     for key in values.keys() - Settings.model_fields.keys():
@@ -195,6 +200,7 @@ def checked_values(values: Mapping[str, Any], origin: str) -> dict[str, Any]:
 
 
 def _merged(*layers: Mapping[str, Any]) -> Settings:
+    """Merge the layers. A later one wins, except that the lists in `ADDED_UP` are joined."""
     values = {key: value for layer in layers for key, value in layer.items()}
     for key in ADDED_UP:
         values[key] = [item for layer in layers for item in layer.get(key, [])]
@@ -202,7 +208,7 @@ def _merged(*layers: Mapping[str, Any]) -> Settings:
 
 
 def _tightens(key: str, value: Any, own: Settings) -> bool:
-    """Whether a repository that the user has not trusted may set this."""
+    """Return whether a repository that the user has not trusted may set this."""
     if key == "mode":
         return get_args(Mode).index(value) <= get_args(Mode).index(own.mode)
     if key == "sandbox_network":

@@ -8,5 +8,8 @@ import httpx2
 
 @cache
 def trusted() -> ssl.SSLContext:
-    """Made once: loading them takes longer than several steps, and every subagent and team search has a client."""
+    """Return the one SSL context that all clients share.
+
+    Loading the certificates takes longer than several steps, and every subagent and team search has a client.
+    """
     return httpx2.create_ssl_context()

@@ -10,10 +10,15 @@ from dynctx.ledger.totals import Totals
 
 
 def trajectory(stored: Iterable[events.Event]) -> dict[str, Any]:
-    """Images are left out. A subagent's and a summary's tokens are in the totals, and in no step."""
+    """Return a session's events as an ATIF document.
+
+    Images are left out. A subagent's and a summary's tokens are in the totals, but in no step.
+    """
     steps: list[dict[str, Any]] = []
     agent: dict[str, Any] = {"name": "dynctx", "version": version("dynctx")}
-    session, totals, bills = "", Totals(), Totals()
+    session = ""
+    totals = Totals()
+    step_totals = Totals()
     results: list[dict[str, str]] = []
 
     def add(event: events.Event, source: str, message: str, **more: Any) -> None:
@@ -23,12 +28,15 @@ def trajectory(stored: Iterable[events.Event]) -> dict[str, Any]:
         totals.observe(event)
         match event:
             case events.RunStarted():
-                session, agent["model_name"] = event.session, event.model
+                session = event.session
+                agent["model_name"] = event.model
             case events.PromptSet():
                 agent["tool_definitions"] = [_definition(json.loads(tool.text)) for tool in event.tools]
-                at = 0 if not any(step["source"] == "agent" for step in steps) else len(steps)
                 add(event, "system", "\n\n".join(section.text for section in event.instructions))
-                steps.insert(at, steps.pop())
+                if not any(
+                    step["source"] == "agent" for step in steps
+                ):  # The first prompt precedes the user's message.
+                    steps.insert(0, steps.pop())
             case events.UserMessage():
                 add(event, "user", event.text)
             case events.Note():
@@ -36,11 +44,11 @@ def trajectory(stored: Iterable[events.Event]) -> dict[str, Any]:
             case events.Summarised():
                 add(event, "system", event.summary, extra={"replaces_steps_up_to": event.last_step})
             case events.Charge(aside=False):
-                bills.observe(event)
+                step_totals.observe(event)
             case events.Response():
                 results = []
-                add(event, "agent", _joined(event, events.Text), **_agent_fields(event, bills.usage(), results))
-                bills = Totals()
+                add(event, "agent", _joined(event, events.Text), **_agent_fields(event, step_totals.usage(), results))
+                step_totals = Totals()
             case events.ToolResult():
                 results.append({"source_call_id": event.id, "content": event.text})
     for number, step in enumerate(steps, 1):
@@ -56,6 +64,7 @@ def trajectory(stored: Iterable[events.Event]) -> dict[str, Any]:
 
 
 def _agent_fields(response: events.Response, bill: events.Usage, results: list[dict[str, str]]) -> dict[str, Any]:
+    """Return the fields of an agent's step, without the empty ones. The caller fills `results` in later."""
     calls = [
         {"tool_call_id": part.id, "function_name": part.name, "arguments": _arguments(part.arguments)}
         for part in response.parts
@@ -66,7 +75,7 @@ def _agent_fields(response: events.Response, bill: events.Usage, results: list[d
         "reasoning_content": _joined(response, events.Thinking),
         "metrics": _metrics(bill) | {"extra": {"cache_creation_input_tokens": bill.cache_write_tokens}},
         "tool_calls": calls,
-        "observation": calls and {"results": results},
+        "observation": {"results": results} if calls else None,
     }
     return {name: value for name, value in fields.items() if value}
 

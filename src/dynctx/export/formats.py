@@ -10,11 +10,12 @@ from dynctx.text import printable
 
 
 def form_of(name: str) -> str:
+    """Return the format that a file's name asks for."""
     return "jsonl" if name.lower().endswith(".jsonl") else "markdown"
 
 
 def export(events: Iterable[Event], form: str = "markdown") -> str:
-    """`markdown` is safe to print. `jsonl` has the events."""
+    """Return the events as `markdown`, which is safe to print, as `jsonl`, an event a line, or as `atif`."""
     if form == "atif":
         return json.dumps(trajectory(events), indent=1)
     if form == "jsonl":

@@ -8,7 +8,10 @@ _SHORTEST_CACHED = 1024
 
 
 class CacheModel:
-    """Each request reads the longest prefix at which an earlier one left a breakpoint, and writes the rest."""
+    """Simulates a prompt cache.
+
+    Each request reads the longest prefix at which an earlier one left a breakpoint, and writes the rest.
+    """
 
     def __init__(self) -> None:
         self._prefixes: set[int] = set()
@@ -17,15 +20,20 @@ class CacheModel:
         self._prefixes.clear()
 
     def bill(self, blocks: Iterable[tuple[Hashable, int]], shared: int = 1) -> Share:
-        """`blocks` is the request in order, each with its content and its tokens.
+        """Return a request's input tokens, with how many of them are read from the cache and written to it.
 
-        There are breakpoints at its end and after its first `shared` blocks, which are the prompt.
+        `blocks` is the request in order, each with its content and its tokens. There are breakpoints at its end and
+        after its first `shared` blocks, which are the prompt.
         """
-        key = total = read = 0
+        key = 0
+        total = 0
+        read = 0
         breakpoints = []
         for count, (content, tokens) in enumerate(blocks, 1):
-            key, total = hash((key, content)), total + tokens
-            read = total if key in self._prefixes else read
+            key = hash((key, content))  # It identifies the whole prefix up to here.
+            total += tokens
+            if key in self._prefixes:
+                read = total
             if count == shared and total >= _SHORTEST_CACHED:
                 breakpoints.append(key)
         if total < _SHORTEST_CACHED:

@@ -15,6 +15,7 @@ _SAMPLE = 20_000
 
 
 def estimate_tokens(text: str) -> int:
+    """Estimate the tokens in `text`. A long text is sampled at its start, middle and end."""
     if len(text) <= 3 * _SAMPLE:
         return len(_PIECE.findall(text))
     middle = len(text) // 2
@@ -23,13 +24,14 @@ def estimate_tokens(text: str) -> int:
 
 
 def most_tokens(text: str) -> int:
-    """A high estimate, for keeping to a budget: encoded data and rare scripts take up to a token a byte."""
+    """Return a high estimate, for keeping to a budget. Encoded data and rare scripts take up to a token a byte."""
     encoded = sum(map(len, _ENCODED.findall(text)))
-    return estimate_tokens(text) + encoded // 3 + len(text.encode(errors="replace")) - len(text)
+    extra_bytes = len(text.encode(errors="replace")) - len(text)
+    return estimate_tokens(text) + encoded // 3 + extra_bytes
 
 
 def estimate_file_tokens(path: Path, size: int) -> int:
-    """For `size` bytes of text like that in `path`, from samples across it."""
+    """Estimate the tokens in `size` bytes of text like that in `path`, from samples across the file."""
     length = path.stat().st_size
     sample = b""
     with path.open("rb") as file:

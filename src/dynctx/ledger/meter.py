@@ -1,4 +1,4 @@
-"""Follows a session's events, so as to know whose each stretch of the next request is."""
+"""Follows a session's events, to know which source each part of the next request comes from."""
 
 from collections.abc import Sequence
 
@@ -29,6 +29,8 @@ _FRAME_TOKENS = 8  # What a provider wraps round a call or a result.
 
 
 class Meter:
+    """Keeps a `Window` in step with a session's events, and bills each request by source."""
+
     def __init__(self) -> None:
         self.window = Window()
         self._step = 0
@@ -37,23 +39,27 @@ class Meter:
         self._snapshots: UndoSnapshots[tuple[list[Piece], int]] = UndoSnapshots()
 
     def charge(self, totals: Share, parts: Sequence[Part], prices: PriceList) -> Usage:
+        """Return the bill for the request just made, to which the model answered with `parts`."""
         return self.window.charge(totals, _written(parts, totals.output_tokens, self._step + 1), prices)
 
     def observe(self, event: Event) -> None:
+        """Update the window for an event that adds to the context, or rewrites it."""
         if state := self._snapshots.snapshot_or_restore(event, lambda: (list(self.window.pieces), self._step)):
-            self._replace(state[0])
-            self._step = state[1]
+            restored, self._step = state
+            self._replace(restored)
         pieces = self.window.pieces
         match event:
             case PromptSet():
                 prompt = [_piece(each.source, each.text, -1) for each in (*event.tools, *event.instructions)]
-                self._replace(prompt + [piece for piece in pieces if piece.step >= 0])
+                conversation = [piece for piece in pieces if piece.step >= 0]
+                self._replace(prompt + conversation)
             case Folded():
                 new = {(p.step, p.key): _piece(event.source, p.text, p.step, p.key) for p in event.pointers}
                 self._replace([new.get((piece.step, piece.key), piece) for piece in pieces])
             case Summarised():
                 opening = [_piece(section.source, section.text, 0) for section in event.sections]
-                prompt, tail = [p for p in pieces if p.step < 0], [p for p in pieces if p.step > event.last_step]
+                prompt = [piece for piece in pieces if piece.step < 0]
+                tail = [piece for piece in pieces if piece.step > event.last_step]
                 self._replace(prompt + opening + tail)
             case UserMessage():
                 pieces.append(_piece("user", event.text, self._step))
@@ -75,22 +81,30 @@ class Meter:
                 pieces[-1].estimate += IMAGE_TOKENS * len(event.images)
 
     def _replace(self, pieces: list[Piece]) -> None:
+        """Replace the window's pieces after the context was rewritten, leaving out the model's thinking."""
         self.window.replace([piece for piece in pieces if piece.source != "thinking"])
 
 
 def _piece(source: str, text: str, step: int, key: str = "") -> Piece:
-    frame = _FRAME_TOKENS * key.startswith(("call", "result"))
-    return Piece(source, max(1, estimate_tokens(text) + frame), step, key)
+    tokens = estimate_tokens(text)
+    if key.startswith(("call", "result")):
+        tokens += _FRAME_TOKENS
+    return Piece(source, max(1, tokens), step, key)
 
 
 def _written(parts: Sequence[Part], output_tokens: int, step: int) -> list[Piece]:
-    """Providers show only a summary of thinking, so it is taken to be all that the rest doesn't explain."""
-    pieces = [
-        _piece(part.source, part.arguments, step, key)
-        if isinstance(part, Call)
-        else _piece("assistant" if isinstance(part, Text) else "thinking", part.text, step, key)
-        for key, part in keyed_parts(parts)
-    ]
+    """Return a piece for each part that the model wrote.
+
+    Providers show only a summary of thinking, so thinking is charged all the output that the rest doesn't explain.
+    """
+    pieces = []
+    for key, part in keyed_parts(parts):
+        if isinstance(part, Call):
+            pieces.append(_piece(part.source, part.arguments, step, key))
+        elif isinstance(part, Text):
+            pieces.append(_piece("assistant", part.text, step, key))
+        else:
+            pieces.append(_piece("thinking", part.text, step, key))
     if thinking := next((piece for piece in pieces if piece.source == "thinking"), None):
         thinking.estimate += max(0, output_tokens - sum(piece.estimate for piece in pieces))
     return pieces

@@ -10,13 +10,14 @@ import genai_prices
 from dynctx.config.settings import Prices
 from dynctx.events import Share
 
-_PROBE = 1000
-_PLAIN = 190_000
+_MILLION = 1e6
+_PROBE_TOKENS = 1000  # The size of the made-up requests from whose prices the rates are worked out.
+_FLAT_RATE_TOKENS = 190_000
 
 
 @dataclass(frozen=True)
 class Rates:
-    """Dollars per token."""
+    """A model's prices, in dollars per token."""
 
     input: float
     cache_read: float
@@ -24,6 +25,7 @@ class Rates:
     output: float
 
     def input_cost(self, share: Share) -> float:
+        """Return what the input costs, with cache reads and writes at their own rates."""
         fresh = share.input_tokens - share.cache_read_tokens - share.cache_write_tokens
         return (
             fresh * self.input + share.cache_read_tokens * self.cache_read + share.cache_write_tokens * self.cache_write
@@ -31,6 +33,8 @@ class Rates:
 
 
 class PriceList:
+    """Prices the requests to one model. The user's `own` prices win over the listed ones."""
+
     def __init__(self, provider: str | None, model: str, own: Prices | None = None) -> None:
         self._provider = provider
         self._model = model
@@ -38,36 +42,38 @@ class PriceList:
 
     @cached_property
     def rates(self) -> Rates | None:
-        """The base rates, or None if the model's prices are unknown. A long prompt may be dearer."""
+        """Return the base rates, or None if the model's prices are unknown. A long prompt may be dearer."""
         if own := self._own:
-            read, write = (own.input if rate is None else rate for rate in (own.cache_read, own.cache_write))
-            return Rates(own.input / 1e6, read / 1e6, write / 1e6, own.output / 1e6)
+            read = own.input if own.cache_read is None else own.cache_read
+            write = own.input if own.cache_write is None else own.cache_write
+            return Rates(own.input / _MILLION, read / _MILLION, write / _MILLION, own.output / _MILLION)
         with suppress(LookupError):
-            fresh, output = self._listed(Share(input_tokens=_PROBE, output_tokens=_PROBE))
-            read, _ = self._listed(Share(input_tokens=_PROBE, cache_read_tokens=_PROBE))
-            write, _ = self._listed(Share(input_tokens=_PROBE, cache_write_tokens=_PROBE))
-            return Rates(fresh / _PROBE, read / _PROBE, write / _PROBE, output / _PROBE)
+            fresh, output = self._look_up(Share(input_tokens=_PROBE_TOKENS, output_tokens=_PROBE_TOKENS))
+            read, _ = self._look_up(Share(input_tokens=_PROBE_TOKENS, cache_read_tokens=_PROBE_TOKENS))
+            write, _ = self._look_up(Share(input_tokens=_PROBE_TOKENS, cache_write_tokens=_PROBE_TOKENS))
+            return Rates(fresh / _PROBE_TOKENS, read / _PROBE_TOKENS, write / _PROBE_TOKENS, output / _PROBE_TOKENS)
         return None
 
     def flat(self) -> Prices | None:
-        """The base rates, as the setting would give them."""
-        return Prices(**{kind: rate * 1e6 for kind, rate in vars(self.rates).items()}) if self.rates else None
+        """Return the base rates in the form of the `prices` setting."""
+        return Prices(**{kind: rate * _MILLION for kind, rate in vars(self.rates).items()}) if self.rates else None
 
     def cost(self, tokens: Share) -> tuple[float, float] | None:
-        """Of one request's input and of its output."""
+        """Return the cost of one request's input and of its output, or None if the prices are unknown."""
         if not self.rates:
             return None
-        if self._own or (tokens.input_tokens <= _PLAIN and self._is_plain):
+        if self._own or (tokens.input_tokens <= _FLAT_RATE_TOKENS and self._has_flat_rates):
             return self.rates.input_cost(tokens), tokens.output_tokens * self.rates.output
-        return self._listed(tokens)
+        return self._look_up(tokens)
 
     @cached_property
-    def _is_plain(self) -> bool:
-        """Whether the base rates hold up to `_PLAIN` tokens, which saves a slow look-up on every step."""
-        large = Share(input_tokens=_PLAIN)
-        return self.rates is not None and math.isclose(self._listed(large)[0], self.rates.input_cost(large))
+    def _has_flat_rates(self) -> bool:
+        """Return whether the base rates hold up to `_FLAT_RATE_TOKENS`. That saves a slow look-up on every step."""
+        large = Share(input_tokens=_FLAT_RATE_TOKENS)
+        return self.rates is not None and math.isclose(self._look_up(large)[0], self.rates.input_cost(large))
 
-    def _listed(self, tokens: Share) -> tuple[float, float]:
+    def _look_up(self, tokens: Share) -> tuple[float, float]:
+        """Return the input and output cost from genai-prices, which raises `LookupError` for an unknown model."""
         usage = genai_prices.Usage(
             input_tokens=tokens.input_tokens,
             output_tokens=tokens.output_tokens,

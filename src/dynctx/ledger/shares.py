@@ -27,13 +27,18 @@ class Piece:
 
     @property
     def size(self) -> int:
+        """Return the measured tokens, or the estimate until the piece has been sent."""
         return self.tokens or self.estimate
 
 
 def apportion(total: int, weights: Sequence[int]) -> list[int]:
-    """Whole numbers in proportion to `weights` that sum to `total`."""
-    weights = weights if any(weights) else [1] * len(weights)
-    whole, running, given, parts = sum(weights), 0, 0, []
+    """Split `total` into whole numbers that are in proportion to `weights` and sum to it exactly."""
+    if not any(weights):
+        weights = [1] * len(weights)
+    whole = sum(weights)
+    running = 0
+    given = 0
+    parts = []
     for weight in weights:
         running += weight
         parts.append(total * running // whole - given)
@@ -56,22 +61,24 @@ class Window:
         self._by_source.clear()
 
     def size(self) -> int:
-        """Tokens in the next request: the provider's last count, plus estimates for what is new."""
+        """Return the tokens in the next request: the provider's last count, plus estimates for what is new."""
         new = self.pieces[self._measured :]
         return self._by_source.total() + sum(piece.size for piece in new)
 
     def sizes(self) -> Counter[str]:
-        """`size`, by source."""
+        """Return the tokens in the next request, by source."""
         sizes = self._by_source.copy()
         for piece in self.pieces[self._measured :]:
             sizes[piece.source] += piece.size
         return sizes
 
     def measure(self, input_tokens: int) -> None:
+        """Divide the growth of the provider's input count among the pieces that are new."""
         if not input_tokens:
             return
         growth = input_tokens - self._by_source.total()
-        if growth < 0 or (growth > 0) != (self._measured < len(self.pieces)):
+        has_new_pieces = self._measured < len(self.pieces)
+        if growth < 0 or (growth > 0) != has_new_pieces:
             # The provider dropped or recounted something of its own accord.
             self.replace(self.pieces)
             growth = input_tokens
@@ -82,15 +89,18 @@ class Window:
         self._measured = len(self.pieces)
 
     def charge(self, totals: Share, written: Sequence[Piece], prices: PriceList) -> Usage:
-        """The bill for the request just made, in which the model wrote the pieces `written`."""
+        """Return the bill for the request just made, in which the model wrote the pieces `written`."""
         self.measure(totals.input_tokens)
         inputs = self._by_source if totals.input_tokens else Counter[str]()
-        after_read = self._last(totals.input_tokens - totals.cache_read_tokens)
-        uncached = self._last(totals.input_tokens - totals.cache_read_tokens - totals.cache_write_tokens)
+        after_read = self._last_tokens_by_source(totals.input_tokens - totals.cache_read_tokens)
+        uncached = self._last_tokens_by_source(
+            totals.input_tokens - totals.cache_read_tokens - totals.cache_write_tokens
+        )
         written = written or [Piece("assistant", 1)]
         outputs: Counter[str] = Counter()
-        for piece, n in zip(written, apportion(totals.output_tokens, [p.estimate for p in written]), strict=True):
-            outputs[piece.source] += n
+        output_tokens = apportion(totals.output_tokens, [piece.estimate for piece in written])
+        for piece, tokens in zip(written, output_tokens, strict=True):
+            outputs[piece.source] += tokens
         shares = {
             source: SourceShare(
                 input_tokens=inputs[source],
@@ -103,8 +113,8 @@ class Window:
         }
         return _priced(totals, shares, prices)
 
-    def _last(self, tokens: int) -> Counter[str]:
-        """Whose the last `tokens` of the request are."""
+    def _last_tokens_by_source(self, tokens: int) -> Counter[str]:
+        """Return how many of the request's last `tokens` come from each source."""
         if tokens >= self._by_source.total():
             return self._by_source
         counts: Counter[str] = Counter()
@@ -117,18 +127,22 @@ class Window:
 
 
 def charge_to(source: str, totals: Share, prices: PriceList) -> Usage:
+    """Return the bill for a request that one source bears in full."""
     return _priced(totals, {source: SourceShare(**totals.model_dump(exclude={"cost"}), cost=None)}, prices)
 
 
 def _priced(totals: Share, shares: Mapping[str, SourceShare], prices: PriceList) -> Usage:
+    """Return one request's usage, with its cost divided among the sources if the prices are known."""
     cost = None
     if (costs := prices.cost(totals)) and (rates := prices.rates):
         cost = sum(costs)
-        per_input = costs[0] / (rates.input_cost(totals) or 1)
-        per_output = costs[1] / (totals.output_tokens or 1)
+        input_cost, output_cost = costs
+        # A long prompt may cost more than the base rates say, so each source's input is scaled to the real cost.
+        input_scale = input_cost / (rates.input_cost(totals) or 1)
+        per_output = output_cost / (totals.output_tokens or 1)
         shares = {
             source: share.model_copy(
-                update={"cost": rates.input_cost(share) * per_input + share.output_tokens * per_output}
+                update={"cost": rates.input_cost(share) * input_scale + share.output_tokens * per_output}
             )
             for source, share in shares.items()
         }

@@ -1,6 +1,6 @@
 """Ledgers as tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rich import box
@@ -14,6 +14,7 @@ from dynctx.text import dollars, one_line, printable
 
 _FIGURES = ("Input", "Cache\nread", "Cache\nwrite", "Output", "Cost")
 _BAR_WIDTH = 12
+_SOURCE_WIDTH = 24
 
 
 def show(table: Table) -> None:
@@ -25,6 +26,7 @@ def show(table: Table) -> None:
 
 
 def table(*headings: str, left: Sequence[int] = (0,)) -> Table:
+    """Return an empty table in our style. The columns numbered in `left` are aligned left, and the rest right."""
     new = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for index, heading in enumerate(headings):
         new.add_column(heading, justify="left" if index in left else "right", no_wrap=True)
@@ -32,6 +34,7 @@ def table(*headings: str, left: Sequence[int] = (0,)) -> Table:
 
 
 def short_path(path: Path) -> str:
+    """Return `path` for display, relative to the current folder or to home where it can be."""
     for base, prefix in ((Path.cwd(), ""), (Path.home(), "~/")):
         if path.is_relative_to(base):
             return printable(f"{prefix}{path.relative_to(base)}")
@@ -39,16 +42,18 @@ def short_path(path: Path) -> str:
 
 
 def by_source(usage: Usage) -> Table:
+    """Return a table with a row for each source, and the total."""
     rows = table("Source", "", *_FIGURES, "Kept\nout")
     most = max((share.input_tokens for share in usage.by_source.values()), default=0)
     for source, share in usage.by_source.items():
         kept_out = f"{share.kept_out_tokens:,}" if share.kept_out_tokens else ""
-        rows.add_row(one_line(source, 24), _bar(share.input_tokens, most), *_figures(share), kept_out)
+        rows.add_row(one_line(source, _SOURCE_WIDTH), _bar(share.input_tokens, most), *_figures(share), kept_out)
     rows.add_row("Total", "", *_figures(usage), style="bold")
     return rows
 
 
 def by_request(requests: Sequence[Usage]) -> Table:
+    """Return a table with a row for each request."""
     rows = table("Request", "", *_FIGURES)
     most = max((request.input_tokens for request in requests), default=0)
     for number, request in enumerate(requests, 1):
@@ -57,16 +62,17 @@ def by_request(requests: Sequence[Usage]) -> Table:
 
 
 def side_by_side(arms: Mapping[str, Usage]) -> Table:
-    """Input tokens by source, then the totals, with a pair of columns for each arm."""
+    """Return a table of input tokens by source and then the totals, with a pair of columns for each arm."""
     headings = [heading for name in arms for heading in (name, "")]
     rows = table("Input tokens", *headings, left=range(0, len(headings) + 1, 2))
     shares = [share for usage in arms.values() for share in usage.by_source.values()]
     most = max((share.input_tokens for share in shares), default=0)
-    for source in dict.fromkeys(
-        source for usage in arms.values() for source, share in usage.by_source.items() if share.input_tokens
-    ):
-        tokens = [usage.by_source.get(source, SourceShare()).input_tokens for usage in arms.values()]
-        rows.add_row(one_line(source, 24), *(cell for n in tokens for cell in (f"{n:,}" if n else "-", _bar(n, most))))
+    for source in _sources_with_input(arms.values()):
+        cells: list[str | Bar | Text] = []
+        for usage in arms.values():
+            tokens = usage.by_source.get(source, SourceShare()).input_tokens
+            cells += [f"{tokens:,}" if tokens else "-", _bar(tokens, most)]
+        rows.add_row(one_line(source, _SOURCE_WIDTH), *cells)
     columns = [
         [*_figures(usage), f"{sum(share.kept_out_tokens for share in usage.by_source.values()):,}"]
         for usage in arms.values()
@@ -77,6 +83,14 @@ def side_by_side(arms: Mapping[str, Usage]) -> Table:
         style = "bold" if label in ("Total input", "Cost") else None
         rows.add_row(label, *(cell for figure in figures for cell in (figure, "")), style=style)
     return rows
+
+
+def _sources_with_input(usages: Iterable[Usage]) -> list[str]:
+    """Return each source that has input tokens once, in the order in which they first appear."""
+    sources = []
+    for usage in usages:
+        sources += [source for source, share in usage.by_source.items() if share.input_tokens]
+    return list(dict.fromkeys(sources))
 
 
 def _figures(share: Share) -> list[str]:

@@ -1,4 +1,4 @@
-"""A run's or a session's usage, as a fold over its events."""
+"""A run's or a session's usage, added up from its events."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -20,6 +20,8 @@ class _Sum:
 
 
 class Totals:
+    """Adds up usage, overall and by source, from the events that it observes."""
+
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self._all = _Sum()
         self._sources: defaultdict[str, _Sum] = defaultdict(_Sum)
@@ -28,7 +30,7 @@ class Totals:
 
     @property
     def cost(self) -> float | None:
-        """None once any request had no known price: a partial sum would pass for the whole."""
+        """Return the cost so far, or None once a request had no price: a partial sum would pass for the whole."""
         return self._all.cost
 
     def observe(self, event: Event) -> None:
@@ -42,6 +44,7 @@ class Totals:
             self._sources[event.source].counts["kept_out_tokens"] += event.tokens
 
     def usage(self) -> Usage:
+        """Return the totals so far, with the sources that have the most input first."""
         ranked = sorted(self._sources.items(), key=lambda item: -item[1].counts["input_tokens"])
         by_source = {
             source: SourceShare.model_validate({**part.counts, "cost": None if self.cost is None else part.cost})
@@ -51,5 +54,6 @@ class Totals:
 
 
 def all_to(source: str, usage: Usage) -> Usage:
-    """The same totals, with one source to bear them."""
-    return usage.model_copy(update={"by_source": {source: SourceShare(**usage.model_dump(include={*_COUNTS, "cost"}))}})
+    """Return the same totals, all charged to one source."""
+    share = SourceShare(**usage.model_dump(include={*_COUNTS, "cost"}))
+    return usage.model_copy(update={"by_source": {source: share}})

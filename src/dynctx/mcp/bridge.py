@@ -21,7 +21,10 @@ Handler = Callable[[str, str, dict[str, Any]], Awaitable[str]]
 
 
 class Bridge:
-    """`folder` holds the socket, and a `dynctx` that uses it, to be put first on the shell's PATH."""
+    """Answers the MCP calls that commands in the agent's shell make.
+
+    `folder` holds the socket and a `dynctx` script that uses it. Put that folder first on the shell's PATH.
+    """
 
     def __init__(self, handler: Handler) -> None:
         self._handler = handler
@@ -30,7 +33,9 @@ class Bridge:
         self._server: asyncio.Server | None = None
 
     async def open(self) -> None:
-        address, program = self.folder / "socket", self.folder / "dynctx"
+        """Start listening, and write the `dynctx` script."""
+        address = self.folder / "socket"
+        program = self.folder / "dynctx"
         self._server = await asyncio.start_unix_server(self._answer, address, limit=_LONGEST_REQUEST)
         command = shlex.join(["env", f"{VARIABLE}={address}", sys.executable, "-P", "-m", "dynctx"])
         program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
@@ -42,11 +47,14 @@ class Bridge:
         self._temporary.cleanup()
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Read one call from a client, carry it out and send back the outcome."""
         tasks: list[asyncio.Future[Any]] = []
         try:
             with suppress(ValueError, TypeError, ConnectionError):
-                call = asyncio.ensure_future(self._outcome(*json.loads(await reader.readline())))
-                tasks = [call, asyncio.ensure_future(reader.read(1))]  # A caller that is killed cancels its call.
+                request = json.loads(await reader.readline())
+                call = asyncio.ensure_future(self._outcome(*request))
+                disconnect = asyncio.ensure_future(reader.read(1))  # A caller that is killed cancels its call.
+                tasks = [call, disconnect]
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 if call.done():
                     writer.write(json.dumps(call.result()).encode())
@@ -64,6 +72,7 @@ class Bridge:
 
 
 def call_through(address: str, server: str, tool: str, arguments: dict[str, Any]) -> str:
+    """Call a tool through the session that listens at `address`, and return the reply's text."""
     try:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.connect(address)

@@ -14,18 +14,22 @@ from dynctx.store.atomic import write_atomically
 READ_RESOURCE = "resources/read"
 GET_PROMPT = "prompts/get"
 
+_LONGEST_PATH = 200  # A longer argument is not looked up as a file name.
+
 
 class ToolSpec(BaseModel):
+    """A tool as its server describes it. `parameters` and `returns` are JSON Schemas."""
+
     name: str
     description: str = ""
     parameters: dict[str, Any]
     returns: dict[str, Any] | None = None
     read_only: bool = False
-    """What the server says of it."""
+    """Whether the server says that the tool changes nothing."""
 
 
 class Listed(BaseModel):
-    """A resource by its URI or template, or a prompt by its signature."""
+    """A resource, named by its URI or template, or a prompt, named by its signature."""
 
     name: str
     description: str = ""
@@ -53,6 +57,8 @@ _GET = ToolSpec(
 
 
 class Catalogue(BaseModel):
+    """Everything that one server offers: its instructions, tools, resources and prompts."""
+
     version: Literal[1] = 1
     instructions: str = ""
     tools: list[ToolSpec] = []
@@ -62,21 +68,31 @@ class Catalogue(BaseModel):
     """What was left out, and why."""
 
     def callable(self) -> dict[str, ToolSpec]:
-        """The tools, and the two that stand for its resources and prompts."""
-        own = {tool.name: tool for tool in self.tools}
-        extra = [_READ] * bool(self.resources) + [_GET] * bool(self.prompts)
-        return own | {tool.name: tool for tool in extra if tool.name not in own}
+        """Return the tools by name, with two more that read the server's resources and prompts, if it has any."""
+        tools = {tool.name: tool for tool in self.tools}
+        if self.resources:
+            tools.setdefault(READ_RESOURCE, _READ)
+        if self.prompts:
+            tools.setdefault(GET_PROMPT, _GET)
+        return tools
 
 
 class CatalogueCache:
+    """Stores one server's catalogue on disk.
+
+    Projects share the stored copy, unless the server's command names something in the project.
+    """
+
     def __init__(self, launch: Launch, root: Path) -> None:
-        """Projects share a server's catalogue, unless its command names something in the project."""
         words = (word for word in (launch.command, launch.cwd, *launch.args) if word and not word.startswith("/"))
-        local = any(len(word) < 200 and (root / word).exists() for word in words)
-        key = hashlib.sha256(f"{launch.model_dump_json()}{root if local else ''}".encode(errors="replace"))
+        identity = launch.model_dump_json()
+        if any(len(word) < _LONGEST_PATH and (root / word).exists() for word in words):
+            identity += str(root)
+        key = hashlib.sha256(identity.encode(errors="replace"))
         self._path = home() / "cache" / "mcp" / f"{key.hexdigest()[:32]}.json"
 
     def load(self) -> Catalogue | None:
+        """Return the stored catalogue, or None if it is missing or can't be read."""
         with suppress(OSError, ValidationError):
             return Catalogue.model_validate_json(self._path.read_bytes())
         return None

@@ -19,18 +19,19 @@ from dynctx.store.trust import Trust
 PROJECT_FILES = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 
 _TABLES = ("mcpservers", "servers")
-_OFF = (("disabled", "true"), ("enabled", "false"))
+_DISABLING_FIELDS = (("disabled", "true"), ("enabled", "false"))
 _MOST_SERVERS = 500
 _LONGEST_JSON5 = 100_000  # Its parser is hundreds of times slower than JSON's.
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One server in one file."""
+    """One server as one configuration file describes it."""
 
     name: str
     file: Path
     written: Any
+    """The entry's JSON, before variables are filled in."""
     from_project: bool
     trusted: bool
     launch: Launch | None = None
@@ -39,15 +40,17 @@ class Entry:
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     """Values whose names say that they are secret."""
     private: frozenset[str] = field(default=frozenset(), repr=False)
-    """Other values from variables and headers, which may be."""
+    """Other values from variables and headers, which may be secret too."""
 
     def redact(self, text: str) -> str:
+        """Return `text` with this server's secret and private values masked."""
         for value in sorted(self.secrets | self.private, key=len, reverse=True):
             text = text.replace(value, MASK)
         return text
 
 
 def trust_name(server: str) -> str:
+    """Return the name under which trust in a project's server is stored."""
     return f"mcp:{server}"
 
 
@@ -56,7 +59,7 @@ def user_file() -> Path:
 
 
 def all_entries(root: Path, settings: Settings) -> Iterator[Entry]:
-    """Every entry of every file, those that win first."""
+    """Yield every entry of every configuration file, in order of precedence."""
     for name in reversed(settings.mcp_config):
         if not (file := root / Path(name).expanduser()).exists():
             raise DynctxError(f"The MCP configuration {file} does not exist.")
@@ -70,7 +73,7 @@ def all_entries(root: Path, settings: Settings) -> Iterator[Entry]:
 
 
 def load_entries(root: Path, settings: Settings) -> list[Entry]:
-    """One entry for each name. An untrusted one never hides a trusted one."""
+    """Return the enabled servers, one entry for each name. An untrusted entry never hides a trusted one."""
     chosen: dict[str, Entry] = {}
     for entry in sorted(all_entries(root, settings), key=lambda entry: not entry.trusted):
         chosen.setdefault(entry.name, entry)
@@ -79,7 +82,10 @@ def load_entries(root: Path, settings: Settings) -> list[Entry]:
 
 
 def read_document(file: Path) -> dict[str, Any]:
-    """JSON, with comments and trailing commas as editors allow. A broken file is an error, never "no servers"."""
+    """Read a configuration file, which is JSON with the comments and trailing commas that editors allow.
+
+    A broken file is an error. It is never taken to mean "no servers".
+    """
     if not is_there(file):
         return {}
     text = read_text(file)
@@ -89,8 +95,7 @@ def read_document(file: Path) -> dict[str, Any]:
         raise DynctxError(f"{file}: {error}") from error
     except ValueError as error:
         raise DynctxError(f"{file} is not valid JSON: {str(error).replace('<string>:', 'line ')}") from error
-    tables = server_tables(document) if isinstance(document, dict) else [None]
-    if not all(isinstance(table, dict) for table in tables) or (not tables and set(document) - {"inputs", "$schema"}):
+    if not _is_well_formed(document):
         raise DynctxError(f'{file} must be of the form {{"mcpServers": {{"NAME": {{...}}}}}}.')
     if sum(map(len, server_tables(document))) > _MOST_SERVERS:
         raise DynctxError(f"{file} has over {_MOST_SERVERS} servers.")
@@ -98,10 +103,21 @@ def read_document(file: Path) -> dict[str, Any]:
 
 
 def server_tables(document: Mapping[str, Any]) -> list[Any]:
+    """Return the document's `mcpServers` and `servers` tables, in whatever letter case they are written."""
     return [value for key, value in document.items() if key.lower() in _TABLES]
 
 
+def _is_well_formed(document: Any) -> bool:
+    """Return whether the document has tables of servers, or else nothing that could have been meant as a server."""
+    if not isinstance(document, dict):
+        return False
+    if tables := server_tables(document):
+        return all(isinstance(table, dict) for table in tables)
+    return set(document) <= {"inputs", "$schema"}
+
+
 def _parsed(text: str) -> Any:
+    """Parse `text` as JSON, and as JSON5 if that fails."""
     try:
         return parse_json(text)
     except json.JSONDecodeError as error:
@@ -112,10 +128,11 @@ def _parsed(text: str) -> Any:
 
 def _disabled(written: Any) -> bool:
     fields = written.items() if isinstance(written, dict) else ()
-    return any((key.lower(), str(value).lower()) in _OFF for key, value in fields)
+    return any((key.lower(), str(value).lower()) in _DISABLING_FIELDS for key, value in fields)
 
 
 def _entries(file: Path, root: Path, *, from_project: bool) -> Iterator[Entry]:
+    """Yield the entries of one file. Variables are filled in only for those that are trusted."""
     for table in server_tables(read_document(file)):
         for name, written in table.items():
             trusted = not from_project or Trust(root).covers(trust_name(name), written)

@@ -17,7 +17,7 @@ from dynctx.errors import DynctxError
 from dynctx.mcp.catalogue import GET_PROMPT, READ_RESOURCE, Catalogue
 from dynctx.mcp.config import Entry
 from dynctx.mcp.launch import Launch
-from dynctx.mcp.listing import ToolSieve, list_catalogue
+from dynctx.mcp.listing import ToolFilter, list_catalogue
 from dynctx.mcp.replies import Reply, SessionExpired, read_reply
 from dynctx.mcp.transports import Transport
 
@@ -26,25 +26,31 @@ _CHANGES = (
     types.ResourceListChangedNotification,
     types.PromptListChangedNotification,
 )
+_DEBOUNCE_SECONDS = 0.05  # Changes come in bursts.
 
 
 class Connection:
+    """A connection to one server, which starts to connect as soon as it is made.
+
+    Connecting and listing may take `start_timeout` seconds. `on_listed` is given each new catalogue, and `on_lost` the
+    reason why the connection ended.
+    """
+
     def __init__(
         self,
         entry: Entry,
         root: Path,
         environment: Mapping[str, str],
-        patience: float,
+        start_timeout: float,
         on_listed: Callable[[Catalogue], None],
         on_lost: Callable[[str], None],
     ) -> None:
-        """Starts to connect. `patience` is the seconds that connecting and listing may take."""
         self.settled = asyncio.Event()
         """Set once the server is listed or lost."""
         self._entry = entry
         self._root = root
         self._environment = environment
-        self._patience = patience
+        self._start_timeout = start_timeout
         self._on_listed = on_listed
         self._on_lost = on_lost
         self._client: Client | None = None
@@ -59,7 +65,7 @@ class Connection:
         return not (self._ended or self._task.done())
 
     async def call(self, name: str, arguments: dict[str, Any], timeout: float, *, is_tool: bool) -> Reply:
-        """A timeout or a cancel is passed on to the server."""
+        """Call a tool, read a resource or get a prompt. A timeout or a cancellation is passed on to the server."""
         if not (client := self._client):
             raise DynctxError("The connection was lost. The next call starts it again.")
         try:
@@ -91,23 +97,27 @@ class Connection:
         await asyncio.wait([self._task])
 
     def _end(self, failure: Exception | None = None) -> None:
-        self._ended, self._failure = True, self._failure or failure
+        """Ask the connection's task to stop, and remember the first failure."""
+        self._ended = True
+        self._failure = self._failure or failure
         self._stale.set()
 
     async def _serve(self) -> None:
+        """Connect with each handshake and transport that may fit, and report why the connection ended."""
         launch = self._entry.launch
         assert launch
         # Old local servers hang or crash on the probe for the current protocol, but a new one refuses the old
         # handshake cleanly. Over HTTP the probe is safe.
-        first, second = ("auto", "legacy") if launch.url else ("legacy", "auto")
+        modes = ("auto", "legacy") if launch.url else ("legacy", "auto")
         with self._scope:
-            failure = await self._attempt(launch, first)
+            failure = await self._attempt(launch, modes[0])
             if not self.settled.is_set() and _refused_handshake(failure):
-                failure = await self._attempt(launch, second)
+                failure = await self._attempt(launch, modes[1])
             reason = self._explain(failure)
             if not self.settled.is_set() and self._transport.may_be_sse:
                 failure = await self._attempt(launch.model_copy(update={"type": "sse"}), "legacy")
-                reason = self._explain(failure) if self.settled.is_set() else reason
+                if self.settled.is_set():  # Otherwise SSE was a wrong guess, and the first reason stands.
+                    reason = self._explain(failure)
             self._ended = True
             if not isinstance(self._failure, SessionNotFoundError):  # That is routine, and the caller connects again.
                 self._on_lost(reason)
@@ -117,49 +127,54 @@ class Connection:
         return self._transport.explain(self._failure or failure, self._entry.name, self._entry.redact)
 
     async def _attempt(self, launch: Launch, mode: str) -> Exception | None:
-        """Lasts as long as the connection does."""
+        """Connect, and return only when the connection has ended: with the error, if there was one."""
         self._ended = False
         self._transport = Transport(launch, self._root, self._environment, self._end)
         try:
-            await self._hold(mode)
+            await self._stay_connected(mode)
         except Exception as error:
             return error
         finally:
             self._client = None
         return None
 
-    async def _hold(self, mode: str) -> None:
-        sieve = ToolSieve()
+    async def _stay_connected(self, mode: str) -> None:
+        """List what the server offers, and again after each change, until the connection ends."""
+        tool_filter = ToolFilter()
         client = Client(
             self._transport.open(),
             mode=mode,
             client_info=types.Implementation(name="dynctx", version=version("dynctx")),
             message_handler=self._on_message,
-            middleware=[sieve],
+            middleware=[tool_filter],
             cache=None,
             validate_tool_results=False,
         )
-        with anyio.fail_after(self._patience) as deadline:
+        with anyio.fail_after(self._start_timeout) as deadline:
             async with client, anyio.create_task_group() as group:
                 group.start_soon(self._listen, client)
                 while not self._ended:
                     self._stale.clear()
-                    catalogue = await list_catalogue(client, sieve)
-                    self._client, deadline.deadline = client, float("inf")
+                    catalogue = await list_catalogue(client, tool_filter)
+                    self._client = client
+                    deadline.deadline = float("inf")
                     self._on_listed(catalogue)
                     self.settled.set()
                     await self._stale.wait()
-                    await asyncio.sleep(0.05 * (not self._ended))  # Changes come in bursts.
-                    deadline.deadline = anyio.current_time() + self._patience
+                    await asyncio.sleep(0 if self._ended else _DEBOUNCE_SECONDS)
+                    deadline.deadline = anyio.current_time() + self._start_timeout
                 group.cancel_scope.cancel()
 
     async def _on_message(self, message: Any) -> None:
-        """How the older protocol versions tell of changes."""
+        """Note a change that the server announces in the way of the older protocol versions."""
         if isinstance(message, _CHANGES):
             self._stale.set()
 
     async def _listen(self, client: Client) -> None:
-        """How the current version does. An older server, or one with nothing to tell, raises here."""
+        """Subscribe to changes in the way of the current protocol version.
+
+        With an older server, or one that has nothing to announce, the SDK raises. That is ignored.
+        """
         with suppress(Exception):
             async with client.listen(
                 tools_list_changed=True, prompts_list_changed=True, resources_list_changed=True
@@ -169,6 +184,7 @@ class Connection:
 
 
 def _refused_handshake(error: BaseException | None) -> bool:
+    """Return whether the server answered the handshake with an error, as opposed to going away."""
     if isinstance(error, BaseExceptionGroup):
         return any(map(_refused_handshake, error.exceptions))
     return isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError)

@@ -13,11 +13,12 @@ from dynctx.store.bundled import bundled_folder
 
 
 def presets() -> dict[str, dict[str, Any]]:
-    """Each has a `description` and the `server` entry."""
+    """Return the bundled presets by name. Each has a `description` and the `server` entry."""
     return {file.stem: json.loads(file.read_bytes()) for file in sorted(bundled_folder("mcp_specs").glob("*.json"))}
 
 
 def add_server(file: Path, name: str, written: dict[str, Any], *, private: bool) -> None:
+    """Add an entry to `file`. With `private`, a new file is readable by its owner only."""
     document = _rewritable(file)
     tables = server_tables(document) or [document.setdefault("mcpServers", {})]
     if any(name in table for table in tables):
@@ -35,9 +36,11 @@ def remove_server(file: Path, name: str) -> None:
 
 
 def _rewritable(file: Path) -> dict[str, Any]:
+    """Read `file`, and raise if writing it back as plain JSON would lose something."""
     document = read_document(file)
+    text = read_text(file).strip() if file.exists() else ""
     try:
-        json.loads(read_text(file).strip() or "{}" if file.exists() else "{}")
+        json.loads(text or "{}")
     except ValueError as error:
         raise DynctxError(f"{file} has comments or syntax that rewriting it would lose. Edit it by hand.") from error
     return document

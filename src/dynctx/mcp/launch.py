@@ -24,6 +24,8 @@ _SECRET_NAME = re.compile(
 _TYPES = ("stdio", "local", "http", "streamablehttp", "remote", "sse")
 _TOKEN_LIKE = re.compile(r"(?!\w+://)(?=.*\d).{12,}")
 _URL_SECRET = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_SHORTEST_SECRET = 6
+_SHORTEST_SECRET_WORD = 12  # Fewer letters, with nothing else, are likely to be an ordinary word.
 
 
 class Launch(BaseModel):
@@ -41,7 +43,7 @@ class Launch(BaseModel):
 
 
 def resolve(written: Any, root: Path) -> tuple[Launch, dict[str, str]]:
-    """The launch, and the variables that went into it."""
+    """Check an entry and fill in its variables. Return the launch, and the variables that went into it."""
     if not isinstance(written, dict):
         raise DynctxError("its entry is not an object")
     fields = {key.lower().replace("serverurl", "url"): value for key, value in written.items() if value is not None}
@@ -79,21 +81,29 @@ def resolve(written: Any, root: Path) -> tuple[Launch, dict[str, str]]:
         fault = error.errors()[0]
         raise DynctxError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
     if unset:
-        prompts = " (VS Code's inputs are not supported: use a variable)" * any(n.startswith("input:") for n in unset)
-        raise DynctxError(f"the variable {', '.join(sorted(set(unset)))} is not set{prompts}")
+        problem = f"the variable {', '.join(sorted(set(unset)))} is not set"
+        if any(name.startswith("input:") for name in unset):
+            problem += " (VS Code's inputs are not supported: use a variable)"
+        raise DynctxError(problem)
+    launch = _checked(launch, fields.get("type"))
+    if isinstance(name := fields.get("envfile"), str):
+        launch = launch.model_copy(update={"env": _env_file(root / filled(name)) | launch.env})
+    return launch, used
+
+
+def _checked(launch: Launch, written_type: Any) -> Launch:
+    """Return the launch with its type in a standard spelling. Raise if its type, command or URL can't be used."""
     if launch.type:
         launch = launch.model_copy(update={"type": re.sub(r"[\s_-]", "", launch.type.lower())})
         if launch.type not in _TYPES:
-            raise DynctxError(f"its type {fields['type']!r} is not stdio, http or sse")
+            raise DynctxError(f"its type {written_type!r} is not stdio, http or sse")
     if bool(launch.command) == bool(launch.url):
         raise DynctxError('it needs either "command" or "url"')
     try:
         AnyHttpUrl(launch.url or "http://unused")
     except ValueError as error:
         raise DynctxError("its url is not a valid http:// or https:// address") from error
-    if isinstance(name := fields.get("envfile"), str):
-        launch = launch.model_copy(update={"env": _env_file(root / filled(name)) | launch.env})
-    return launch, used
+    return launch
 
 
 def _env_file(file: Path) -> dict[str, str]:
@@ -102,15 +112,30 @@ def _env_file(file: Path) -> dict[str, str]:
 
 
 def sensitive(launch: Launch, variables: Mapping[str, str]) -> tuple[frozenset[str], frozenset[str]]:
-    """Values whose names say that they are secret, and other long values that may be. Paths are neither."""
+    """Return the values whose names say that they are secret, and the other long values that may be.
+
+    A path that exists is neither.
+    """
     words = [*launch.args, launch.url or ""]
     given = [*variables.items(), *launch.env.items(), *launch.headers.items()]
-    named = [*given, *(pair for pair in pairwise(words) if pair[0].startswith("-"))]
-    named += [pair for word in words for pair in re.findall(r"([\w-]+)=([^&\s]+)", word)]
-    secrets = {value.split()[-1] for name, value in named if _SECRET_NAME.search(name) and value.strip()}
-    secrets = {value for value in secrets if not (value.startswith("--") or os.path.lexists(value))}
-    secrets |= {found for text in (*words, *launch.env.values()) for found in _URL_SECRET.findall(text)}
+    named = list(given)
+    named += [(flag, value) for flag, value in pairwise(words) if flag.startswith("-")]
+    for word in words:
+        named += re.findall(r"([\w-]+)=([^&\s]+)", word)
+
+    secrets = set()
+    for name, value in named:
+        if _SECRET_NAME.search(name) and value.strip():
+            secret = value.split()[-1]  # As in "Bearer TOKEN".
+            if not (secret.startswith("--") or os.path.lexists(secret)):
+                secrets.add(secret)
+    for text in (*words, *launch.env.values()):
+        secrets.update(_URL_SECRET.findall(text))
+
     private = {value for _, value in given if _TOKEN_LIKE.fullmatch(value) and not os.path.lexists(value)}
-    return frozenset(
-        value for value in secrets if len(value) >= 6 and not (value.isalpha() and len(value) < 12)
-    ), frozenset(private)
+    return frozenset(filter(_is_long_enough, secrets)), frozenset(private)
+
+
+def _is_long_enough(secret: str) -> bool:
+    """Return whether a value can be masked without also masking ordinary text."""
+    return len(secret) >= (_SHORTEST_SECRET_WORD if secret.isalpha() else _SHORTEST_SECRET)

@@ -15,8 +15,11 @@ from dynctx.mcp.signatures import index_line, signature
 _MOST_PAGES = 1000
 
 
-class ToolSieve:
-    """Middleware that sets aside a malformed tool or an unknown kind of content, for which the SDK would refuse all."""
+class ToolFilter:
+    """Middleware that drops malformed tools and turns unknown kinds of content into text.
+
+    Without it, one such item would make the SDK refuse the whole answer.
+    """
 
     def __init__(self) -> None:
         self.faults: list[str] = []
@@ -24,12 +27,13 @@ class ToolSieve:
     async def __call__(self, message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
         result = await call_next(message)
         if message.method == "tools/list" and isinstance(result.get("tools"), list):
-            return result | {"tools": [kept for tool in result["tools"] if (kept := self._sifted(tool))]}
+            return result | {"tools": [kept for tool in result["tools"] if (kept := self._usable(tool))]}
         if message.method == "tools/call" and isinstance(result.get("content"), list):
-            return result | {"content": [_known(block) for block in result["content"]]}
+            return result | {"content": [_known_or_text(block) for block in result["content"]]}
         return result
 
-    def _sifted(self, tool: Any) -> dict[str, Any] | None:
+    def _usable(self, tool: Any) -> dict[str, Any] | None:
+        """Return the tool's definition with small faults mended, or record a fault and return None."""
         try:
             usable: dict[str, Any] = tool | {"inputSchema": {"type": "object"} | tool["inputSchema"]}
             if usable["inputSchema"]["type"] != "object":
@@ -37,7 +41,9 @@ class ToolSieve:
             if (usable.get("outputSchema") or {}).get("type") != "object":
                 usable.pop("outputSchema", None)
             spec = _spec(types.Tool.model_validate(usable))
-            index_line(spec), signature(spec)
+            # A schema that can't be shown must fail here, where it costs only this tool.
+            index_line(spec)
+            signature(spec)
         except (TypeError, KeyError, ValueError, AttributeError, RecursionError):
             name = tool.get("name") if isinstance(tool, dict) else tool
             self.faults.append(f"The tool {str(name)[:100]!r} is disabled: its definition is malformed.")
@@ -45,16 +51,20 @@ class ToolSieve:
         return usable
 
 
-def _known(block: Any) -> Any:
+def _known_or_text(block: Any) -> Any:
+    """Return a content block as it is if the SDK knows its type, and otherwise as JSON text."""
     known = isinstance(block, dict) and block.get("type") in ("text", "image", "audio", "resource", "resource_link")
     return block if known else {"type": "text", "text": json.dumps(block, ensure_ascii=False)}
 
 
-async def list_catalogue(client: Client, sieve: ToolSieve) -> Catalogue:
+async def list_catalogue(client: Client, tool_filter: ToolFilter) -> Catalogue:
+    """Ask the server for its tools, resources and prompts."""
     offers = client.server_capabilities
-    sieve.faults = faults = []
+    faults: list[str] = []
+    tool_filter.faults = faults
 
     async def optional(offered: object, fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+        """Return a list that the server need not have. A failure is recorded as a fault."""
         try:
             return await _every_page(fetch, field) if offered else []
         except (MCPError, ValidationError, DynctxError) as error:
@@ -62,8 +72,10 @@ async def list_catalogue(client: Client, sieve: ToolSieve) -> Catalogue:
                 faults.append(f"Its {field.replace('_', ' ')} could not be listed: {str(error)[:200]}")
             return []
 
-    # Some servers have tools and don't declare them.
-    tools = await (_every_page(client.list_tools, "tools") if offers.tools else optional(1, client.list_tools, "tools"))
+    if offers.tools:
+        tools = await _every_page(client.list_tools, "tools")
+    else:  # Some servers have tools and don't declare them.
+        tools = await optional(True, client.list_tools, "tools")
     resources = await optional(offers.resources, client.list_resources, "resources")
     templates = await optional(offers.resources, client.list_resource_templates, "resource_templates")
     prompts = await optional(offers.prompts, client.list_prompts, "prompts")
@@ -80,7 +92,7 @@ async def list_catalogue(client: Client, sieve: ToolSieve) -> Catalogue:
 
 
 async def _every_page(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
-    """An empty cursor is a cursor: only its absence ends the list."""
+    """Return the items of all pages. Only a missing cursor ends the list: an empty one is still a cursor."""
     items: list[Any] = []
     cursors: list[str | None] = [None]
     while True:
@@ -104,4 +116,5 @@ def _spec(tool: types.Tool) -> ToolSpec:
 
 
 def _prompt_signature(prompt: types.Prompt) -> str:
-    return f"{prompt.name}({', '.join(each.name + '?' * (not each.required) for each in prompt.arguments or ())})"
+    names = [each.name if each.required else f"{each.name}?" for each in prompt.arguments or ()]
+    return f"{prompt.name}({', '.join(names)})"

@@ -1,4 +1,4 @@
-"""Starting servers only to see that they do."""
+"""Starting servers just to check that they work."""
 
 import asyncio
 import os
@@ -12,7 +12,7 @@ from dynctx.store.secrets import Secrets
 
 
 async def try_servers(entries: Sequence[Entry], root: Path, settings: Settings) -> list[str | None]:
-    """Each one's problem. One that is not trusted is not started."""
+    """Start and stop each server, and return its problem or None. An untrusted server is not started."""
     environment = Secrets(os.environ).withheld_from(os.environ, settings.pass_env)
     servers = [Server(entry, root, settings, lambda: environment) for entry in entries]
     try:

@@ -15,9 +15,11 @@ class SessionExpired(DynctxError):
 
 @dataclass
 class Reply:
+    """A server's answer to one call."""
+
     texts: list[str] = field(default_factory=list)
     attachments: list[tuple[str, bytes]] = field(default_factory=list)
-    """Each with its media type."""
+    """The media type and the bytes of each attachment."""
     failed: bool = False
     structured: str | None = None
     """The structured result as JSON, where it says more than the text. It is also the last of `texts`."""
@@ -27,11 +29,15 @@ class Reply:
         return "\n".join(self.texts)
 
     def piped(self, files: Iterable[str]) -> str:
-        """For a command's output: one document where there is a structured one, then where its attachments are."""
-        return "\n".join([*([self.structured] if self.structured else self.texts), *files])
+        """Return the reply as a command's output: the structured result or else the text, and then `files`.
+
+        `files` says where the attachments were saved.
+        """
+        body = [self.structured] if self.structured else self.texts
+        return "\n".join([*body, *files])
 
     def add(self, block: dict[str, Any]) -> None:
-        """A content block or a resource's contents, as the protocol has them."""
+        """Add a content block, or a resource's contents, in the protocol's JSON form."""
         block = block.get("resource", block)
         if "text" in block:
             self.texts.append(block["text"])
@@ -45,24 +51,31 @@ class Reply:
 
 
 def read_reply(result: dict[str, Any]) -> Reply:
-    """The result of a tool call, a resource read or a prompt."""
+    """Convert the result of a tool call, a resource read or a prompt to a `Reply`."""
     reply = Reply(failed=bool(result.get("isError")))
     for block in (*result.get("content", ()), *result.get("contents", ())):
         reply.add(block)
     for message in result.get("messages", ()):
         reply.texts.append(f"[{message['role']}]")
         reply.add(message["content"])
-    if (structured := result.get("structuredContent")) is not None and not _repeats(structured, reply.texts):
+    if (structured := result.get("structuredContent")) is not None and not _is_duplicate(structured, reply.texts):
         reply.structured = json.dumps(structured, ensure_ascii=False)
         reply.texts.append(reply.structured)
     return reply
 
 
-def _repeats(structured: Any, texts: list[str]) -> bool:
-    """Most servers send the same thing twice, the structured form often wrapped in one key."""
+def _is_duplicate(structured: Any, texts: list[str]) -> bool:
+    """Return whether the structured result only repeats the text.
+
+    Most servers send the same thing twice, and often wrap the structured form in one key.
+    """
     values = [_parsed(text) for text in texts]
-    inner = next(iter(structured.values())) if isinstance(structured, dict) and len(structured) == 1 else structured
-    return structured in values or (bool(texts) and inner in (values, texts, *values, "\n".join(texts)))
+    if structured in values:
+        return True
+    unwrapped = structured
+    if isinstance(structured, dict) and len(structured) == 1:
+        (unwrapped,) = structured.values()
+    return bool(texts) and unwrapped in (values, texts, *values, "\n".join(texts))
 
 
 def _parsed(text: str) -> Any:

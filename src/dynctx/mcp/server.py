@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class Server:
+    """One configured server. It answers from its cached catalogue where it can, and connects when it must."""
+
     def __init__(
         self, entry: Entry, root: Path, settings: Settings, environment: Callable[[], Mapping[str, str]]
     ) -> None:
@@ -45,27 +47,35 @@ class Server:
 
     @property
     def status(self) -> str:
+        """Return the server's state in words, for the user and the model."""
         if self.problem:
-            return f"Unavailable: {self.problem}" + "\nThe next call tries again." * bool(self.entry.launch)
+            status = f"Unavailable: {self.problem}"
+            if self.entry.launch:
+                status += "\nThe next call tries again."
+            return status
         if not self.catalogue:
             return "Still starting." if self.starting else "Not listed yet."
         count = counted(len(self.catalogue.tools), "tool")
         return f"Connected, with {count}." if self._connection else f"Ready, with {count}. It starts when called."
 
     def start(self) -> asyncio.Task[None] | None:
-        """Connect in the background, unless it is connected or can't be."""
+        """Connect in the background, unless the server is connected or can't be. Return the latest attempt."""
         if self.entry.launch and not self.starting and not (self._connection and self._connection.usable):
             self._starting = asyncio.create_task(self._connect())
         return self._starting
 
     async def connect(self) -> None:
+        """Wait until the server is connected, or raise with the reason why it is unavailable."""
         if task := self.start():
             await asyncio.shield(task)
         if self.problem:
             raise DynctxError(f"The server {self.name} is unavailable: {self.problem}")
 
     async def tool(self, name: str, arguments: dict[str, Any]) -> ToolSpec:
-        """The tool, if the call fits it. A cached catalogue is enough to tell, unless it lacks the name."""
+        """Return the named tool, or raise if there is none or the arguments don't fit it.
+
+        A cached catalogue is enough to tell, unless it lacks the name.
+        """
         from dynctx.mcp.validate import check_arguments, nearest
 
         if not (self.catalogue and name in self.catalogue.callable()):
@@ -77,7 +87,7 @@ class Server:
         try:
             check_arguments(tools[name], arguments)
         except DynctxError:
-            # The cached catalogue may be out of date. One refusal from it is free; a second try is checked afresh.
+            # The cached catalogue may be out of date. Refuse once without connecting, then check afresh.
             if name not in self._refused or self._connection:
                 self._refused.add(name)
                 raise
@@ -86,7 +96,10 @@ class Server:
         return tools[name]
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Reply:
-        """Sent again only after an expired session. After any other failure it may have had its effect."""
+        """Call a tool, connecting first if need be.
+
+        The call is sent again only after an expired session. After any other failure it may have had its effect.
+        """
         try:
             return await self._call(name, arguments)
         except SessionExpired:
@@ -115,26 +128,37 @@ class Server:
     async def _connect(self) -> None:
         if self._connection:
             await self._connection.close()
-        module = await asyncio.to_thread(import_module, "dynctx.mcp.connection")  # Most of a second.
-        patience = self._settings.mcp_start_timeout
-        connection = module.Connection(self.entry, self._root, self._environment(), patience, self._listed, self._lost)
+        # Importing the SDK takes most of a second, so it is done late and off the event loop.
+        module = await asyncio.to_thread(import_module, "dynctx.mcp.connection")
+        connection = module.Connection(
+            self.entry,
+            self._root,
+            self._environment(),
+            self._settings.mcp_start_timeout,
+            self._on_listed,
+            self._on_lost,
+        )
         self._connection = connection
         await connection.settled.wait()
 
-    def _listed(self, catalogue: Catalogue) -> None:
-        before, self.problem = self.catalogue, None
+    def _on_listed(self, catalogue: Catalogue) -> None:
+        before = self.catalogue
+        self.problem = None
         self.catalogue = Catalogue.model_validate(self._redacted(catalogue.model_dump()))
         if self._cache and self.catalogue != before:
             with suppress(OSError):
                 self._cache.save(self.catalogue)
         self.on_change(self, before)
 
-    def _lost(self, reason: str) -> None:
+    def _on_lost(self, reason: str) -> None:
         self.problem = reason
         self.on_change(self, self.catalogue)
 
     def _redacted(self, data: dict[str, Any]) -> Any:
-        """Servers quote their configuration in descriptions and defaults. Tools' names must stay callable."""
+        """Return a catalogue's data with secrets masked, as servers quote them in descriptions and defaults.
+
+        The tools' names are left alone, so that they stay callable.
+        """
         clean = json.loads(json.dumps(data), object_hook=lambda item: {k: self._masked(v) for k, v in item.items()})
         for tool, original in zip(clean["tools"], data["tools"], strict=True):
             tool["name"] = original["name"]
@@ -147,6 +171,7 @@ class Server:
 
 
 def find_server(servers: Mapping[str, Server], name: str) -> Server:
+    """Return the named server, or raise with the names that are most like it."""
     from dynctx.mcp.validate import nearest
 
     if name not in servers:

@@ -23,40 +23,46 @@ _BOUNDS = {
     "minItems": "items ≥",
     "maxItems": "items ≤",
 }
-_UNSHOWN = ("if", "then", "else", "not", "patternProperties", "dependentRequired", "dependentSchemas", "contains")
-_HUGE = 2**53 - 1  # What JavaScript libraries put for "no bound".
+_SHOWN_AS_JSON = ("if", "then", "else", "not", "patternProperties", "dependentRequired", "dependentSchemas", "contains")
+_NO_BOUND = 2**53 - 1  # What JavaScript libraries put for "no bound".
 
 
 def one_line(text: str) -> str:
+    """Collapse each run of whitespace to one space."""
     return " ".join(text.split())
 
 
 def index_line(tool: ToolSpec) -> str:
-    """Enough to choose the tool, and often to call it."""
+    """Return a line that is enough to choose the tool, and often to call it."""
     names = _required(tool.parameters)
-    more = len(tool.parameters.get("properties") or ()) > len(names) or bool(_alternatives(tool.parameters))
+    if len(tool.parameters.get("properties") or ()) > len(names) or _alternatives(tool.parameters):
+        names.append("…")
     summary = one_line(re.split(r"(?<=[a-z)]{2}\.)\s|\n", tool.description.strip(), maxsplit=1)[0])
     if len(summary) > _SUMMARY_CHARS:
         summary = f"{summary[:_SUMMARY_CHARS].rsplit(' ', 1)[0]}…"
-    return one_line(f"{tool.name}({', '.join(names + ['…'] * more)}) {summary}")
+    return one_line(f"{tool.name}({', '.join(names)}) {summary}")
 
 
 def signature(tool: ToolSpec) -> str:
-    arguments = _Writer(tool.parameters)
+    """Return the tool's description, its arguments' types and, where it is informative, its result's type."""
+    arguments = _TypeWriter(tool.parameters)
     lines = [f"{one_line(tool.name)}({arguments.type(tool.parameters, 0)})", *arguments.definitions()]
     # A schema that only wraps the text result tells nothing.
     if tool.returns and set(tool.returns.get("properties") or ()) - {"result", "content"}:
-        results = _Writer(tool.returns)
+        results = _TypeWriter(tool.returns)
         lines += [f"Returns {results.type(tool.returns, 0)}", *results.definitions()]
     return "\n".join([re.sub(r"\n\s*\n\s*", "\n", tool.description.strip()), *lines]).strip()
 
 
-class _Writer:
+class _TypeWriter:
+    """Writes the parts of one schema as TypeScript-like types, and remembers the references that it meets."""
+
     def __init__(self, root: dict[str, Any]) -> None:
         self._root = root
         self._referred: list[str] = []
 
     def definitions(self) -> list[str]:
+        """Return a `Name = type` line for each reference that was met."""
         lines = []
         for reference in self._referred:  # Writing one may add more.
             target = self._target(reference)
@@ -64,46 +70,66 @@ class _Writer:
         return lines
 
     def type(self, schema: Any, depth: int) -> str:
+        """Return the type of `schema`, which is nested in `depth` objects."""
         if not isinstance(schema, dict):
             return "never" if schema is False else "any"
         if depth > _DEEPEST:
             return _json(schema)
         parts = [self._own_type(schema, depth)]
         if isinstance(reference := schema.get("$ref"), str):
-            self._referred += [reference] * (reference not in self._referred)
+            if reference not in self._referred:
+                self._referred.append(reference)
             parts.append(_type_name(reference))
         parts += [self.type(part, depth) for part in schema.get("allOf") or ()]
         if alternatives := _alternatives(schema):
-            union = " | ".join(dict.fromkeys(self.type(option, depth) + _aside(option) for option in alternatives))
+            union = " | ".join(
+                dict.fromkeys(self.type(option, depth) + _inline_comment(option) for option in alternatives)
+            )
             parts.append(f"({union})" if set(parts) - {"any", "object"} else union)
-        parts += [_json(rest)] if (rest := {key: schema[key] for key in _UNSHOWN if key in schema}) else []
-        telling = [part for part in parts if part not in ("any", "object")]
-        return " & ".join(telling) or parts[0]
+        if rest := {key: schema[key] for key in _SHOWN_AS_JSON if key in schema}:
+            parts.append(_json(rest))
+        informative = [part for part in parts if part not in ("any", "object")]
+        return " & ".join(informative) or parts[0]
 
     def _own_type(self, schema: dict[str, Any], depth: int) -> str:
-        if "const" in schema or isinstance(schema.get("enum"), list):
-            return "|".join(map(_json, [schema["const"]] if "const" in schema else schema["enum"]))
+        """Return what `const`, `enum` or `type` says, without references and combinations."""
+        if "const" in schema:
+            return _json(schema["const"])
+        if isinstance(schema.get("enum"), list):
+            return "|".join(map(_json, schema["enum"]))
         implied = "object" if "properties" in schema or "required" in schema else "any"
         kinds = schema.get("type", implied)
-        return " | ".join(
-            self._kind(str(kind), schema, depth) for kind in (kinds if isinstance(kinds, list) else [kinds])
-        )
+        if not isinstance(kinds, list):
+            kinds = [kinds]
+        return " | ".join(self._kind(str(kind), schema, depth) for kind in kinds)
 
     def _kind(self, kind: str, schema: dict[str, Any], depth: int) -> str:
+        """Return the type of `schema` for one of the JSON types that it allows."""
         if kind == "array":
-            items = schema.get("prefixItems") or schema.get("items")
-            if isinstance(items, list):
-                return f"[{', '.join(self.type(item, depth) for item in items)}]"
-            item = self.type(items, depth) + _aside(items)
-            return f"({item})[]" if re.search(r"[|&/]", re.sub(r"\{.*\}", "", item, flags=re.DOTALL)) else f"{item}[]"
-        if kind != "object":
-            return kind
-        required, properties = _required(schema), dict(schema.get("properties") or {})
-        properties |= {name: {} for name in required if name not in properties}
-        fields = [
-            (f"{one_line(name)}{'?' * (name not in required)}: {self.type(field, depth + 1)}", _comment(field))
-            for name, field in properties.items()
-        ]
+            return self._array(schema, depth)
+        if kind == "object":
+            return self._object(schema, depth)
+        return kind
+
+    def _array(self, schema: dict[str, Any], depth: int) -> str:
+        items = schema.get("prefixItems") or schema.get("items")
+        if isinstance(items, list):
+            return f"[{', '.join(self.type(item, depth) for item in items)}]"
+        item = self.type(items, depth) + _inline_comment(items)
+        outside_braces = re.sub(r"\{.*\}", "", item, flags=re.DOTALL)
+        needs_parentheses = re.search(r"[|&/]", outside_braces)
+        return f"({item})[]" if needs_parentheses else f"{item}[]"
+
+    def _object(self, schema: dict[str, Any], depth: int) -> str:
+        """Return an object's fields: on one line, or on a line each if any has a comment."""
+        required = _required(schema)
+        properties = dict(schema.get("properties") or {})
+        for name in required:
+            properties.setdefault(name, {})
+        fields = []
+        for name, field in properties.items():
+            mark = "" if name in required else "?"
+            fields.append((f"{one_line(name)}{mark}: {self.type(field, depth + 1)}", _comment(field)))
         if isinstance(others := schema.get("additionalProperties"), dict) and others:
             fields.append((f"[key]: {self.type(others, depth + 1)}", _comment(others)))
         if not fields:
@@ -114,11 +140,12 @@ class _Writer:
         return "{\n" + rows + " " * depth + "}"
 
     def _target(self, reference: str) -> Any:
-        """Only within the schema: nothing is fetched."""
+        """Return what a reference points to within the schema, or None. Nothing is fetched."""
         target: Any = self._root
         with suppress(LookupError, TypeError, ValueError):
             for step in unquote(reference).split("/")[1:]:
-                target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
+                key = step.replace("~1", "/").replace("~0", "~")  # JSON Pointer's escapes.
+                target = target[int(step) if isinstance(target, list) else key]
             return target if reference.startswith("#") else None
         return None
 
@@ -137,18 +164,26 @@ def _type_name(reference: str) -> str:
 
 
 def _remarks(schema: Any) -> str:
+    """Return a schema's description, bounds and default on one line."""
     if not isinstance(schema, dict):
         return ""
-    facts = [f"{label}{schema[key]}" for key, label in _BOUNDS.items() if schema.get(key) not in (None, _HUGE, -_HUGE)]
-    facts += [f"default {_json(schema['default'])}"] if schema.get("default") is not None else []
-    return one_line(str(schema.get("description") or "") + f" ({', '.join(facts)})" * bool(facts))
+    facts = []
+    for key, label in _BOUNDS.items():
+        if schema.get(key) not in (None, _NO_BOUND, -_NO_BOUND):
+            facts.append(f"{label}{schema[key]}")
+    if schema.get("default") is not None:
+        facts.append(f"default {_json(schema['default'])}")
+    text = str(schema.get("description") or "")
+    if facts:
+        text += f" ({', '.join(facts)})"
+    return one_line(text)
 
 
 def _comment(schema: Any) -> str:
     return f" // {remarks}" if (remarks := _remarks(schema)) else ""
 
 
-def _aside(schema: Any) -> str:
+def _inline_comment(schema: Any) -> str:
     return f" /* {remarks} */" if (remarks := _remarks(schema)) else ""
 
 

@@ -39,7 +39,9 @@ OpenUrl = Callable[[str], Awaitable[object]]
 
 _STDERR_QUOTA = 20_000
 _STDERR_SHOWN = 600
+_ERROR_SHOWN = 300
 _LARGEST_MESSAGE = 200_000_000
+_HTTP_TIMEOUT_SECONDS = 30
 
 
 class Transport:
@@ -56,17 +58,19 @@ class Transport:
         self._on_end = on_end
 
     def open(self) -> AbstractAsyncContextManager[Any]:
+        """Return a context manager that connects, and gives the streams that the SDK's client needs."""
         if not (url := self._launch.url):
             return self._stdio(self._launch.command or "")
         return self._sse(url) if self._launch.type == "sse" else self._http(url)
 
     @property
     def may_be_sse(self) -> bool:
-        """How the protocol tells a server of its older HTTP transport, where the entry names none."""
+        """Return whether the entry names no type, and the refusal is one that an older SSE server would give."""
         return not self._launch.type and self.refusal in (400, 404, 405)
 
     @asynccontextmanager
     async def _stdio(self, command: str) -> AsyncIterator[Any]:
+        """Run a local server, and keep the end of what it prints to stderr."""
         launch = self._launch
         parameters = StdioServerParameters(
             command=os.path.expanduser(command),  # noqa: PTH111
@@ -87,7 +91,10 @@ class Transport:
 
     @asynccontextmanager
     async def _watched(self, opening: AbstractAsyncContextManager[Any]) -> AsyncIterator[Any]:
-        """The SDK tells of a dead server only when a request fails, too late to know if it was carried out."""
+        """Open a transport, and call `on_end` as soon as the server closes it.
+
+        The SDK reports a dead server only when a request fails, which is too late to know if that was carried out.
+        """
         async with opening as (incoming, outgoing), anyio.create_task_group() as group:
             send, relayed = anyio.create_memory_object_stream[Any]()
             group.start_soon(self._relay, incoming, send)
@@ -118,10 +125,11 @@ class Transport:
         return self._watched(sse_client(url, httpx_client_factory=client, max_sse_event_size=_LARGEST_MESSAGE))
 
     def _http_client(self, url: str) -> httpx2.AsyncClient:
-        """With no limit on reading, as a stream may be idle for hours. Each call has its own limit."""
+        """Make a client with no read timeout, as a stream may be idle for hours. Each call has its own limit."""
         headers = self._launch.headers
         auth = None if "authorization" in map(str.lower, headers) else _auth(url)
-        timeout, hooks = httpx2.Timeout(30, read=None), {"response": [self._note_status]}
+        timeout = httpx2.Timeout(_HTTP_TIMEOUT_SECONDS, read=None)
+        hooks = {"response": [self._note_status]}
         return httpx2.AsyncClient(headers=headers, auth=auth, timeout=timeout, event_hooks=hooks, verify=trusted())
 
     async def _note_status(self, response: httpx2.Response) -> None:
@@ -129,34 +137,44 @@ class Transport:
             self.refusal = response.status_code if response.is_error else None
 
     def explain(self, error: BaseException | None, name: str, redact: Callable[[str], str]) -> str:
-        """`error` is None if the server just went away."""
+        """Return why the connection failed or ended, in words. `error` is None if the server just went away."""
         causes = _causes(error) if error else []
         if any(isinstance(cause, AuthorizationRequiredError) for cause in causes):
             return f"it needs a login: the user must run `dynctx mcp login {name}`"
+        if self.refusal in (401, 403):
+            return f"it answered HTTP {self.refusal}: check its credentials"
         if self.refusal:
-            return f"it answered HTTP {self.refusal}" + ": check its credentials" * (self.refusal in (401, 403))
+            return f"it answered HTTP {self.refusal}"
         if causes and isinstance(causes[0], FileNotFoundError):
             return redact(f"{causes[0].filename} was not found")
-        reason = "it stopped"
-        if causes:
-            reason = "it did not answer in time" if isinstance(causes[0], TimeoutError | asyncio.CancelledError) else ""
-            reason = reason or redact(str(causes[0]) or type(causes[0]).__name__)[:300].rstrip(".")
-        return reason + f". Its last output:\n{redact(self.stderr)[-_STDERR_SHOWN:]}" * bool(self.stderr)
+        if not causes:
+            reason = "it stopped"
+        elif isinstance(causes[0], TimeoutError | asyncio.CancelledError):
+            reason = "it did not answer in time"
+        else:
+            reason = redact(str(causes[0]) or type(causes[0]).__name__)[:_ERROR_SHOWN].rstrip(".")
+        if self.stderr:
+            reason += f". Its last output:\n{redact(self.stderr)[-_STDERR_SHOWN:]}"
+        return reason
 
 
 def _causes(error: BaseException) -> list[BaseException]:
+    """Flatten exception groups and chains of causes into one list."""
     if isinstance(error, BaseExceptionGroup):
         return [cause for inner in error.exceptions for cause in _causes(inner)]
-    return [error, *(_causes(error.__cause__) if error.__cause__ else [])]
+    if error.__cause__:
+        return [error, *_causes(error.__cause__)]
+    return [error]
 
 
 def _auth(url: str) -> UserAuth:
-    """Sends and refreshes stored tokens. It never opens a browser by itself."""
+    """Return an authenticator that sends and refreshes stored tokens. It never opens a browser by itself."""
     store = FileOAuthStore(private_folder(home() / "oauth"), encryption_key=None)
     return OAuthApp("dynctx", store=store).auth(url, user_id="local")
 
 
 async def log_in(url: str, open_url: OpenUrl) -> None:
+    """Have the user authorise us in a browser, and store the tokens."""
     try:
         await authorize_in_browser(_auth(url), open_url=open_url)
     except OAuthError as error:
@@ -164,4 +182,5 @@ async def log_in(url: str, open_url: OpenUrl) -> None:
 
 
 async def log_out(url: str) -> None:
+    """Delete the stored tokens, without revoking them."""
     await _auth(url).delete_tokens(revoke=False)

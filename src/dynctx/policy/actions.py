@@ -24,6 +24,8 @@ class Action:
 
 @dataclass(frozen=True)
 class Verdict:
+    """Policy's answer about one action, with the reason for it."""
+
     decision: Literal["allow", "ask", "deny"]
     reason: str = ""
     remedies: tuple[str, ...] = ()

@@ -16,6 +16,8 @@ _KNOWN_START = re.compile(r"(\$(?:PWD|HOME|\{PWD\}|\{HOME\}|\(pwd\)))(/[^$`]*)")
 
 
 class Places:
+    """Resolves the words of a script to files, in every folder that the script may move to."""
+
     def __init__(self, script: Script, start: Path, context: ContextFolder) -> None:
         self._context = context
         self.folders: list[Path] | None = [start]
@@ -27,7 +29,7 @@ class Places:
                 self.folders = targets and list(dict.fromkeys([*self.folders, *targets]))
 
     def paths(self, word: Word) -> list[Path] | None:
-        """Every file that a word may name, or None if that can't be told."""
+        """Return every file that a word may name, or None if that can't be told."""
         if not word.literal or self.folders is None:
             return None
         name = str(self._context.expand(word.text) or os.path.expanduser(word.text))  # noqa: PTH111
@@ -40,7 +42,7 @@ class Places:
         return paths
 
     def can_tell(self, command: Simple) -> bool:
-        """Whether every file that its arguments may name is known."""
+        """Return whether every file that the command's arguments may name is known."""
         return self.folders is not None and all(self.paths(word) is not None for word in command.words[1:])
 
     def named_by(self, command: Simple) -> Iterator[Path]:

@@ -23,7 +23,7 @@ _STRUCTURE = frozenset(
 WRAPPERS = frozenset(
     "builtin command doas env exec ionice nice nohup npx setsid stdbuf sudo time timeout uvx watch xargs".split()
 )
-_HANDOVERS = frozenset("run exec -exec -execdir -ok -okdir".split())  # As in `uv run` and `find -exec`.
+_RUNS_NEXT_WORDS = frozenset("run exec -exec -execdir -ok -okdir".split())  # As in `uv run` and `find -exec`.
 _SHELLS = frozenset("bash dash sh zsh".split())
 # Where tree-sitter and bash disagree on what a word is.
 _MISREAD = re.compile(r"\S\\\n\S|[\r\v\f]")
@@ -31,14 +31,18 @@ _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
 _CTX = re.compile(r"""^("?)\$(?:CTX\b|\{CTX\})""")
 _BRACES = re.compile(r"[^{]*+\{(?>.*?(?:,|\.\.)).*\}", re.DOTALL)
 _DEEPEST = 5
-_LONGEST, _MOST_NODES, _DEEPEST_NODE = 1_000_000, 20_000, 500
+_LONGEST = 1_000_000
+_MOST_NODES = 20_000
+_DEEPEST_NODE = 500
 _MOST_WORDS_READ = 2_000_000
-_MOST_BARS = 4000  # After an error in a pipeline, tree-sitter's memory grows with the square of its length.
+_MOST_PIPE_SIGNS = 4000  # After an error in a pipeline, tree-sitter's memory grows with the square of its length.
 _LONGEST_LITERAL = 131_072  # Linux passes no longer argument to a program.
 
 
 @dataclass(frozen=True)
 class Word:
+    """One word of a command: a program's name, an argument or a redirect's target."""
+
     text: str
     """Without its quotes if `literal`, otherwise as written."""
     literal: bool
@@ -56,28 +60,39 @@ class Simple:
         return " ".join([*self.assignments, *(word.text for word in self.words)])
 
     def starts(self) -> list[int]:
-        """Where a program's name may stand: first, or behind `sudo`, `uv run` and the like."""
+        """Return the positions where a program's name may stand: first, or behind `sudo`, `uv run` and the like."""
         texts = [word.text for word in self.words]
+        if not texts:
+            return []
         if texts[:2] in (["command", "-v"], ["command", "-V"]):
             return [0]
-        wrapped = (PurePath(text).name in WRAPPERS for text in texts[:1])
-        first = 0 if any(wrapped) else next((i for i, text in enumerate(texts) if text in _HANDOVERS), len(texts))
-        return [*range(len(texts[:1])), *range(first + 1, len(texts))]
+        if PurePath(texts[0]).name in WRAPPERS:
+            return list(range(len(texts)))
+        for position, text in enumerate(texts):
+            if text in _RUNS_NEXT_WORDS:
+                return [0, *range(position + 1, len(texts))]
+        return [0]
 
     def readings(self) -> Iterator[list[Word]]:
-        """Every way to read it that a deny rule should see: by base name, and past options such as `git -C x`."""
-        more = [Word("…", False)] * any(word.text == "xargs" for word in self.words)
+        """Yield each form that a deny rule should see: by base name, and past options such as `git -C x`."""
+        more = []
+        if any(word.text == "xargs" for word in self.words):
+            more.append(Word("…", False))  # It stands for the arguments that xargs adds.
         for start in self.starts():
-            program, rest = Word(PurePath(self.words[start].text.strip('"')).name, True), self.words[start + 1 :]
+            program = Word(PurePath(self.words[start].text.strip('"')).name, True)
+            rest = self.words[start + 1 :]
             yield [program, *rest, *more]
             for skipped, word in enumerate(rest, 1):
-                if not (word.text.startswith("-") or (skipped > 1 and rest[skipped - 2].text.startswith("-"))):
+                follows_option = skipped > 1 and rest[skipped - 2].text.startswith("-")
+                if not (word.text.startswith("-") or follows_option):
                     break
                 yield [program, *rest[skipped:], *more]
 
 
 @dataclass
 class Script:
+    """Everything that a command line may run, read and write, as far as its syntax shows."""
+
     commands: list[Simple] = field(default_factory=list)
     nested: list[Simple] = field(default_factory=list)
     """What the commands hand to `eval` or `bash -c`."""
@@ -94,8 +109,8 @@ class Script:
 
 
 @dataclass
-class _Spent:
-    """By a command and all the code that it holds as text."""
+class _WorkDone:
+    """Counts the work used so far on one command and on all the code that it holds as text."""
 
     characters: int = 0
     nodes: int = 0
@@ -108,17 +123,18 @@ def _parser() -> Parser:
 
 
 def parse_script(text: str) -> Script:
-    """Refuses a command that is too large to judge quickly."""
-    return _parse(text, 0, _Spent())
+    """Parse a shell command. Raise if it is too large to judge quickly."""
+    return _parse(text, 0, _WorkDone())
 
 
-def _parse(text: str, depth: int, spent: _Spent) -> Script:
-    spent.characters += len(text)
-    _refuse_if(spent.characters > _LONGEST, f"is over {_LONGEST:,} characters")
-    _refuse_if(text.count("|") > _MOST_BARS, f"has over {_MOST_BARS:,} | signs")
+def _parse(text: str, depth: int, work: _WorkDone) -> Script:
+    """Parse `text`, which is `depth` levels deep in `eval` or `bash -c`, and then the code that it holds."""
+    work.characters += len(text)
+    _refuse_if(work.characters > _LONGEST, f"is over {_LONGEST:,} characters")
+    _refuse_if(text.count("|") > _MOST_PIPE_SIGNS, f"has over {_MOST_PIPE_SIGNS:,} | signs")
     root = _parser().parse(text.encode(errors="replace")).root_node
-    spent.nodes += root.descendant_count
-    _refuse_if(spent.nodes > _MOST_NODES, f"has over {_MOST_NODES:,} pieces of syntax")
+    work.nodes += root.descendant_count
+    _refuse_if(work.nodes > _MOST_NODES, f"has over {_MOST_NODES:,} pieces of syntax")
     script = Script(complete=not (root.has_error or _MISREAD.search(text) or depth > _DEEPEST))
     stack = [(root, 0)]
     while stack:
@@ -128,11 +144,11 @@ def _parse(text: str, depth: int, spent: _Spent) -> Script:
         _visit(node, script)
     for command in script.commands:
         for reading in command.readings():
-            spent.words += len(reading)
-            _refuse_if(spent.words > _MOST_WORDS_READ, "has too many options or arguments to check")
+            work.words += len(reading)
+            _refuse_if(work.words > _MOST_WORDS_READ, "has too many options or arguments to check")
         _add_embedded(command, script)
     for code in script.embedded if depth <= _DEEPEST else ():
-        inner = _parse(code, depth + 1, spent)
+        inner = _parse(code, depth + 1, work)
         script.nested += inner.commands + inner.nested
         script.reads += inner.reads
         script.writes += inner.writes
@@ -147,6 +163,7 @@ def _refuse_if(past_a_limit: bool, fault: str) -> None:
 
 
 def _visit(node: Node, script: Script) -> None:
+    """Add to `script` what one syntax node runs, reads or writes, or note that we can't tell."""
     text = _text(node) if node.type not in ("program", "list", "pipeline") else ""
     match node.type:
         case "command":
@@ -163,12 +180,7 @@ def _visit(node: Node, script: Script) -> None:
         case "file_redirect":
             _add_redirect(node, script)
         case "heredoc_redirect":
-            start, body = (_child_text(node, kind) for kind in ("heredoc_start", "heredoc_body"))
-            if not re.search(r"""['"\\]""", start) and re.search(r"`|\$[(\[]", body):  # tree-sitter misses some.
-                script.understood = False
-                script.complete &= '"' not in body or not re.search(r'`[^`]*"[^`]*`|\$\([^)]*"', body)
-                script.embedded.append(f"""true "{body.replace('"', "")}\"""")
-            script.understood &= not node.children_by_field_name("argument")
+            _add_heredoc(node, script)
         case "expansion":
             script.understood &= bool(re.fullmatch(r"\$\{\w+\}", text))
             script.complete &= "`" not in text
@@ -179,6 +191,7 @@ def _visit(node: Node, script: Script) -> None:
 
 
 def _simple(node: Node) -> Simple:
+    """Return the words and assignments of a command node."""
     parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
     # In `a | b > out arg`, tree-sitter hangs the redirect on the whole pipeline and takes `arg` for a file.
     outer = node
@@ -191,17 +204,36 @@ def _simple(node: Node) -> Simple:
     return Simple([_word(part) for part in parts], assignments)
 
 
+def _add_heredoc(node: Node, script: Script) -> None:
+    """Record the body of an unquoted here-document as code if it has substitutions, since tree-sitter misses some."""
+    is_quoted = re.search(r"""['"\\]""", _child_text(node, "heredoc_start"))
+    body = _child_text(node, "heredoc_body")
+    if not is_quoted and re.search(r"`|\$[(\[]", body):
+        script.understood = False
+        # The body is parsed as a double-quoted string without its own quotes, which may change a substitution.
+        if '"' in body and re.search(r'`[^`]*"[^`]*`|\$\([^)]*"', body):
+            script.complete = False
+        without_quotes = body.replace('"', "")
+        script.embedded.append(f'true "{without_quotes}"')
+    if node.children_by_field_name("argument"):
+        script.understood = False
+
+
 def _add_redirect(node: Node, script: Script) -> None:
+    """Record the file that a redirect reads or writes, unless it is a descriptor or a standard device."""
     operator = next((child.type for child in node.children if not child.is_named), "")
     for target in map(_word, node.children_by_field_name("destination")[:1]):
         duplicates = operator in (">&", "<&") and target.text.isdigit()
         if not duplicates and target.text not in ("/dev/null", "/dev/stdout", "/dev/stderr"):
-            (script.reads if operator == "<" else script.writes).append(target)
+            files = script.reads if operator == "<" else script.writes
+            files.append(target)
 
 
 def _add_embedded(command: Simple, script: Script) -> None:
+    """Record the code that a command hands to `eval`, `trap` or a shell's `-c`."""
     for start in command.starts():
-        name, code = PurePath(command.words[start].text).name, command.words[start + 1 :]
+        name = PurePath(command.words[start].text).name
+        code = command.words[start + 1 :]
         operands = [word for word in code if not word.text.startswith("-")]
         if name == "trap":
             code = operands[:1]
@@ -218,24 +250,35 @@ def _add_embedded(command: Simple, script: Script) -> None:
 
 
 def _word(node: Node) -> Word:
+    """Return a node as a `Word`, which is literal only if we can tell what bash would make of it."""
     text = _text(node)
     rest = _CTX.sub(r"\1", text)
-    expanding = _QUOTED.sub(lambda quoted: re.sub(r"\\.|[^$`]", "", quoted[0]) * (quoted[0][0] == '"'), rest)
+    expanding = _QUOTED.sub(_expanding_characters, rest)
     # Python's glob and expanduser don't read `[...]`, `~+` and `~user` as bash does.
-    if not (re.search(r"[$`(\[]|^~[^/]", expanding) or _BRACES.match(expanding) or len(text) > _LONGEST_LITERAL):
-        try:
-            if len(values := shlex.split(text)) == 1:
-                # A quoted '$CTX' or '~' is an ordinary name, which we would resolve to the wrong place.
-                mistaken = values[0].startswith("~") != text.startswith("~") or (rest == text and _CTX.match(values[0]))
-                return Word(values[0], not mistaken)
-        except ValueError:
-            pass
-    return Word(text, False)
+    if re.search(r"[$`(\[]|^~[^/]", expanding) or _BRACES.match(expanding) or len(text) > _LONGEST_LITERAL:
+        return Word(text, False)
+    try:
+        (value,) = shlex.split(text)
+    except ValueError:  # It has an open quote, or is not one word.
+        return Word(text, False)
+    # A quoted '$CTX' or '~' is an ordinary name, which we would resolve to the wrong place.
+    quoted_tilde = value.startswith("~") != text.startswith("~")
+    quoted_ctx = rest == text and _CTX.match(value)
+    return Word(value, not (quoted_tilde or quoted_ctx))
+
+
+def _expanding_characters(quoted: re.Match[str]) -> str:
+    """Return what bash still expands in a quoted piece: the unescaped `$` and backticks between double quotes."""
+    if quoted[0].startswith('"'):
+        return re.sub(r"\\.|[^$`]", "", quoted[0])
+    return ""
 
 
 def _names_a_program(word: Word) -> bool:
-    """Its folder may be computed, as in "$VIRTUAL_ENV/bin/pytest"."""
-    return not re.search(r"[*?]", word.text) if word.literal else bool(re.fullmatch(r'\[|.*/[\w.-]+"?', word.text))
+    """Return whether a word shows which program runs. Its folder may be computed, as in `$VENV/bin/pytest`."""
+    if word.literal:
+        return not re.search(r"[*?]", word.text)
+    return bool(re.fullmatch(r'\[|.*/[\w.-]+"?', word.text))
 
 
 def _child_text(node: Node, kind: str) -> str:

@@ -28,33 +28,36 @@ def exact_rules_for(action: Action) -> list[str]:
 
 
 def rules_for(action: Action) -> list[str]:
-    """Empty if none can be written."""
+    """Return the allow rules that answering "always" adds for an action. The list is empty if none can be written."""
     if action.kind == "shell":
         commands = (each for each in parse_script(action.target).commands if files_looked_at(each) is None)
         rules = [_command_rule(command) for command in commands]
         return list(dict.fromkeys(f"shell({rule})" for rule in rules)) if all(rules) else []
     if action.kind == "mcp":
-        return [f"mcp({action.target})"] * ("*" not in action.target)
+        return [] if "*" in action.target else [f"mcp({action.target})"]
     if action.kind == "read":
-        return [f"read({action.target})"] * (not re.search(r"[*?\[\\\n]", action.target))
+        has_pattern_characters = re.search(r"[*?\[\\\n]", action.target)
+        return [] if has_pattern_characters else [f"read({action.target})"]
     return [] if action.kind == "edit" else [f"{action.kind}(*)"]
 
 
 def _command_rule(command: Simple) -> str | None:
+    """Return a pattern for a command: its prefix and `*` where that is safe, or else its exact text, or None."""
     words = [word.text for word in command.words]
-    start = _lasting_start(words) if words and not command.assignments else None
+    start = _prefix_length(words) if words and not command.assignments else None
     if start and all(word.literal for word in command.words[:start]) and "*" not in "".join(words[:start]):
         return f"{' '.join(words[:start])} *"
     text = str(command)
     return text if "*" not in text and all(word.literal for word in command.words) else None
 
 
-def _lasting_start(words: list[str]) -> int | None:
-    """How many of the first words say what the command is."""
-    program, second = Path(words[0]).name, "".join(words[1:2])
+def _prefix_length(words: list[str]) -> int | None:
+    """Return how many of the first words say what the command is, or None if no prefix is safe to allow."""
+    program = Path(words[0]).name
+    second = words[1] if len(words) > 1 else ""
     if (program.startswith("python") and second == "-m") or (second == "run" and program in _TAKES_SUBCOMMANDS):
-        inner = _lasting_start(words[2:]) if words[2:] and not words[2].startswith("-") else None
-        return inner and 2 + inner
+        inner = _prefix_length(words[2:]) if words[2:] and not words[2].startswith("-") else None
+        return 2 + inner if inner else None
     if program in _TAKES_SUBCOMMANDS:
         return 2 if _SUBCOMMAND.fullmatch(second) and second not in ("exec", "config") else None
     return None if _ONLY_AS_WRITTEN.fullmatch(program) or program in WRAPPERS else 1

@@ -23,7 +23,7 @@ _SED_PRINTING = re.compile(r"(\d+|\$)(,(\d+|\$))?p")
 
 
 def files_looked_at(command: Simple) -> list[str] | None:
-    """The arguments that may name a file, or None unless the command surely changes nothing."""
+    """Return the arguments that may name a file, or None unless the command surely changes nothing."""
     if command.assignments or not command.words:
         return None
     program, *arguments = (word.text for word in command.words)
@@ -35,6 +35,7 @@ def files_looked_at(command: Simple) -> list[str] | None:
 
 
 def _only_looks(program: str, arguments: list[str]) -> bool:
+    """Return whether a program is known to change nothing and run nothing with these arguments."""
     match program, arguments:
         case "git", ["--no-pager", *rest]:
             return _only_looks(program, rest)

@@ -42,12 +42,14 @@ _UNATTENDED = {
     "PYTHONUNBUFFERED": "1",
 }
 _NO_HANGUP = "trap '' HUP; "  # Or what a job leaves running would die with its shell.
-_TERMINAL_SIZE = (50, 200)
-_STRAGGLER_SECONDS = 0.1
+_TERMINAL_SIZE = (50, 200)  # Rows and columns.
+_LATE_OUTPUT_SECONDS = 0.1
 
 
 @dataclass
 class Command:
+    """A command that was started, and may have ended."""
+
     number: int
     text: str
     process: asyncio.subprocess.Process
@@ -57,17 +59,22 @@ class Command:
 
     @property
     def exit_code(self) -> int | None:
-        """As a shell reports it, so 128 plus the number of a fatal signal."""
+        """Return the exit code as a shell reports it, which for a fatal signal is 128 plus its number."""
         code = self.process.returncode
         return code if code is None or code >= 0 else 128 - code
 
 
 class Shell:
+    """Runs commands in bash, and carries the folder, variables and functions from each to the next.
+
+    `name` identifies this shell's processes, also those left by an earlier run that was killed.
+    """
+
     def __init__(
         self, root: Path, scratch: Path, name: str, environment: Mapping[str, str], redact: Callable[[str], str]
     ) -> None:
-        """`name` identifies this shell's processes, also those left by an earlier run that was killed."""
-        self.folder = self._root = root
+        self.folder = root
+        self._root = root
         self._scratch = scratch
         self._marker = f"DYNCTX_SHELL_{name.replace('-', '_')}"
         self._inherited = environment
@@ -84,13 +91,13 @@ class Shell:
         processes.clean_up(scratch, self._marker)
 
     def put_on_path(self, folder: Path) -> None:
-        """Before the first command."""
+        """Put a folder first on PATH, and let the sandbox read it. Call this before the first command."""
         self.readable.append(folder)
         self._environment["PATH"] = f"{folder}{os.pathsep}{self._environment.get('PATH', os.defpath)}"
 
     def supervise(self) -> dict[str, str]:
-        """The environment for another process of the session's, so that it too ends with the session."""
-        self._watchdog = self._watchdog or self._watch()
+        """Return the environment to give another process, so that it too ends with the session."""
+        self._watchdog = self._watchdog or self._start_watchdog()
         return {**self._inherited, self._marker: "helper"}
 
     async def start(self, text: str, file: CappedFile, sandbox: Sandbox | None, *, terminal: bool = False) -> Command:
@@ -108,7 +115,7 @@ class Shell:
             os.close(theirs)
 
     async def wait(self, command: Command, timeout: float) -> bool:
-        """Wait for a foreground command and take over its state. False if it had to be killed.
+        """Wait for a foreground command and take over its state. Return False if it had to be killed.
 
         If it leaves something running that holds the pipe, its capture is still open afterwards.
         """
@@ -120,7 +127,7 @@ class Shell:
                 in_time = False
                 await self.stop(command)
             except asyncio.CancelledError:
-                self._end(command)  # Not in a thread: a cancelled task may not get to wait for one.
+                self._kill(command)  # Not in a thread: a cancelled task may not get to wait for one.
                 command.capture.drain()
                 command.capture.close()
                 raise
@@ -128,18 +135,19 @@ class Shell:
                 self._take_state(command)
             command.capture.drain()
             with suppress(TimeoutError):
-                await asyncio.wait_for(command.capture.ended.wait(), _STRAGGLER_SECONDS)
+                await asyncio.wait_for(command.capture.ended.wait(), _LATE_OUTPUT_SECONDS)
             command.capture.flush()
         return in_time
 
     async def stop(self, command: Command) -> None:
         """End a command and everything that it started."""
-        await asyncio.to_thread(self._end, command)
+        await asyncio.to_thread(self._kill, command)
         await command.process.wait()
         command.capture.drain()
         command.capture.close()
 
     async def close(self) -> None:
+        """End every process that the shell started, and delete its saved state."""
         processes.clean_up(self._scratch, self._marker)
         if self._watchdog:
             self._watchdog.kill()
@@ -152,24 +160,28 @@ class Shell:
     async def _spawn(
         self, text: str, capture: Capture, output: int, sandbox: Sandbox | None, *, terminal: bool
     ) -> Command:
+        """Start a bash that loads the saved state, runs `text` and writes to the descriptor `output`."""
         if "\0" in text:
             raise DynctxError("A command can't contain a NUL character.")
         if not (bash := self._bash):
             raise DynctxError("bash is not installed, or not on PATH.")
-        self._watchdog = self._watchdog or self._watch()
+        self._watchdog = self._watchdog or self._start_watchdog()
         self._count += 1
         number = str(self._count)
-        (script := self._scratch / f"{number}.command").write_text(text, "utf-8")
+        script = self._scratch / f"{number}.command"
+        script.write_text(text, "utf-8")
         if not self.folder.is_dir():
             self.folder = self._root
-        saved = self._saved_in(sandbox)
+        saved = self._state_folder(sandbox)
         state = next((file for file in (saved / "state", self._scratch / "state") if file.is_file()), None)
         environment = self._environment
         if state:  # It has every variable that bash can name, less those unset.
             environment = {name: value for name, value in environment.items() if not name.isidentifier()}
+        wrapper = sandbox.wrapper([*self.readable, self._scratch], saved, terminal=terminal) if sandbox else ()
+        driver = _NO_HANGUP + _DRIVER if terminal else _DRIVER
         process = await asyncio.create_subprocess_exec(
-            *(sandbox.wrapper([*self.readable, self._scratch], saved, terminal=terminal) if sandbox else ()),
-            *(bash, "--norc", "-c", _NO_HANGUP * terminal + _DRIVER, "bash", Path(__file__).with_name("prelude.bash")),
+            *wrapper,
+            *(bash, "--norc", "-c", driver, "bash", Path(__file__).with_name("prelude.bash")),
             *(script, state or "", saved / number, self.folder),
             stdin=output if terminal else subprocess.DEVNULL,
             stdout=output,
@@ -179,13 +191,14 @@ class Shell:
             start_new_session=True,
         )
         command = Command(self._count, text, process, capture, time.time(), sandbox)
-        self._commands = [*filter(_lingers, self._commands), command]
+        self._commands = [*filter(_may_be_running, self._commands), command]
         sessions = {running.process.pid: running.began for running in self._commands}
         (self._scratch / processes.SESSIONS_FILE).write_text(json.dumps(sessions))
         return command
 
     @contextmanager
     def _logging(self, command: Command) -> Iterator[None]:
+        """Copy the command and its output to the log, if there is one, while the block runs."""
         if not self.log:
             yield
             return
@@ -200,8 +213,8 @@ class Shell:
             section.write(closing_line(command.exit_code, section))
             section.close()
 
-    def _watch(self) -> subprocess.Popen[bytes]:
-        """A process that sleeps until ours dies, however it dies, and then cleans up."""
+    def _start_watchdog(self) -> subprocess.Popen[bytes]:
+        """Start a process that sleeps until ours dies, however it dies, and then cleans up."""
         cleaner = [sys.executable, "-P", processes.__file__, str(private_folder(self._scratch)), self._marker]
         return subprocess.Popen(
             ["/bin/sh", "-c", 'read _; exec "$@"', "dynctx-watchdog", *cleaner],
@@ -213,14 +226,15 @@ class Shell:
             start_new_session=True,
         )
 
-    def _end(self, command: Command) -> None:
+    def _kill(self, command: Command) -> None:
         processes.end_processes({command.process.pid: command.began}, self._marker, str(command.number))
 
-    def _saved_in(self, sandbox: Sandbox | None) -> Path:
+    def _state_folder(self, sandbox: Sandbox | None) -> Path:
         return private_folder(self._scratch / "sandbox") if sandbox else self._scratch
 
     def _take_state(self, command: Command) -> None:
-        base = self._saved_in(command.sandbox) / str(command.number)
+        """Make the state that a command saved the shell's own, if it is whole, and delete the command's files."""
+        base = self._state_folder(command.sandbox) / str(command.number)
         with suppress(OSError):
             ending = base.with_suffix(".folder")
             folder = ending.read_bytes() if ending.is_file() and not ending.is_symlink() else b""
@@ -232,7 +246,8 @@ class Shell:
                 file.unlink()
 
 
-def _lingers(command: Command) -> bool:
+def _may_be_running(command: Command) -> bool:
+    """Return whether the command, or something that it started, may still be running."""
     if command.process.returncode is None or not command.capture.ended.is_set():
         return True
     try:

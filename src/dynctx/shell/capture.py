@@ -16,12 +16,14 @@ _FLOOD_PAUSE = 0.02
 
 
 class Capture:
+    """Reads a pipe or a terminal on the event loop, and writes it to a file as plain, redacted text."""
+
     def __init__(self, fd: int, file: CappedFile, redact: Callable[[str], str]) -> None:
         self.file = file
         self.throttled = False
         """Whether to slow a writer that is past the quota. Set for jobs, so that `yes` can't take a core."""
         self.listener: Callable[[bytes], None] | None = None
-        """Is given whatever goes to the file."""
+        """Called with whatever goes to the file."""
         self.ended = asyncio.Event()
         self._fd = fd
         self._redact = redact
@@ -47,7 +49,7 @@ class Capture:
             self.file.flush()
 
     def type(self, keys: bytes) -> None:
-        """Only for a terminal."""
+        """Send keys to the command. This works only if it runs on a terminal."""
         with suppress(BlockingIOError):
             keys = keys[os.write(self._fd, keys) :]
         if keys:
@@ -75,6 +77,7 @@ class Capture:
             self._loop.call_later(_FLOOD_PAUSE, self._listen)
 
     def _read(self) -> bool:
+        """Move one chunk to the file, and return whether there was one."""
         try:
             data = os.read(self._fd, _READ_SIZE)
         except BlockingIOError:
@@ -89,7 +92,8 @@ class Capture:
         return True
 
     def _write(self, data: bytes) -> None:
-        self.file.write(data := self._redact(data.decode()).encode())
+        data = self._redact(data.decode()).encode()
+        self.file.write(data)
         if data and self.listener:
             self.listener(data)
 

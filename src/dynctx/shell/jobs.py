@@ -21,11 +21,13 @@ _SETTLE_SECONDS = 2.0
 
 
 class Job:
-    def __init__(self, command: Command, log: CappedFile, start: int, *, adopted: bool) -> None:
-        """Its output begins at byte `start` of the log.
+    """A background command, with the output that the model has not yet seen.
 
-        An `adopted` job is what a finished command left running, so its exit code is unknown.
-        """
+    Its output begins at byte `start` of the log. An `adopted` job is what a finished command left running, so its exit
+    code is unknown.
+    """
+
+    def __init__(self, command: Command, log: CappedFile, start: int, *, adopted: bool) -> None:
         self.command = command
         self.log = log
         self.name = log.path.stem
@@ -49,13 +51,15 @@ class Job:
         return not self.ending.done()
 
     def take_unseen(self, most: int) -> tuple[str, int]:
-        """The end of what it printed since the last take, and how many bytes came before that."""
+        """Return up to the last `most` bytes printed since the last call, and how many were skipped before them."""
         self.command.capture.drain()
         self.command.capture.flush()
-        tail, size = bytes(self._unseen[-most:]), self._unseen_size
-        if len(tail) < size:
+        tail = bytes(self._unseen[-most:])
+        size = self._unseen_size
+        if len(tail) < size:  # Start at a whole line.
             tail = tail[tail.find(b"\n", 0, -1) + 1 :]
-        self._unseen, self._unseen_size = bytearray(), 0
+        self._unseen = bytearray()
+        self._unseen_size = 0
         self.shown += len(tail)
         text = tail.decode(errors="ignore")
         self._taken = "" if self._awaited else text
@@ -69,16 +73,24 @@ class Job:
         if len(text.encode()) > _LONGEST_INPUT:
             raise DynctxError(f"A terminal takes {_LONGEST_INPUT:,} bytes at a time. Put longer input in a file.")
         self._last_output = time.monotonic()
-        self.command.capture.type((text if text and text[-1] < " " else f"{text}\n").replace("\n", "\r").encode())
+        ends_with_control_key = bool(text) and text[-1] < " "
+        if not ends_with_control_key:
+            text += "\n"
+        self.command.capture.type(text.replace("\n", "\r").encode())
 
     async def wait_for(self, pattern: re.Pattern[str], timeout: float, echo: str = "") -> bool:
-        """Until its unseen output matches or it ends. The terminal's `echo` of our own input does not count."""
+        """Wait until the unseen output matches, the job ends or time is up. Return whether it matched.
+
+        `echo` is our own input. The terminal's echo of it does not count as output.
+        """
         self._awaited = pattern
-        deadline, searched = time.monotonic() + timeout, -1
+        deadline = time.monotonic() + timeout
+        searched = -1
         while True:
             over = not self.running or time.monotonic() >= deadline
             if searched != self._unseen_size:
-                searched, text = self._unseen_size, self._unseen.decode(errors="ignore")
+                searched = self._unseen_size
+                text = self._unseen.decode(errors="ignore")
                 for line in filter(None, echo.splitlines()):
                     text = re.sub(rf"(?m)(?:^|(?<=\s)){re.escape(line)}$", "", text, count=1)
                 if pattern.search(text):
@@ -88,12 +100,13 @@ class Job:
             await asyncio.sleep(_POLL_SECONDS)
 
     def has_just_printed(self, pattern: re.Pattern[str]) -> bool:
-        """Whether nothing is new, and the last output that was taken matched without having been waited for."""
-        taken, self._taken = self._taken, ""
+        """Return whether nothing is new, and the output last taken matches without having been waited for."""
+        taken = self._taken
+        self._taken = ""
         return not self._unseen_size and bool(pattern.search(taken))
 
     async def settle(self) -> None:
-        """Until it has been quiet for a moment, so that its first answer is in."""
+        """Wait until the job has been quiet for a moment, so that its first answer is in."""
         deadline = time.monotonic() + _SETTLE_SECONDS
         while self.running and time.monotonic() < min(deadline, self._last_output + _QUIET_SECONDS):
             await asyncio.sleep(_POLL_SECONDS)
@@ -105,6 +118,7 @@ class Job:
         self._last_output = time.monotonic()
 
     async def _end(self) -> None:
+        """Wait for the job and its output to end, and write the log's closing line."""
         await self.command.process.wait()
         await self.command.capture.ended.wait()
         with suppress(OSError), self.log.path.open("ab") as log:
@@ -112,6 +126,8 @@ class Job:
 
 
 class Jobs:
+    """The background jobs of one shell."""
+
     def __init__(self, shell: Shell, context: ContextFolder, quota: int) -> None:
         self.all: list[Job] = []
         self.point_to_logs = True
@@ -121,25 +137,29 @@ class Jobs:
         self._quota = quota
 
     def named(self, name: str) -> Job:
-        wanted = re.findall(r"\d+", Path(name).stem)[-1:]
-        if job := next((job for job in self.all if [job.name.removeprefix("job-")] == wanted), None):
-            return job
+        """Return the job with the number in `name`, which may be `3`, `job-3` or the path of its log."""
+        if numbers := re.findall(r"\d+", Path(name).stem):
+            for job in self.all:
+                if job.name == f"job-{numbers[-1]}":
+                    return job
         running = ", ".join(job.name for job in self.all if job.running) or "none"
         raise DynctxError(f"There is no job {name[:50]!r}. Running: {running}.")
 
     async def start(self, text: str, sandbox: Sandbox | None) -> Job:
+        """Start a job on a terminal of its own."""
         log = self._new_log(text)
         start = log.received
-        self.all.append(
-            job := Job(await self._shell.start(text, log, sandbox, terminal=True), log, start, adopted=False)
-        )
+        command = await self._shell.start(text, log, sandbox, terminal=True)
+        job = Job(command, log, start, adopted=False)
+        self.all.append(job)
         return job
 
     def adopt(self, command: Command) -> Job:
         """Keep the later output of what a finished command left running."""
         log = self._new_log(command.text)
         command.capture.switch(log)
-        self.all.append(job := Job(command, log, log.received, adopted=True))
+        job = Job(command, log, log.received, adopted=True)
+        self.all.append(job)
         return job
 
     async def stop(self, job: Job) -> None:
@@ -151,6 +171,7 @@ class Jobs:
         await asyncio.gather(*(job.ending for job in self.all))
 
     def open_logs(self) -> set[Path]:
+        """Return the logs that are still being written."""
         return {job.log.path for job in self.all if job.running}
 
     def _new_log(self, text: str) -> CappedFile:

@@ -14,14 +14,17 @@ def opening_lines(command: str, folder: Path) -> str:
 
 
 def closing_line(exit_code: int | None, output: CappedFile, detail: str = "") -> bytes:
+    """Return the line that ends a command's section, after a line break if `output` ends without one."""
     outcome = "ended" if exit_code is None else f"exit code {exit_code}"
-    return b"\n" * output.mid_line + f"[{outcome}{detail}]\n".encode(errors="replace")
+    line = f"[{outcome}{detail}]\n".encode(errors="replace")
+    return b"\n" + line if output.mid_line else line
 
 
 def next_section(log: Path, quota: int) -> CappedFile:
-    """Where the next command's output goes. Each has its own quota, so one flood doesn't push out the rest.
+    """Open the log for the next command's output.
 
-    A log that has grown long is set aside first, in the place of the one before it.
+    Each command has its own quota, so one flood doesn't push out the rest. A log that has grown long is first renamed
+    to `.earlier.log`, which replaces the previous one.
     """
     with suppress(FileNotFoundError):
         if log.stat().st_size > min(quota, _LONGEST_LOG):

@@ -23,34 +23,42 @@ class PlainText:
         self._held = b""
 
     def feed(self, data: bytes) -> bytes:
-        """The lines that `data` completes. The rest is held, as it may yet be redrawn."""
+        """Return the lines that `data` completes. The rest is held, as it may yet be redrawn."""
         lines, newline, self._held = (self._held + data).rpartition(b"\n")
         text = _clean(lines + newline)
         if len(self._held) > _LONGEST_HELD:
             self._held = self._held[self._held.rfind(b"\r", 0, -_LONGEST_ESCAPE) + 1 :]
-        return text + (self._release() if len(self._held) > _LONGEST_HELD else b"")
+        if len(self._held) > _LONGEST_HELD:  # Dropping what was redrawn was not enough.
+            text += self._release()
+        return text
 
     def pause(self) -> bytes:
-        """The unfinished line, such as a prompt, unless it is a progress bar."""
-        return b"" if b"\r" in self._held and not _PROMPT.search(self._held) else self._release()
+        """Return the unfinished line, such as a prompt, unless it is a progress bar."""
+        is_progress_bar = b"\r" in self._held and not _PROMPT.search(self._held)
+        return b"" if is_progress_bar else self._release()
 
     def finish(self) -> bytes:
-        held, self._held = self._held, b""
+        """Return all that is still held."""
+        held = self._held
+        self._held = b""
         return _clean(held)
 
     def _release(self) -> bytes:
+        """Return what is held, except for an unfinished escape code or character at its end."""
         unfinished = _OPEN_ESCAPE.search(self._held, max(0, len(self._held) - _LONGEST_ESCAPE))
         end = unfinished.start() if unfinished else codecs.utf_8_decode(self._held, "ignore", False)[1]
-        ready, self._held = self._held[:end], self._held[end:]
+        ready = self._held[:end]
+        self._held = self._held[end:]
         return _clean(ready)
 
 
 def plain_text(text: str) -> str:
+    """Return a whole text without escape codes, control characters and redrawn parts."""
     return _clean(text.encode(errors="replace")).decode()
 
 
 def _clean(data: bytes) -> bytes:
-    if data.translate(None, _PRINTABLE):
+    if data.translate(None, _PRINTABLE):  # It has control characters.
         data = _ESCAPE.sub(b"", data).replace(b"\r\n", b"\n")
         if b"\r" in data or b"\b" in data:
             data = b"\n".join(map(_redrawn, data.split(b"\n")))
@@ -59,6 +67,7 @@ def _clean(data: bytes) -> bytes:
 
 
 def _redrawn(line: bytes) -> bytes:
+    """Return a line as it looks after its carriage returns and backspaces."""
     line = line.rstrip(b"\r").rpartition(b"\r")[2]
     if b"\b" not in line:
         return line

@@ -21,11 +21,16 @@ import psutil
 SESSIONS_FILE = "sessions.json"
 
 _GRACE_SECONDS = 1.0
+_POLL_SECONDS = 0.005
+_CLOCK_SLACK_SECONDS = 2
 _ROUNDS = 5
 
 
 def end_processes(sessions: Mapping[int, float], marker: str, value: str | None = None) -> None:
-    """`sessions` maps a session's id to when it began. With `value`, only that value of the marker counts."""
+    """End the processes that are in `sessions` or carry the variable `marker`, and their descendants.
+
+    `sessions` maps a Unix session's id to when it began. With `value`, only that value of the marker counts.
+    """
     for attempt in range(_ROUNDS):  # Something may fork while we look.
         found = _find(sessions, marker, value)
         if not found:
@@ -62,8 +67,9 @@ def _marked(process: psutil.Process, marker: str, value: str | None) -> bool:
 
 
 def _reused(pid: int, began: float) -> bool:
+    """Return whether `pid` now belongs to a process that started well after `began`."""
     try:
-        return psutil.Process(pid).create_time() > began + 2
+        return psutil.Process(pid).create_time() > began + _CLOCK_SLACK_SECONDS
     except psutil.Error:
         return False
 
@@ -76,13 +82,16 @@ def _alive(process: psutil.Process) -> bool:
 
 
 def _signal(processes: set[psutil.Process], number: int) -> None:
-    """Polls rather than waits: reaping our own children here would hide their exit from asyncio."""
+    """Signal the processes, and give them a moment to end.
+
+    This polls instead of waiting, because reaping our own children here would hide their exit from asyncio.
+    """
     for process in sorted(processes, key=lambda each: each.pid):  # A shell first, or it reports its child's end.
         with suppress(psutil.Error):
             process.send_signal(number)
     deadline = time.monotonic() + _GRACE_SECONDS
     while any(map(_alive, processes)) and time.monotonic() < deadline:
-        time.sleep(0.005)
+        time.sleep(_POLL_SECONDS)
 
 
 if __name__ == "__main__":

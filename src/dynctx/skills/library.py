@@ -16,11 +16,14 @@ FOLDERS = (".dynctx/skills", ".agents/skills", ".claude/skills")
 
 _DEEPEST = 3
 _MOST_COPIED = 5_000_000
+_BLOCK_SIZE = 4096  # The least that a file counts for.
 _LINKED = ("node_modules", ".venv", "venv")
 
 
 @dataclass
 class Library:
+    """The skills that were found, those hidden by another of the same name, and the problems met."""
+
     skills: list[Skill] = field(default_factory=list)
     """The project's first, then the user's, then ours."""
     shadowed: list[Skill] = field(default_factory=list)
@@ -28,13 +31,13 @@ class Library:
 
 
 def find_skills(root: Path, *, isolated: bool = False) -> Library:
+    """Read every skill that applies in `root`. With `isolated`, the user's own are left out."""
     top = repository_top(root)
-    project = [base for base in dict.fromkeys((root, top)) if base != Path.home()]
-    places: list[tuple[Path, Path | None]] = [(base / folder, top) for base in project for folder in FOLDERS]
-    places += [(Path.home() / folder, None) for folder in FOLDERS if not isolated]
-    library, names, seen = Library(), set(), set()
+    library = Library()
+    names = set()
+    seen = set()
     hidden = HiddenFiles(top)
-    for place, within in [*places, (bundled_folder("skills"), None)]:
+    for place, within in _places(root, top, isolated=isolated):
         try:
             files = list(skill_files(place)) if is_there(place) else []
         except DynctxError as error:
@@ -51,13 +54,28 @@ def find_skills(root: Path, *, isolated: bool = False) -> Library:
             except (DynctxError, OSError) as error:
                 library.problems.append(str(error))
                 continue
-            (library.shadowed if skill.name.lower() in names else library.skills).append(skill)
-            names.add(skill.name.lower())
+            if skill.name.lower() in names:
+                library.shadowed.append(skill)
+            else:
+                library.skills.append(skill)
+                names.add(skill.name.lower())
     return library
 
 
+def _places(root: Path, top: Path, *, isolated: bool) -> Iterator[tuple[Path, Path | None]]:
+    """Yield the folders of skills in order of precedence, each with the folder that its links must stay in, if any."""
+    for base in dict.fromkeys((root, top)):
+        if base != Path.home():
+            for folder in FOLDERS:
+                yield base / folder, top
+    if not isolated:
+        for folder in FOLDERS:
+            yield Path.home() / folder, None
+    yield bundled_folder("skills"), None
+
+
 def skill_files(folder: Path, depth: int = 0) -> Iterator[Path]:
-    """The SKILL.md of `folder`, in any letter case, or else those of its subfolders."""
+    """Yield the SKILL.md of `folder`, in any letter case, or else those of its subfolders."""
     if not folder.is_dir() or not os.access(folder, os.R_OK | os.X_OK):
         return
     entries = sorted(folder.iterdir())
@@ -70,9 +88,10 @@ def skill_files(folder: Path, depth: int = 0) -> Iterator[Path]:
 
 
 def copy_skill(skill: Skill, target: Path, conceals: Callable[[Path], bool]) -> None:
-    """A copy, since ripgrep follows no links. Links out of the skill, and what is large, are linked instead.
+    """Copy a skill's folder to `target`, except for the files that `conceals` names.
 
-    So policy still judges where such a link leads.
+    It is a copy because ripgrep follows no links. What is large is linked instead. Links out of the skill stay links,
+    so policy still judges where they lead.
     """
     source = skill.file.parent.resolve()
     room = _MOST_COPIED
@@ -85,10 +104,12 @@ def copy_skill(skill: Skill, target: Path, conceals: Callable[[Path], bool]) -> 
                 continue
             if entry.is_symlink():
                 real = Path(os.path.realpath(entry))
-                (to / entry.name).symlink_to(target / real.relative_to(source) if real.is_relative_to(source) else real)
+                if real.is_relative_to(source):
+                    real = target / real.relative_to(source)
+                (to / entry.name).symlink_to(real)
             elif entry.is_dir() and entry.name not in _LINKED and room > 0 and depth < DEEPEST:
                 copy(entry, to / entry.name, depth + 1)
-            elif entry.is_file() and (size := max(4096, entry.stat().st_size)) <= room:
+            elif entry.is_file() and (size := max(_BLOCK_SIZE, entry.stat().st_size)) <= room:
                 room -= size
                 shutil.copy(entry, to / entry.name)
             else:

@@ -23,11 +23,15 @@ _HINT = re.compile(r"^((?:argument-hint|when_to_use|compatibility):).*$", re.MUL
 _COMPATIBILITY = re.compile(r"^compatibility:(?: +[|>][+-]?)?(.*(?:\n+[ \t]+\S.*)*)", re.MULTILINE | re.IGNORECASE)
 _LINK = re.compile(r"\]\((?![a-z]+:|[#/$])([^)#\s]+)")
 _LONGEST_FRONT = 20_000
-_LONGEST_DESCRIPTION, _LONGEST_COMPATIBILITY = 1024, 500
+_LONGEST_DESCRIPTION = 1024
+_LONGEST_COMPATIBILITY = 500
+_LONGEST_LINK = 250  # A longer one is not looked up as a file name.
 
 
 @dataclass(frozen=True)
 class Skill:
+    """One skill, as read from its SKILL.md."""
+
     name: str
     description: str
     body: str
@@ -35,10 +39,10 @@ class Skill:
     by_request_only: bool = False
     """Its author asks that the model not choose it unprompted."""
     departures: tuple[str, ...] = ()
-    """From the standard, in the fields that we don't keep."""
+    """How the fields that we don't keep depart from the standard."""
 
     def warnings(self) -> Iterator[str]:
-        """Departures from the standard. The skill loads all the same."""
+        """Yield each way in which the skill departs from the standard. It loads all the same."""
         if not NAME.fullmatch(self.name) or self.name != self.name.lower():
             yield "the name should be at most 64 lower-case letters, digits and single hyphens"
         if self.file.name != "SKILL.md":
@@ -50,13 +54,14 @@ class Skill:
         yield from self.departures
         if not self.body:
             yield "there are no instructions after the front matter"
-        for link in _LINK.findall(re.sub(r"```.*?```|`[^`\n]*`", "", self.body, flags=re.DOTALL)):
-            if len(link) < 250 and not (self.file.parent / unquote(link)).exists():
+        without_code = re.sub(r"```.*?```|`[^`\n]*`", "", self.body, flags=re.DOTALL)
+        for link in _LINK.findall(without_code):
+            if len(link) < _LONGEST_LINK and not (self.file.parent / unquote(link)).exists():
                 yield f"it links to {link}, which does not exist"
 
 
 def read_skill(file: Path) -> Skill:
-    """Raises with the file and the line at fault."""
+    """Read a SKILL.md, or raise with the file and the line at fault."""
     text = read_text(file, subject=f"{file}:1: it")
     if not (front := _FRONT.match(text)):
         raise DynctxError(f"{file}:1: it must start with a name and a description between two lines of ---")
@@ -64,24 +69,27 @@ def read_skill(file: Path) -> Skill:
     if len(front[2]) > _LONGEST_FRONT:
         raise DynctxError(f"{file}:{first_line}: the front matter is over {_LONGEST_FRONT:,} characters")
     fields = _fields(front[2], file, first_line)
-    name, description = fields.get("name") or file.parent.name, fields.get("description")
+    name = fields.get("name") or file.parent.name
+    description = fields.get("description")
     if not isinstance(name, str):
         raise DynctxError(f"{file}:{first_line}: the name must be text")
     if not (isinstance(description, str) and description.strip()):
         raise DynctxError(f"{file}:{first_line}: the front matter needs a description, as text")
     flag = fields.get("disable-model-invocation")
     by_request = isinstance(flag, str) and flag.lower() in ("true", "yes", "on")
-    body, departures = text[front.end() :].strip(), tuple(_departures(fields, front[2]))
+    body = text[front.end() :].strip()
+    departures = tuple(_departures(fields, front[2]))
     return Skill(name.strip(), " ".join(description.split()), body, file, by_request, departures)
 
 
 def _departures(fields: dict[str, Any], front: str) -> Iterator[str]:
+    """Yield the departures from the standard in the fields that `Skill` doesn't keep."""
     if not fields.get("name"):
         yield "the front matter should have a name"
-    if (found := _COMPATIBILITY.search(front)) and not (
-        0 < len(" ".join(found[1].split()).strip("\"'")) <= _LONGEST_COMPATIBILITY
-    ):
-        yield f"compatibility should be 1 to {_LONGEST_COMPATIBILITY} characters"
+    if found := _COMPATIBILITY.search(front):
+        compatibility = " ".join(found[1].split()).strip("\"'")
+        if not 0 < len(compatibility) <= _LONGEST_COMPATIBILITY:
+            yield f"compatibility should be 1 to {_LONGEST_COMPATIBILITY} characters"
     metadata = fields.get("metadata") or {}
     if not (isinstance(metadata, dict) and all(isinstance(value, str) for value in metadata.values())):
         yield "metadata should map keys to text"
@@ -90,9 +98,13 @@ def _departures(fields: dict[str, Any], front: str) -> Iterator[str]:
 
 
 def _fields(front: str, file: Path, first_line: int) -> dict[str, Any]:
-    """A bare description is the text that it looks like: `Do this: then that` and `Fix #12` are not YAML's."""
+    """Parse the front matter, and return its fields with their keys in lower case.
+
+    An unquoted description is taken as plain text, since YAML would misread `Do this: then that` and `Fix #12`.
+    """
 
     def quoted(match: re.Match[str]) -> str:
+        """Quote a description unless it is a block or already quoted. Later lines keep their numbers."""
         text = " ".join(match[1].split())
         if re.match(r"""[|>]|".*"( #.*)?$|'.*'( #.*)?$|"[^"]*$|'[^']*$""", text):
             return match[0]

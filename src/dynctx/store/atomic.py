@@ -8,7 +8,10 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
-    """An existing file keeps its permissions and, where we may set it, its owner. A new one gets `mode`."""
+    """Replace the content of `path` in one step.
+
+    An existing file keeps its permissions and, where we may set it, its owner. A new one gets `mode`.
+    """
     temporary = path.with_name(f".dynctx-{secrets.token_hex(6)}.tmp")
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:

@@ -6,6 +6,6 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 def bundled_folder(name: str) -> Path:
-    """A wheel has them inside the package, and a checkout at its top."""
+    """Return a data folder, which a wheel has inside the package and a checkout has at its top."""
     packed = _PACKAGE / "data" / name
     return packed if packed.is_dir() else _PACKAGE.parent.parent / name

@@ -14,7 +14,7 @@ class CappedFile:
     """
 
     def __init__(self, path: Path, quota: int, *, append: bool = False) -> None:
-        """With `append`, the quota is for what is added."""
+        """Open the file. With `append`, its content stays and the quota applies to what is added."""
         self.path = path
         self.received = 0
         self.quota = quota
@@ -26,27 +26,32 @@ class CappedFile:
         self.mid_line = False
         self._failure: str | None = None
         self._kept = 0
-        self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC * (not append), 0o600)
+        flags = os.O_WRONLY | os.O_CREAT
+        if not append:
+            flags |= os.O_TRUNC
+        self._fd = os.open(path, flags, 0o600)
         self._base = os.fstat(self._fd).st_size
 
     @property
     def lines(self) -> int:
-        """Lines received, the dropped ones included."""
-        return self._newlines + self.mid_line
+        """Return how many lines were received, the dropped ones included."""
+        return self._newlines + 1 if self.mid_line else self._newlines
 
     @property
     def overflowing(self) -> bool:
+        """Return whether the head is full, so that new text goes to the tail."""
         return self._head_end is not None
 
     @property
     def loss(self) -> str | None:
-        """What is missing from the file as of the last flush, in words."""
+        """Return words that say what was missing from the file at the last flush, or None if nothing was."""
         if self._kept == self.received:
             return None
         reason = self._failure or f"over the {self.quota:,}-byte quota"
         return f"{self.received - self._kept:,} bytes were dropped: {reason}"
 
     def write(self, data: bytes) -> None:
+        """Write as much as fits in the head, and keep the end of the rest in memory."""
         if not data:
             return
         start = self.received
@@ -57,6 +62,7 @@ class CappedFile:
             cut = len(data)
             if self.received > self._head_size:
                 room = self._head_size - start
+                # End the head at a line's end, or failing that between two characters.
                 cut = data.rfind(b"\n", 0, room) + 1 or _character_start(data, room)
                 self._head_end = start + cut
             self._kept += self._put(data[:cut], start)
@@ -65,14 +71,14 @@ class CappedFile:
         del self._tail[: -self._tail_size]
 
     def flush(self) -> None:
+        """Write the tail after the head, with a line between them if anything was dropped."""
         if self._head_end is None or self._failure:
             return
-        tail, marker = bytes(self._tail), b""
-        if self._head_end + len(tail) < self.received:
+        tail = bytes(self._tail)
+        if self._head_end + len(tail) < self.received:  # Its start was dropped, so begin at a whole line.
             tail = tail[tail.find(b"\n", 0, -1) + 1 :].decode(errors="ignore").encode()
         self._kept = self._head_end + len(tail)
-        if self.loss:
-            marker = f"\n[dynctx: here {self.loss}]\n".encode()
+        marker = f"\n[dynctx: here {self.loss}]\n".encode() if self.loss else b""
         written = self._put(marker + tail, self._head_end)
         self._kept = self._head_end + max(0, written - len(marker))
         os.ftruncate(self._fd, self._base + self._head_end + written)
@@ -82,7 +88,10 @@ class CappedFile:
         os.close(self._fd)
 
     def _put(self, data: bytes, offset: int) -> int:
-        """A full disk must not stop the command whose output this is: it is counted as a loss."""
+        """Write at `offset`, and return how many bytes were written.
+
+        A full disk must not stop the command whose output this is, so a failure is only counted as a loss.
+        """
         done = 0
         try:
             while done < len(data) and not self._failure:
@@ -93,6 +102,7 @@ class CappedFile:
 
 
 def _character_start(data: bytes, index: int) -> int:
-    while index and data[index] & 0xC0 == 0x80:
+    """Return where the UTF-8 character that includes byte `index` starts."""
+    while index and data[index] & 0xC0 == 0x80:  # A continuation byte.
         index -= 1
     return index

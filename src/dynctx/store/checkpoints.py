@@ -16,16 +16,21 @@ from dynctx.store.sessions import SessionFolder
 
 @dataclass(frozen=True)
 class CheckpointFolder:
+    """The folder that holds one project's checkpoints."""
+
     path: Path
 
     @property
     def pending_undo(self) -> Path:
-        """The log of an undo that has begun and not ended."""
+        """Return the path of the log that exists while an undo has begun and not ended."""
         return self.path / "undo.json"
 
     @property
     def screened(self) -> Path:
-        """A mark that is missing from a store which may have been given credentials by an earlier release."""
+        """Return the path of the marker that says the store holds no concealed files.
+
+        It is missing from a store in which an earlier release may have saved credentials.
+        """
         return self.path / "info/screened"
 
     def lock(self) -> BaseFileLock:
@@ -35,6 +40,7 @@ class CheckpointFolder:
         return [SessionFolder(path.parent) for path in self.path.parent.glob("sessions/*/journal.jsonl")]
 
     def last_used(self) -> float:
+        """Return when a session of the project was last used or, with none, when the folder last changed."""
         return max((session.last_used() for session in self.sessions()), default=self.path.stat().st_mtime)
 
     def remove(self) -> None:
@@ -59,6 +65,7 @@ def list_checkpoint_folders() -> list[CheckpointFolder]:
 
 
 def is_running(session: SessionFolder) -> bool:
+    """Return whether some run holds the session's lock."""
     if lock := session.try_lock():
         lock.release()
     return lock is None

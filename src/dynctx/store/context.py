@@ -13,25 +13,28 @@ _PREFIX = re.compile(r"\$(?:CTX|\{CTX\})(?:/+|$)")
 
 
 class ContextFolder:
+    """A session's `$CTX` folder. It converts between real paths and the pointers that the model writes."""
+
     def __init__(self, path: Path) -> None:
         self.path = private_folder(path)
 
     def folder(self, name: str) -> Path:
-        """`$CTX/<name>`, made if need be."""
+        """Return `$CTX/<name>`, making it if need be."""
         return private_folder(self.path / name)
 
     def pointer(self, path: Path) -> str:
-        """`path` as the model writes it."""
+        """Return `path` as the model writes it, starting with `$CTX`."""
         return str("$CTX" / path.relative_to(self.path))
 
     def expand(self, text: str) -> Path | None:
-        """The file that a pointer names, or None if `text` is not a pointer."""
+        """Return the file that a pointer names, or None if `text` is not a pointer."""
         match = _PREFIX.match(text)
         return self.path / text[match.end() :] if match else None
 
     def keep_image(self, folder: str, image: Image) -> str:
-        """Save it under a name made from its content. Returns the pointer."""
+        """Save an image under a name made from its content, and return the pointer to it."""
         data = base64.b64decode(image.base64)
         name = f"{hashlib.sha256(data).hexdigest()[:8]}{mimetypes.guess_extension(image.media_type)}"
-        (file := self.folder(folder) / name).write_bytes(data)
+        file = self.folder(folder) / name
+        file.write_bytes(data)
         return self.pointer(file)

@@ -19,9 +19,10 @@ def _adapter() -> TypeAdapter[Event]:
 
 
 class Journal:
-    """Each event reaches the kernel before anything acts on it, so a killed process loses none.
+    """Appends a session's events to its file.
 
-    The file is synced at the end of each run, which bounds what a power cut can take.
+    Each event reaches the kernel before anything acts on it, so a killed process loses none. The file is synced at the
+    end of each run, which bounds what a power cut can take.
     """
 
     def __init__(self, path: Path) -> None:
@@ -30,9 +31,12 @@ class Journal:
         self._torn = size > 0 and os.pread(self._file.fileno(), 1, size - 1) != b"\n"
 
     def append(self, event: Event) -> None:
+        """Write an event as one line. Streaming deltas and nested events are not stored."""
         if isinstance(event, Delta | Nested):
             return
-        line = b"\n" * self._torn + event.model_dump_json().encode() + b"\n"
+        line = event.model_dump_json().encode() + b"\n"
+        if self._torn:  # The last write was cut short, so end its line first.
+            line = b"\n" + line
         self._torn = True
         try:
             while line:
@@ -48,11 +52,11 @@ class Journal:
 
 
 class Skipped(Notice):
-    """Stands for a line that can't be read."""
+    """A notice that stands for a line of the journal that can't be read."""
 
 
 def read_journal(path: Path) -> Iterator[Event]:
-    """The stored events, with `Skipped` in the place of a torn or damaged line."""
+    """Yield the stored events, with `Skipped` in the place of a torn or damaged line."""
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
@@ -72,7 +76,7 @@ def read_journal(path: Path) -> Iterator[Event]:
 
 
 def first_prompt(path: Path) -> str:
-    """Empty for a session that has none, or that can't be read."""
+    """Return a session's first prompt, or an empty string if it has none or can't be read."""
     with suppress(DynctxError, OSError):
         return next((event.text for event in read_journal(path) if isinstance(event, UserMessage)), "")
     return ""

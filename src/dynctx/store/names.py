@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterable
 
 _LONGEST = 64
+_DIGEST_LENGTH = 8
 
 
 def safe_names(names: Iterable[str], reserved: Iterable[str] = (), longest: int = _LONGEST) -> dict[str, str]:
-    """For each name, one of letters, digits, `_` and `-` that no other has, even if case is ignored.
+    """Map each name to one of letters, digits, `_` and `-` that no other has, even if case is ignored.
 
-    A name that is already such is kept. Any other gets a digest, so it doesn't depend on the order.
+    A name that is already safe is kept. Any other gets a digest, so the result doesn't depend on the order.
     """
     names = list(names)
     taken = Counter(name.lower() for name in (*names, *reserved))
@@ -21,5 +22,7 @@ def safe_names(names: Iterable[str], reserved: Iterable[str] = (), longest: int 
         if plain == name and 0 < len(name) <= longest and taken[name.lower()] == 1:
             safe[name] = name
         else:
-            safe[name] = f"{plain[: longest - 9]}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+            digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()
+            suffix = f"-{digest[:_DIGEST_LENGTH]}"
+            safe[name] = plain[: longest - len(suffix)] + suffix
     return safe

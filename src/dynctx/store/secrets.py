@@ -30,21 +30,28 @@ _Model = TypeVar("_Model", bound=BaseModel)
 
 
 class Secrets:
+    """Knows which variables hold provider keys, and masks their values."""
+
     def __init__(self, environment: Mapping[str, str], model: str = "") -> None:
-        """`model` adds its own provider's key to the well-known ones: `litellm:acme/x` adds ACME_API_KEY."""
         self._names: set[str] = set()
         self._values: list[str] = []
         self.add_keys(environment, model)
 
     def add_keys(self, environment: Mapping[str, str], model: str) -> None:
+        """Learn the well-known keys in `environment`, and the key of the model's own provider.
+
+        For example, `litellm:acme/x` adds ACME_API_KEY.
+        """
         own = re.split("[:/]", model.removeprefix("litellm:"))[0].upper().replace("-", "_")
         self._names |= (_KEY_NAMES | {f"{own}_API_KEY"}) & environment.keys()
         self.add(environment[name] for name in self._names)
 
     def withheld_from(self, environment: Mapping[str, str], exceptions: Collection[str]) -> dict[str, str]:
+        """Return `environment` without the variables that hold keys, except those in `exceptions`."""
         return {name: value for name, value in environment.items() if name not in self._names or name in exceptions}
 
     def add(self, values: Iterable[str]) -> None:
+        """Learn more values to mask. Short ones are ignored."""
         known = {*self._values, *(value.strip() for value in values)}
         self._values = sorted((value for value in known if len(value) >= _SHORTEST), key=len, reverse=True)
 
@@ -54,7 +61,7 @@ class Secrets:
         return text
 
     def cleaned(self, model: _Model) -> _Model:
-        """`model` with no key and no lone surrogate, which JSON can't hold, in any of its strings."""
+        """Return `model` with no key and no lone surrogate, which JSON can't hold, in any of its strings."""
         with suppress(ValueError):  # Raised for a lone surrogate.
             text = model.model_dump_json()
             if not any(json.dumps(value, ensure_ascii=False)[1:-1] in text for value in self._values):
@@ -68,4 +75,6 @@ class Secrets:
             return self.redact(value).encode(errors="replace").decode()
         if isinstance(value, dict):
             return {self._clean(key): self._clean(item) for key, item in value.items()}
-        return type(value)(map(self._clean, value)) if isinstance(value, list | tuple) else value
+        if isinstance(value, list | tuple):
+            return type(value)(map(self._clean, value))
+        return value

@@ -17,6 +17,8 @@ from dynctx.errors import DynctxError
 
 @dataclass(frozen=True)
 class SessionFolder:
+    """The folder that holds one session's journal, lock and context files."""
+
     path: Path
 
     @property
@@ -35,7 +37,7 @@ class SessionFolder:
         return self.journal.stat().st_mtime
 
     def try_lock(self) -> BaseFileLock | None:
-        """The held lock, or None while another run has the session. The kernel frees it after a crash."""
+        """Take the session's lock, or return None if another run has it. The kernel frees it after a crash."""
         lock = FileLock(self.path / "lock", mode=0o600, thread_local=False)
         try:
             lock.acquire(blocking=False)
@@ -44,7 +46,7 @@ class SessionFolder:
         return lock
 
     def remove(self) -> bool:
-        """Delete the session unless it is running."""
+        """Delete the session unless it is running, and return whether it was deleted."""
         if not (lock := self.try_lock()):
             return False
         try:
@@ -65,7 +67,7 @@ def create_session(root: Path) -> SessionFolder:
 
 
 def list_sessions(root: Path | None) -> list[SessionFolder]:
-    """A project's sessions, or with None every project's, most recently used first."""
+    """Return a project's sessions, or with None every project's, most recently used first."""
     if root is None:
         journals = (home() / "projects").glob("*/sessions/*/journal.jsonl")
     else:
@@ -74,7 +76,7 @@ def list_sessions(root: Path | None) -> list[SessionFolder]:
 
 
 def find_session(root: Path, name: str | None) -> SessionFolder:
-    """The session whose id starts or ends with `name`; with None, the latest."""
+    """Return the session whose id starts or ends with `name`, or with None the latest."""
     sessions = list_sessions(root)
     if not sessions:
         raise DynctxError(f"There are no sessions in {root}. Start one with `dynctx run PROMPT`.")

@@ -20,11 +20,16 @@ from dynctx.events import (
 
 
 class Transcript:
+    """Renders events one at a time, and counts the steps as it goes."""
+
     def __init__(self) -> None:
         self.step = 0
 
     def render(self, event: Event, without: Container[str] = ()) -> str:
-        """What `event` adds to the transcript; nothing for most kinds. `without` has the ids of calls to leave out."""
+        """Return the Markdown that `event` adds, which for most kinds is none.
+
+        `without` has the ids of calls to leave out.
+        """
         match event:
             case SessionStarted():
                 return f"# Session {event.session}\n\n"
@@ -55,16 +60,20 @@ class Transcript:
 
 
 def _call(call: Call) -> str:
-    """Text keeps its lines, so that it can be grepped as it was written."""
+    """Render a tool call. Text arguments keep their lines, so that they can be grepped as they were written."""
     try:
         arguments = json.loads(call.arguments).items()
     except (ValueError, AttributeError, RecursionError):
         arguments = [("arguments", call.arguments)]
-    lines = (f"{name}: {v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)}" for name, v in arguments)
-    return fenced("\n".join([call.name, *lines]).encode(errors="replace").decode())
+    lines = [call.name]
+    for name, value in arguments:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        lines.append(f"{name}: {text}")
+    return fenced("\n".join(lines).encode(errors="replace").decode())
 
 
 def fenced(text: str) -> str:
-    """So that nothing in it can pass for a heading of ours, or for markup."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    """Put `text` in a code fence, so that nothing in it can pass for a heading of ours or for markup."""
+    length = max((len(run) + 1 for run in re.findall("`{3,}", text)), default=3)
+    fence = "`" * length
     return f"{fence}\n{text.rstrip()}\n{fence}\n\n"

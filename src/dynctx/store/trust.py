@@ -24,10 +24,13 @@ class _TrustFile(BaseModel):
 
 
 class Trust:
+    """One project's record of the content that the user trusts and the rules that they always allow."""
+
     def __init__(self, root: Path) -> None:
         self._path = project_folder(root) / "trust.json"
 
     def covers(self, name: str, content: object) -> bool:
+        """Return whether the user has trusted exactly this content under `name`."""
         return self._read().digests.get(name) == _digest(content)
 
     def grant(self, name: str, content: object) -> None:
@@ -37,7 +40,7 @@ class Trust:
         self._set(name, None)
 
     def allowed(self) -> list[str]:
-        """The rules that the user made by answering "always"."""
+        """Return the rules that the user made by answering "always"."""
         return self._read().allowed
 
     def allow(self, rules: Iterable[str]) -> None:
@@ -50,12 +53,17 @@ class Trust:
 
     def _set(self, name: str, digest: str | None) -> None:
         with self._changing() as stored:
-            stored.digests = {key: value for key, value in (stored.digests | {name: digest}).items() if value}
+            if digest:
+                stored.digests[name] = digest
+            else:
+                stored.digests.pop(name, None)
 
     @contextmanager
     def _changing(self) -> Iterator[_TrustFile]:
+        """Lock the file, yield its content to be changed, and write that back."""
         with FileLock(private_folder(self._path.parent) / "trust.lock"):
-            yield (stored := self._read())
+            stored = self._read()
+            yield stored
             write_atomically(self._path, stored.model_dump_json(indent=1).encode())
 
     def _read(self) -> _TrustFile:

@@ -37,14 +37,18 @@ end
 
 
 def hooked_shell(shell: str, scratch: Path) -> tuple[list[str], dict[str, str]]:
-    """The command and the extra variables. Another shell than these three is recorded without exit codes."""
+    """Return the command and the extra variables that start `shell` with our hook.
+
+    A shell other than bash, zsh or fish gets no hook, so it is recorded without exit codes.
+    """
     match Path(shell).name:
         case "bash":
             (scratch / "bashrc").write_text(_BASH)
             return [shell, "--rcfile", str(scratch / "bashrc")], {}
         case "zsh":
             own = os.environ.get("ZDOTDIR")
-            (scratch / ".zshenv").write_text((f"ZDOTDIR={shlex.quote(own)}" if own else "unset ZDOTDIR") + _ZSH)
+            restore = f"ZDOTDIR={shlex.quote(own)}" if own else "unset ZDOTDIR"
+            (scratch / ".zshenv").write_text(restore + _ZSH)
             return [shell], {"ZDOTDIR": str(scratch)}
         case "fish":
             return [shell, "--init-command", _FISH], {}

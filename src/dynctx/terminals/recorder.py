@@ -9,6 +9,7 @@ from dynctx.shell.plaintext import PlainText, plain_text
 
 _MARK_START = b"\x1b]7717;"
 _LONGEST_MARK = 1 << 16
+_LONGEST_COMMAND = 500
 # The shell's report before each prompt, or a full-screen program's start or end.
 _SIGNAL = re.compile(
     rb"\x1b\]7717;(?P<code>\d+);(?P<folder>[^\x1f\x07]*)\x1f(?P<command>[^\x07]*)\x07"
@@ -20,6 +21,8 @@ _UNFINISHED = re.compile(rb"\x1b(?:\]7717;[^\x07]*|\]7?7?1?7?|\[\??\d{0,4})?\Z")
 
 
 class Recorder:
+    """Writes a terminal's output to a log, with a closing line for each command that the shell reports."""
+
     def __init__(self, log: Path, quota: int, redact: Callable[[str], str]) -> None:
         self._log = log
         self._quota = quota
@@ -32,11 +35,14 @@ class Recorder:
         self._code = 0
 
     def feed(self, data: bytes) -> bytes:
-        """Returns what the user should see: all but the shell's reports to us."""
-        data, self._held = self._held + data, b""
+        """Record `data`, and return what the user should see: everything but the shell's reports to us."""
+        data = self._held + data
+        self._held = b""
         if unfinished := _UNFINISHED.search(data, max(0, len(data) - _LONGEST_MARK)):
-            data, self._held = data[: unfinished.start()], unfinished[0]
-        shown, position = [], 0
+            self._held = unfinished[0]
+            data = data[: unfinished.start()]
+        shown = []
+        position = 0
         for signal in _SIGNAL.finditer(data):
             shown.append(self._record(data[position : signal.start()]))
             position = signal.end()
@@ -44,12 +50,13 @@ class Recorder:
                 self._full_screen = signal["screen"] == b"h"
                 shown.append(signal[0])
             else:
-                folder, command = (signal[name].decode(errors="replace") for name in ("folder", "command"))
+                folder = signal["folder"].decode(errors="replace")
+                command = signal["command"].decode(errors="replace")
                 self._on_prompt(int(signal["code"]), folder, command)
         return b"".join([*shown, self._record(data[position:])])
 
     def pause(self) -> bytes:
-        """Bring the log up to date. Returns anything held back that was no report after all."""
+        """Bring the log up to date, and return anything held back that was not a report after all."""
         self._file.flush()
         held = b"" if self._held.startswith(_MARK_START) else self._held
         self._held = self._held.removeprefix(held)
@@ -60,6 +67,7 @@ class Recorder:
         self._file.close()
 
     def _record(self, data: bytes) -> bytes:
+        """Log `data` unless a full-screen program is running, and return it unchanged."""
         if not self._full_screen:
             self._write(self._text.feed(_ZSH_LINE_END.sub(b"", data)))
         return data
@@ -68,13 +76,18 @@ class Recorder:
         self._file.write(self._redact(data.decode()).encode())
 
     def _on_prompt(self, code: int, folder: str, command: str) -> None:
+        """Close the log's section for the command that has just ended, if one ran."""
         self._full_screen = False
         self._write(self._text.finish().rstrip())
-        ran_in, self._folder = self._folder, folder
+        ran_in = self._folder
+        self._folder = folder
+        same_code = code == self._code
+        self._code = code
         # With no command, no output and the same exit code, Enter was pressed on an empty line.
-        same_code, self._code = code == self._code, code
         if ran_in is not None and (command or self._file.lines > 1 or not same_code):
-            detail = plain_text(f" in {ran_in}" + f": {' '.join(command.split())[:500]}" * bool(command))
-            self._write(closing_line(code, self._file, detail.replace("\n", " ")))
+            detail = f" in {ran_in}"
+            if command:
+                detail += f": {' '.join(command.split())[:_LONGEST_COMMAND]}"
+            self._write(closing_line(code, self._file, plain_text(detail).replace("\n", " ")))
             self._file.close()
             self._file = next_section(self._log, self._quota)

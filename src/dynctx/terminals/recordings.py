@@ -10,11 +10,14 @@ from pathlib import Path
 from dynctx.config.paths import private_folder, project_folder
 
 _MOST_SHARED = 10
+_SECONDS_PER_DAY = 86400
 _FOOTER = re.compile(r"^\[exit code .*\]$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class LastCommand:
+    """The lines of a log that hold its latest command, and the words that say how it ended."""
+
     first_line: int
     last_line: int
     footer: str
@@ -25,18 +28,19 @@ def recordings_folder(root: Path) -> Path:
 
 
 def new_recording(root: Path, retention_days: float) -> Path:
-    """An empty log with a name of its own. Those past their age are deleted."""
+    """Create an empty log with a name of its own, and delete the logs that are past their age."""
     folder = private_folder(recordings_folder(root))
     logs = list(folder.glob("user-*.log"))
     number = max((int(re.findall(r"\d+", log.name)[0]) for log in logs), default=0)
     for log in logs:
         with suppress(FileNotFoundError):
-            if time.time() - log.stat().st_mtime > retention_days * 86400:
+            if time.time() - log.stat().st_mtime > retention_days * _SECONDS_PER_DAY:
                 log.unlink()
     while True:
         number += 1
+        log = folder / f"user-{number}.log"
         with suppress(FileExistsError):
-            (log := folder / f"user-{number}.log").touch(0o600, exist_ok=False)
+            log.touch(0o600, exist_ok=False)
             return log
 
 
@@ -55,6 +59,7 @@ def share_recordings(root: Path, folder: Path) -> list[Path]:
 
 
 def last_command(log: Path) -> LastCommand | None:
+    """Find the latest command in a log, whether or not it has ended. Return None if there is none."""
     text = log.read_text("utf-8", "replace")
     footers = list(_FOOTER.finditer(text))[-2:]
     end = footers[-1].end() + 1 if footers else 0
@@ -65,11 +70,12 @@ def last_command(log: Path) -> LastCommand | None:
     if not footers:
         return None
     start = footers[0].end() + 1 if len(footers) == 2 else 0
-    return LastCommand(text.count("\n", 0, start) + 1, text.count("\n", 0, end), footers[-1][0][1:-1])
+    outcome = footers[-1][0][1:-1]  # Without its brackets.
+    return LastCommand(text.count("\n", 0, start) + 1, text.count("\n", 0, end), outcome)
 
 
 def clear_recordings(root: Path) -> int:
-    """Also from the sessions that have linked them. Returns how many there were."""
+    """Delete a project's recordings, also from the sessions that link them. Return how many there were."""
     logs = list(recordings_folder(root).glob("user-*.log"))
     for log in (*logs, *project_folder(root).glob("sessions/*/ctx/terminals/user-*.log")):
         log.unlink(missing_ok=True)

@@ -12,19 +12,25 @@ from contextlib import suppress
 
 from dynctx.terminals.recorder import Recorder
 
-_KEYBOARD, _SCREEN = 0, 1
+_KEYBOARD = 0
+_SCREEN = 1
+_READ_SIZE = 65536
 _IDLE_SECONDS = 0.05
 
 
 def relay(command: Sequence[str], environment: Mapping[str, str], recorder: Recorder) -> int:
-    """Returns the shell's exit code. `pty.spawn` would not pass on the window's size."""
-    settings, size = termios.tcgetattr(_KEYBOARD), termios.tcgetwinsize(_KEYBOARD)
+    """Run a shell on a new terminal while recording it, and return its exit code.
+
+    `pty.spawn` is not used, because it would not pass on the window's size.
+    """
+    settings = termios.tcgetattr(_KEYBOARD)
+    size = termios.tcgetwinsize(_KEYBOARD)
     pid, terminal = pty.fork()
     if pid == 0:
         try:
             termios.tcsetattr(_KEYBOARD, termios.TCSANOW, settings)
             termios.tcsetwinsize(_KEYBOARD, size)
-            for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # By Python, and the shell would inherit that.
+            for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the shell would inherit that.
                 signal.signal(ignored, signal.SIG_DFL)
             os.execvpe(command[0], list(command), environment)
         finally:
@@ -47,19 +53,21 @@ def relay(command: Sequence[str], environment: Mapping[str, str], recorder: Reco
 
 
 def _copy(pid: int, terminal: int, recorder: Recorder) -> None:
+    """Pass keys to the terminal and its output to the screen, until the shell ends or either side closes."""
     os.set_blocking(terminal, False)  # A long paste must not block us while the shell waits to echo it.
     typed = b""
     while True:
-        readable, writable, _ = select.select([_KEYBOARD, terminal], [terminal] * bool(typed), [], _IDLE_SECONDS)
+        to_write = [terminal] if typed else []
+        readable, writable, _ = select.select([_KEYBOARD, terminal], to_write, [], _IDLE_SECONDS)
         if _KEYBOARD in readable:
-            if not (keys := os.read(_KEYBOARD, 65536)):
+            if not (keys := os.read(_KEYBOARD, _READ_SIZE)):
                 return
             typed += keys
         if writable:
             with suppress(BlockingIOError):
                 typed = typed[os.write(terminal, typed) :]
         if terminal in readable:
-            if not (output := os.read(terminal, 65536)):
+            if not (output := os.read(terminal, _READ_SIZE)):
                 return
             _show(recorder.feed(output))
         elif not readable:

@@ -10,24 +10,26 @@ from dynctx.store.secrets import Secrets
 from dynctx.store.sessions import SessionFolder
 from dynctx.terminals.recordings import new_recording
 
-_A_WEEK = 7 * 86400
+_TIMEOUT_SECONDS = 7 * 24 * 60 * 60  # A week.
 
 
 class UserShell:
-    """No policy and no sandbox apply, and it shares no state with the model's shell."""
+    """Runs the user's own commands. No policy or sandbox applies, and it shares no state with the model's shell."""
 
     def __init__(self, root: Path, folder: SessionFolder, settings: Settings, secrets: Secrets) -> None:
         self._shell = Shell(root, folder.path / "own-shell", f"{folder.id}-own", os.environ, secrets.redact)
-        self._root, self._settings = root, settings
+        self._root = root
+        self._settings = settings
         self.output = folder.path / "own-output.txt"
         """What the latest command has printed so far."""
 
     async def run(self, command: str) -> tuple[int | None, Path]:
-        """Its exit code, and the log that it was added to."""
-        log = self._shell.log = self._shell.log or new_recording(self._root, self._settings.retention_days)
+        """Run a command, and return its exit code and the log that it was added to."""
+        log = self._shell.log or new_recording(self._root, self._settings.retention_days)
+        self._shell.log = log
         self.output.unlink(missing_ok=True)
         started = await self._shell.start(command, CappedFile(self.output, self._settings.output_quota), None)
-        await self._shell.wait(started, _A_WEEK)
+        await self._shell.wait(started, _TIMEOUT_SECONDS)
         return started.exit_code, log
 
     async def close(self) -> None:

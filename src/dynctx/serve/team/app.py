@@ -27,6 +27,7 @@ _MANY = Body(embed=True, max_length=protocol.MOST_ITEMS)
 
 
 def _team(request: Request, authorization: Annotated[str, Header()] = "") -> int:
+    """Return the team that the request's token belongs to. Refuse an unknown token, or one over its rate."""
     # On a connection of its own: the count must not hold up the token's other requests.
     with request.app.state.pool.connection() as db:
         admitted = admit(db, authorization.removeprefix("Bearer "))
@@ -47,6 +48,7 @@ def _space(
     team: Annotated[int, Depends(_team)],
     space: Annotated[str, Path(pattern=r"^[0-9a-f]{32}-[1-9][0-9]{0,3}$")],
 ) -> Iterator[Space]:
+    """Yield the team's space that the URL names, inside the request's transaction."""
     with request.app.state.pool.connection() as db:
         yield Space(db, team, space)
 
@@ -75,7 +77,7 @@ def put_leaves(own: _Space, clone: _Clone, leaves: Annotated[dict[_Leaf, list[tu
 
 @routes.post("/index/undescribed")
 def undescribed(own: _Space, clone: _Clone) -> dict[str, list[str]]:
-    return {"paths": list(map(_text, Index(own, clone).undescribed()))}
+    return {"paths": list(map(_base64, Index(own, clone).undescribed()))}
 
 
 @routes.post("/index/search")
@@ -85,7 +87,7 @@ def search(
     vector: Annotated[Base64Bytes, Body()],
     count: Annotated[int, Body(ge=1, le=protocol.MOST_HITS)],
 ) -> dict[str, list[tuple[str, int, float]]]:
-    return {"hits": [(_text(path), place, score) for path, place, score in Index(own, clone).search(vector, count)]}
+    return {"hits": [(_base64(path), place, score) for path, place, score in Index(own, clone).search(vector, count)]}
 
 
 @routes.post("/files")
@@ -95,7 +97,7 @@ def describe(own: _Space, files: Annotated[dict[_Proof, list[_Proof]], _MANY]) -
 
 @routes.post("/vectors/get")
 def get_vectors(own: _Space, proofs: Annotated[list[_Proof], _MANY]) -> dict[str, list[str | None]]:
-    return {"vectors": [_text(vector) if vector else None for vector in own.vectors(proofs)]}
+    return {"vectors": [_base64(vector) if vector else None for vector in own.vectors(proofs)]}
 
 
 @routes.post("/vectors/lacking")
@@ -109,9 +111,10 @@ def put_vectors(own: _Space, vectors: Annotated[dict[_Proof, Base64Bytes], _MANY
 
 
 def create_app(pool: ConnectionPool[Connection], rate: int) -> FastAPI:
-    """`rate` is the requests that a token may make in a minute."""
+    """Build the web app. `rate` is how many requests a token may make in a minute."""
     app = FastAPI(title="dynctx team index", docs_url=None, redoc_url=None)
-    app.state.pool, app.state.rate = pool, rate
+    app.state.pool = pool
+    app.state.rate = rate
     app.include_router(routes)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=protocol.LARGEST_REQUEST)
 
@@ -137,5 +140,5 @@ def create_app(pool: ConnectionPool[Connection], rate: int) -> FastAPI:
     return app
 
 
-def _text(data: bytes) -> str:
+def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()

@@ -49,12 +49,12 @@ _MIGRATIONS = (
     );
     """,
 )
-_MIGRATION_LOCK = 0x64796E63
+_MIGRATION_LOCK = 0x64796E63  # "dync" in ASCII.
 
 
 @contextmanager
 def migrated(url: str) -> Iterator[Connection]:
-    """A connection to a database that is up to date. What is done on it is one transaction."""
+    """Connect, bring the database up to date and yield the connection. What is done on it is one transaction."""
     try:
         with psycopg.connect(url, connect_timeout=10) as db:
             _migrate(db)
@@ -78,11 +78,12 @@ def _migrate(db: Connection) -> None:
 
 
 def hashed(secret: str) -> bytes:
-    """Tokens and clones' names are random and long, so a slow hash would add nothing."""
+    """Return a secret's SHA-256. Tokens and clones' names are random and long, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
 def new_token(db: Connection, team: str) -> str:
+    """Make a token for a team, creating the team if need be. Only the token's hash is stored."""
     token = f"dynctx_{secrets.token_urlsafe(32)}"
     db.execute("INSERT INTO teams (name) VALUES (%s) ON CONFLICT DO NOTHING", [team])
     db.execute("INSERT INTO tokens (hash, team) SELECT %s, id FROM teams WHERE name = %s", [hashed(token), team])
@@ -90,12 +91,16 @@ def new_token(db: Connection, team: str) -> str:
 
 
 def revoke(db: Connection, token_or_team: str) -> int:
+    """Delete one token, or all of a team's, and return how many were deleted."""
     statement = "DELETE FROM tokens WHERE hash = %s OR team = (SELECT id FROM teams WHERE name = %s)"
     return db.execute(statement, [hashed(token_or_team), token_or_team]).rowcount
 
 
 def admit(db: Connection, token: str) -> tuple[int, int, int] | None:
-    """The token's team, its requests in this minute with this one, and the seconds left of that."""
+    """Count a request against a token's rate. Return None if the token is unknown.
+
+    Otherwise return its team, its requests in this minute including this one, and the seconds left of the minute.
+    """
     statement = """
         WITH now AS (SELECT extract(epoch FROM now())::bigint AS second)
         UPDATE tokens SET requests = CASE WHEN minute = second / 60 THEN requests + 1 ELSE 1 END, minute = second / 60
@@ -106,7 +111,10 @@ def admit(db: Connection, token: str) -> tuple[int, int, int] | None:
 
 
 def prune(db: Connection, days: float) -> tuple[int, int]:
-    """Delete the indexes that were not synced for so long, and what only they used. Returns indexes and vectors."""
+    """Delete the indexes that were not synced for `days`, and what only they used.
+
+    Return how many indexes and how many vectors were deleted.
+    """
     old = "now() - %s * interval '1 day'"
     db.execute("LOCK indexes, files, vectors IN EXCLUSIVE MODE")
     db.execute("SET LOCAL enable_nestloop = off")  # With stale statistics, it would compare every pair of rows.

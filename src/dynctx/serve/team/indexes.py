@@ -9,14 +9,18 @@ from dynctx.serve.team.spaces import Space
 
 MOST_FILES = 200_000
 _FARTHEST_SEED = 96
-"""Bits of 256. Unrelated trees differ in 128, give or take 8; those that share 92% of their files in about 33."""
+"""In how many of its 256 bits an index's simhash may differ from that of the index which seeds it.
+
+Unrelated trees differ in 128, give or take 8. Those that share 92% of their files differ in about 33.
+"""
 
 
 class Index:
-    """It is locked until the transaction ends, so its tree always agrees with its files."""
+    """One clone's index. It is locked until the transaction ends, so its tree always agrees with its files."""
 
     def __init__(self, space: Space, clone: str) -> None:
-        self._space, self._db = space, space.db
+        self._space = space
+        self._db = space.db
         statement = "SELECT id FROM indexes WHERE space = %s AND clone = %s FOR UPDATE"
         if not (row := self._db.execute(statement, [space.id, hashed(clone)]).fetchone()):
             raise DynctxError("This clone has no index. A sync opens one.")
@@ -24,8 +28,12 @@ class Index:
 
     @classmethod
     def open(cls, space: Space, clone: str, simhash: bytes) -> bool:
-        """Whether it was seeded. Paths and hashes are copied, and proofs never are."""
-        db, bits = space.db, f"{int.from_bytes(simhash):0256b}"
+        """Create or refresh a clone's index, and return whether it was seeded from a similar one.
+
+        Seeding copies paths and hashes, and never proofs.
+        """
+        db = space.db
+        bits = f"{int.from_bytes(simhash):0256b}"
         statement = """
             INSERT INTO indexes (space, clone, simhash) VALUES (%s, %s, %s::bit(256))
             ON CONFLICT (space, clone) DO UPDATE SET simhash = excluded.simhash, used = now() RETURNING id
@@ -49,7 +57,11 @@ class Index:
         return db.execute(statement, {"bits": bits, "space": space.id, "far": _FARTHEST_SEED, "own": own}).rowcount > 0
 
     def compare(self, nodes: Mapping[str, bytes | None]) -> list[str]:
-        """A node's hash is made from the seals of all the files under it, so one that matches proves them."""
+        """Compare the client's node hashes with ours, and return the names of the nodes that differ.
+
+        A node's hash is made from the seals of all the files under it, so one that matches proves them. The files under
+        a node that is given as None are deleted.
+        """
         ours = self._nodes(nodes)
         same = [name for name, own in ours.items() if own == nodes[name]]
         statement = "UPDATE entries SET proved = true WHERE index = %s AND leaf = ANY(%s) AND NOT proved"
@@ -63,6 +75,7 @@ class Index:
         return [name for name, own in nodes.items() if own and own != ours.get(name)]
 
     def put_leaves(self, leaves: Mapping[str, Sequence[tuple[bytes, bytes]]]) -> None:
+        """Replace the files of each leaf with the given paths and proofs, and update the tree."""
         files = {name: {seal(proof): path for path, proof in own} for name, own in leaves.items()}
         if any(leaf_of(path) != name for name, own in files.items() for path in own.values()):
             raise DynctxError("A file is in the wrong leaf.")
@@ -71,12 +84,14 @@ class Index:
             for name, own in files.items():
                 for file, path in own.items():
                     copy.write_row((self._id, name, file, path, True))
-        if self._db.execute("SELECT count(*) FROM entries WHERE index = %s", [self._id]).fetchall()[0][0] > MOST_FILES:
+        (count,) = self._db.execute("SELECT count(*) FROM entries WHERE index = %s", [self._id]).fetchall()[0]
+        if count > MOST_FILES:
             raise DynctxError(f"An index has at most {MOST_FILES:,} files.")
         self._replace_nodes(files, {name: leaf_hash(own) for name, own in files.items() if own})
         self._rehash(files)
 
     def undescribed(self) -> list[bytes]:
+        """Return the encrypted paths of the proved files whose chunks are not yet known."""
         statement = """
             SELECT path FROM entries e
             LEFT JOIN LATERAL (SELECT file FROM files WHERE space = %s AND file = e.file LIMIT 1) f ON true
@@ -85,7 +100,10 @@ class Index:
         return [path for (path,) in self._db.execute(statement, [self._space.id, self._id])]
 
     def search(self, vector: bytes, count: int) -> list[tuple[bytes, int, float]]:
-        """An exact scan: an approximate index over the whole team would lose hits to the filter on proofs."""
+        """Return the best chunks of proved files, each as its encrypted path, its place in the file and its score.
+
+        This is an exact scan: an approximate index over the whole team would lose hits to the filter on proofs.
+        """
         statement = """
             SELECT e.path, c.place - 1, -(v.embedding <#> %(query)b) AS score
             FROM entries e
@@ -98,6 +116,7 @@ class Index:
         return [(path, place, score) for path, place, score in self._db.execute(statement, given)]
 
     def _nodes(self, names: Collection[str]) -> dict[str, bytes]:
+        """Return the hash of each of these nodes that exists."""
         rows = self._db.execute(
             "SELECT name, hash FROM nodes WHERE index = %s AND name = ANY(%s)", [self._id, [*names]]
         )
@@ -109,13 +128,15 @@ class Index:
         self._db.execute(statement, [self._id, [*hashes], [*hashes.values()]])
 
     def _rehash(self, changed: Collection[str]) -> None:
-        """Every node above them, from the bottom up."""
+        """Recompute every node above the changed ones, from the bottom up."""
         for depth in reversed(range(DEPTH)):
             above = {name[:depth] for name in changed if len(name) > depth}
-            self._replace_nodes(above, parents(self._nodes([name + digit for name in above for digit in DIGITS])))
+            children = [name + digit for name in above for digit in DIGITS]
+            self._replace_nodes(above, parents(self._nodes(children)))
 
 
 def _with_all_below(names: Collection[str]) -> list[str]:
+    """Return these node names, and those of all nodes below them."""
     for _ in range(DEPTH):
         names = {*names, *(name + digit for name in names if len(name) < DEPTH for digit in DIGITS)}
     return list(names)

@@ -15,6 +15,7 @@ _WAIT_SECONDS = 20
 
 
 def serve(database: str, host: str, port: int, rate: int, listening: Callable[[int], None]) -> None:
+    """Migrate the database, then serve until stopped. `listening` is called with the port once it is open."""
     with migrated(database):
         pass
     pool: ConnectionPool[Connection] = ConnectionPool(
