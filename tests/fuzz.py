@@ -3,7 +3,6 @@
 uv run --with atheris tests/fuzz.py planner|terminal|policy|importers -max_total_time=600
 """
 
-import asyncio
 import json
 import os
 import re
@@ -121,7 +120,7 @@ def importers(data):
     (file := SCRATCH / "run.json").write_bytes(data)
     with suppress(DynctxError):
         for recording in read_recordings(file, str):
-            asyncio.run(replay(recording, None, None, 200_000))
+            replay(recording, None, None, 200_000)
 
 
 POLICIES = [

@@ -157,5 +157,6 @@ async def test_a_home_folder_as_the_project_is_not_indexed_unasked_or_opened_to_
         mode="auto",
     )
     assert results[0].startswith("No matches.")
-    assert ["needs approval" in result for result in results[1:]] == [True] * 6
+    assert [result.startswith("Denied") for result in results[1:]] == [True] * 6
+    assert ["needs approval" in result for result in results[1:]] == [False, True, True, True, False, True]
     assert not list(index_folder(agent.project).glob("grep*"))

@@ -139,7 +139,7 @@ async def test_other_servers_stop_reasons(agent):
 async def test_a_request_that_is_too_large_is_summarised(agent, provider, failure, window):
     provider.play(*summarising(provider, [call("read", path="."), failure]))
     async with agent.harness() as harness:
-        reader = lambda: harness._open.session.reader  # noqa: E731
+        reader = lambda: harness._open.session.limits  # noqa: E731
         before = reader().window
         events = [event.type async for event in harness.stream("Go")]
         assert (events.count("summary"), events[-2], reader().window) == (1, "response", window or before)
@@ -148,7 +148,7 @@ async def test_a_request_that_is_too_large_is_summarised(agent, provider, failur
 async def test_a_window_learned_from_a_refusal_lasts_while_the_model_does(agent, provider):
     async def window(**options):
         async with agent.harness(resume=True, **options) as harness:
-            return harness._open.session.reader.window
+            return harness._open.session.limits.window
 
     await agent.run(
         *summarising(provider, [call("read", path="."), Failure(400, "prompt is too long: 9 tokens > 9000 maximum")])

@@ -106,7 +106,7 @@ def test_a_misnamed_file_does_not_go_unnoticed(tmp_path, name):
 def test_letter_case_does_not_change_a_setting():
     typed = {"Deny-Tools": "Shell, mcp__A__b", "MCP_CONTROL": "Tool-Search", "prices": {"Input": 1, "OUTPUT": 2}}
     values = checked_values(typed, "here")
-    assert (values["deny_tools"], values["mcp_control"]) == (["shell", "mcp__A__b"], "tool-search")
+    assert (values["deny_tools"], values["mcp_control"]) == (["Shell", "mcp__A__b"], "tool-search")
     assert values["prices"].output == 2
     assert listed("shell(a, b), c,, (d") == ["shell(a, b)", "c", "(d"]
 

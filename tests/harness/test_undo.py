@@ -71,7 +71,7 @@ def stored_bytes(root):
 
 def notices_of(talk):
     notices = []
-    talk.session.subscribe(lambda event: notices.append(event.text) if event.type == "notice" else None)
+    talk.session.bus.subscribe(lambda event: notices.append(event.text) if event.type == "notice" else None)
     return notices
 
 
@@ -214,7 +214,7 @@ async def test_a_project_past_the_limit_says_so_and_still_works(person, project,
     monkeypatch.setattr(snapshots, "MOST_FILES", 0)
     write(project / "a", "a")
     async with person.session() as talk:
-        talk.session.subscribe((events := []).append)
+        talk.session.bus.subscribe((events := []).append)
         await person.turn("Go.", shell("touch b"))
         assert not (await person.undo()).saved
     assert ["Undo won't restore" in event.text for event in events if event.type == "notice"] == [True]

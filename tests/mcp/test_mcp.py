@@ -71,7 +71,8 @@ async def test_a_known_server_is_named_with_its_tools_and_starts_only_when_calle
     await agent.results(read("hub"))
     wrong, _ = await agent.results(mcp("search_issues", {"limit": "x"}), read("hub/index.md"))
     assert len(server.received("started")) == 1
-    assert [mcp_section(provider.last), provider.last.body["tools"][-1], wrong] == snapshot
+    (tool,) = (tool for tool in provider.last.body["tools"] if tool["name"] == "mcp")
+    assert [mcp_section(provider.last), tool, wrong] == snapshot
     await agent.results(mcp("look"), mcp("look"))
     assert len(server.received("started")) == 2
     assert not any(alive(start["pid"]) for start in server.received("started"))

@@ -24,7 +24,7 @@ def expiring(after):
         name = "pause"
 
         async def before_step(self):
-            self.session.cache_seconds = 0 if self.session.conversation.step == after else 300
+            self.session.state.cache_seconds = 0 if self.session.state.conversation.step == after else 300
 
     return [Pause()]
 

@@ -1,210 +1,194 @@
-"""A run: from the user's message to a `Result`, however it ends."""
+"""The agent's loop: prepare the context, ask the model, run its calls, and repeat.
+
+Nothing is kept here. Whatever happens becomes an event, and each request is built from the events so far.
+"""
 
 import asyncio
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
 
-import pydantic_ai
-from pydantic_ai import Agent, Tool, UsageLimits
-from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.exceptions import AgentRunError, ModelAPIError, OutputTokenLimitExceeded
+from pydantic_ai.exceptions import AgentRunError, ModelAPIError
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.models import ModelRequestParameters
 
-from dynctx.agent.steps import LimitReached, Steps
+from dynctx.agent.fixed_prompt import FixedPrompt
+from dynctx.agent.hooks import HooksFactory, Rejected
+from dynctx.agent.prepare import prepare_context
+from dynctx.agent.requests import Requests
+from dynctx.agent.run_log import RunLog
 from dynctx.agent.subagent import subagent
-from dynctx.agent.system_prompt import SYSTEM_PROMPT, marked, surroundings, tell_limits
-from dynctx.agent.tool_calls import Calls
+from dynctx.agent.system_prompt import SYSTEM_PROMPT, tell_mode
+from dynctx.agent.tool_calls import ToolExecutor
 from dynctx.agent.user_input import UserInput
-from dynctx.events import Event, Notice, Response, Result, RunStarted, Status, Text, ToolStarted
-from dynctx.integrations.pydantic_ai.tracing import tracing
-from dynctx.providers.errors import has_too_many_tokens, is_overflow, stated_window
-from dynctx.providers.messages import messages_of
+from dynctx.context.decisions import SummaryReason
+from dynctx.events import Notice, Result
+from dynctx.providers.errors import explain, has_too_many_tokens, is_overflow, stated_window
 from dynctx.providers.registry import ModelConnection
-from dynctx.providers.retry import RetryingModel, explain
-from dynctx.session.agents_md import AgentsMdLoader
-from dynctx.session.session import Reader, Session, SubagentTask, WindowTooSmall
+from dynctx.session.session import Session
 from dynctx.strategies.base import Strategy
-from dynctx.tools import core_tools
+from dynctx.strategies.step import Ending, Step, SubagentTask
 
-pydantic_ai.BANNER_ENABLED = False  # The banner checks for updates.
+_MOST_USELESS_STEPS = 20
+_MOST_REJECTIONS = 2
+_SILENT_CUT_OFF = "The model reached its output limit before it said anything. Try a lower --effort."
 
-_WRONG_CALLS_IN_A_ROW = 20
 
-
-class Runner:
-    steps_class, calls_class = Steps, Calls
+class Loop:
+    """Runs one session's turns, one at a time."""
 
     def __init__(
         self,
         session: Session,
-        route: ModelConnection,
+        connection: ModelConnection,
         strategies: Sequence[Strategy],
-        arms: dict[str, bool],
-        brief: SubagentTask | None = None,
+        hooks_for: HooksFactory,
+        task: SubagentTask | None = None,
     ) -> None:
-        """With a `brief` it is a subagent."""
-        self._brief = brief
-        self._session = session
+        """With a `task`, it is a subagent's loop."""
+        self.strategies = strategies
         self.steering: list[UserInput] = []
         """What the user has said during the run. It goes with the next request."""
         self.cut_off = False
-        """Whether the last run ended at the model's output limit."""
-        self.strategies = strategies
-        self._arms = arms
-        self._guidance = AgentsMdLoader(session)
-        self._calls = self.calls_class(session)
-        self._text = ""
-        self._shell_was_lost = False
-        for strategy in strategies:
-            strategy.id, strategy.session = strategy.name, session
-        self.use(route)
-        session.delegate = self._delegate
-        session.subscribe(self._observe)
+        """Whether the model's last message ended at its output limit."""
+        self._session = session
+        self._is_subagent = task is not None
+        self._hooks_for = hooks_for
+        self._hooks = hooks_for(session, strategies, task.system_prompt if task else SYSTEM_PROMPT, bool(task))
+        self._prompt = FixedPrompt(session, strategies)
+        self._log = RunLog(session, self._prompt.source_of)
+        self._executor = ToolExecutor(session)
+        self.set_model(connection)
 
-    def use(self, route: ModelConnection) -> None:
-        """Between runs."""
-        session, self.route = self._session, route
-        steering = None if self._brief else self.steering
-        self._steps = self.steps_class(session, route, self.strategies, self._arms, self._calls, steering)
-        if retention := route.model.resolve_cache_retention(route.settings):
-            session.cache_seconds = retention.total_seconds()
+    def set_model(self, connection: ModelConnection) -> None:
+        """Switch to another model. Call only while idle."""
+        self.connection = connection
+        self._requests = Requests(self._session, connection, self._log)
 
-    def replay(self, events: Iterable[Event]) -> None:
-        """Take up a stored session where it stopped."""
-        same_model, window = False, None
-        for event in events:
-            self._observe(event)
-            self._shell_was_lost |= isinstance(event, ToolStarted) and event.name == "shell"
-            if isinstance(event, RunStarted):
-                same_model = (event.model, event.base_url) == (self.route.name, self.route.base_url)
-            elif isinstance(event, Notice) and same_model:
-                window = event.window or window
-        if window and not self._session.settings.context_window:
-            self._narrow(window)
+    async def run(self, message: UserInput | None) -> Result:
+        """Work on a message until the model stops calling tools. With None, only summarise the conversation.
 
-    async def run(self, said: UserInput | None) -> Result:
-        """A provider's failure ends in a `Result`. A cancel and a fault of ours do too, and are then raised.
-
-        With nothing `said`, the conversation is only summarised.
+        A provider's failure ends in a `Result`. A cancel and a fault of ours do too, and are then raised.
         """
-        self._begin(said)
+        self.cut_off = False
+        self._log.begin(self.connection, message, is_subagent=self._is_subagent)
         try:
-            await self._work()
-        except LimitReached as limit:
-            return self._end(limit.status, str(limit) or None)
-        except WindowTooSmall as error:
-            return self._end("error", str(error))
+            steps = self._steps if message else self._only_summarise
+            ending = await self._hooks.run(message, self._requests, steps)
         except AgentRunError as error:
-            self.cut_off = isinstance(error, OutputTokenLimitExceeded)
-            advice = " Even summarised it does not fit: use a larger model, or a new session." * is_overflow(error)
-            theirs = isinstance(error, ModelAPIError) and not is_overflow(error)
-            return self._end("error", explain(error) + advice, provider_failed=theirs)
+            ending = _failure(error)
         except (asyncio.CancelledError, KeyboardInterrupt):
-            self._end("interrupted", "Interrupted.", cause="the user stopped the run")
+            self._log.end(Ending("interrupted", "Interrupted."))
             raise
         except Exception as error:
-            self._end("error", f"{type(error).__name__}: {error}")
+            self._log.end(Ending("error", f"{type(error).__name__}: {error}"))
             raise
-        return self._end("done", None)
+        return self._log.end(ending)
 
-    async def _work(self) -> None:
-        """Run the loop, and again after a summary each time that the provider finds a new step too long."""
-        session, refused_at = self._session, None
-        while True:
-            # Some capabilities read the history before `Steps` puts ours in its place.
-            looked_at = any(strategy.companions() for strategy in self.strategies)
-            history = messages_of(session.conversation.exchanges) if looked_at else None
+    async def _steps(self) -> Ending:
+        summary_reason: SummaryReason | None = None
+        useless_steps = 0
+        rejections = 0
+        while not (ending := self._log.limit_reached()):
+            # 1. Prepare the context: add the news, and fold or summarise if that is due.
+            parameters = await self._parameters()
+            self._take_steering()
+            if ending := await prepare_context(self._session, self.strategies, self._step(parameters, summary_reason)):
+                break
+
+            # 2. Ask the model. If the request is too long for it, summarise once and ask again.
             try:
-                unlimited = UsageLimits(request_limit=None)
-                outcome = await self._agent().run("-", message_history=history, usage_limits=unlimited)
-                self.cut_off = outcome.response.finish_reason == "length"
-                return
+                answer = await self._ask(parameters)
             except AgentRunError as error:
-                if not is_overflow(error) or self._brief or refused_at == session.conversation.step:
+                if not is_overflow(error) or summary_reason or self._is_subagent:
                     raise
-                refused_at, session.compaction_wanted = session.conversation.step, "overflow"
-                self._steps.count -= 1
-                if has_too_many_tokens(error):
-                    self._narrow(stated_window(error) or session.meter.window.size())
-                    window = session.reader.window
-                    text = f"The prompt was too long. Taking the window to be {window:,} tokens."
-                    session.emit(Notice(text=text, window=window))
-                else:
-                    session.emit(Notice(text=f"The request was too large, so it is summarised. {explain(error)}"))
+                self._learn_from_overflow(error)
+                summary_reason = "overflow"
+                continue
+            summary_reason = None
 
-    def _narrow(self, window: int) -> None:
-        session, reader = self._session, self._session.reader
-        session.reader = Reader.sized(
-            min(window, reader.window), session.settings.inline_chars, takes_images=reader.takes_images
-        )
+            # 3. Run its calls. A message with none is the answer, unless a strategy sends it back.
+            if isinstance(answer, Rejected):
+                rejections += 1
+                if rejections > _MOST_REJECTIONS:
+                    return Ending("error", f"The model's answer was rejected {rejections} times. {answer.reason}")
+                self._session.note("prompt", answer.reason)
+            elif answer.tool_calls:
+                any_ran = await self._executor.run_all(answer, self._hooks)
+                useless_steps = 0 if any_ran else useless_steps + 1
+                if useless_steps > _MOST_USELESS_STEPS:
+                    return Ending("error", f"The model made no valid call in {useless_steps} steps.")
+            elif self.cut_off and not (answer.text or "").strip():
+                return Ending("error", _SILENT_CUT_OFF)
+            else:
+                return Ending()
+        return ending
 
-    def _equipment(self) -> tuple[list[Tool[Any]], list[AbstractCapability[Any]]]:
-        session = self._session
-        hooked = [strategy for strategy in self.strategies if strategy.needs_hooks()]
-        companions = [companion for strategy in self.strategies for companion in strategy.companions()]
-        own = [(tool, strategy.name) for strategy in self.strategies for tool in strategy.tools()]
-        self._steps.prompt.brought_by = {tool.name: name for tool, name in own}
-        tools = [*core_tools(session, self._guidance, read_only=bool(self._brief)), *(tool for tool, _ in own)]
-        return tools, [self._steps, self._calls, *hooked, *companions, *tracing(session.settings)]
+    async def _only_summarise(self) -> Ending:
+        step = self._step(await self._parameters(), "asked")
+        return await prepare_context(self._session, self.strategies, step) or Ending()
 
-    def _agent(self) -> Agent[Any, Any]:
-        tools, capabilities = self._equipment()
-        return Agent(
-            RetryingModel(self.route.model, self._session, self._steps.bill, self._steps.keep_text),
-            name="dynctx",
-            output_type=[str, None],
-            instructions=marked(self._brief.system_prompt if self._brief else SYSTEM_PROMPT, self._session.settings),
-            tools=tools,
-            capabilities=capabilities,
-            model_settings=self.route.settings,
-            retries={"tools": _WRONG_CALLS_IN_A_ROW, "output": 2},
-        )
+    async def _parameters(self) -> ModelRequestParameters:
+        """Return the tools and the system prompt, which stay the same from step to step."""
+        offer = await self._hooks.offer()
+        self._prompt.update(offer, self.connection.name, run_begins=not self._log.steps)
+        return self._prompt.parameters(offer)
 
-    async def _delegate(self, brief: SubagentTask) -> Result:
-        async with subagent(self._session, self.route, self.strategies, brief, self._steps.totals) as parts:
-            return await Runner(*parts, {}, brief).run(UserInput(brief.task))
+    def _step(self, parameters: ModelRequestParameters, summary_reason: SummaryReason | None) -> Step:
+        return Step(summary_reason, partial(self._requests.side_request, parameters), self._delegate)
 
-    def _observe(self, event: Event) -> None:
-        self._session.observe(event)
-        self._steps.totals.observe(event)
-        for strategy in self.strategies:
-            strategy.observe(event)
-        if isinstance(event, Response):
-            self._text = "\n\n".join(part.text for part in event.parts if isinstance(part, Text)) or self._text
+    def _take_steering(self) -> None:
+        if self._log.steps and not self._is_subagent:
+            tell_mode(self._session)
+            while self.steering:
+                self.steering.pop(0).emit(self._session)
 
-    def _begin(self, said: UserInput | None) -> None:
-        session = self._session
-        self._steps.begin_run()
-        self._text, self.cut_off = "", False
-        route, mode = self.route, session.policy.mode
-        session.emit(
-            RunStarted(session=session.id, model=route.name, base_url=route.base_url, mode=mode, strategies=self._arms)
-        )
-        self._calls.answer_unanswered("dynctx was killed")
-        session.note("prompt", surroundings(session), topic="surroundings")
-        if not self._brief:
-            tell_limits(session)
-        if self._shell_was_lost:
-            self._shell_was_lost = False
-            session.note("shell", "The shell is new: it is in the project folder, with no variables or jobs of yours.")
-        self._guidance.begin_run()
-        self._steps.only_compact = said is None
-        if said is None:
-            session.compaction_wanted = "asked"
+    async def _ask(self, parameters: ModelRequestParameters) -> ModelResponse | Rejected:
+        """Make one request, and record the model's message."""
+        self._log.steps += 1
+        try:
+            response = await self._hooks.ask(parameters)
+        except AgentRunError as error:
+            if is_overflow(error):
+                self._log.steps -= 1
+            raise
+        if isinstance(response, Rejected):
+            return response
+        self.cut_off = response.finish_reason == "length"
+        self._log.record(response)
+        self._requests.keep_prefix()
+        if response.tool_calls:
+            return response
+        return await self._hooks.review(response) or response
+
+    def _learn_from_overflow(self, error: AgentRunError) -> None:
+        """Tell the user, and from now on keep within the window that the refusal has shown."""
+        state = self._session.state
+        if has_too_many_tokens(error):
+            state.limits = state.limits.within(stated_window(error) or state.size())
+            text = f"The prompt was too long. Taking the window to be {state.limits.window:,} tokens."
+            self._session.emit(Notice(text=text, window=state.limits.window))
         else:
-            said.tell(session)
+            self._session.emit(Notice(text=f"The request was too large, so it is summarised. {explain(error)}"))
 
-    def _end(
-        self, status: Status, reason: str | None, cause: str = "the run failed", *, provider_failed: bool = False
-    ) -> Result:
-        self._calls.answer_unanswered(cause)
-        result = Result(
-            session=self._session.id,
-            text=self._text,
-            status=status,
-            reason=reason,
-            provider_failed=provider_failed,
-            steps=self._steps.count,
-            usage=self._steps.totals.usage(),
-        )
-        self._session.emit(result)
-        return self._session.secrets.cleaned(result)
+    async def _delegate(self, task: SubagentTask) -> Result:
+        return await run_subagent(self._session, self.connection, self.strategies, self._hooks_for, self._log, task)
+
+
+async def run_subagent(
+    session: Session,
+    connection: ModelConnection,
+    strategies: Sequence[Strategy],
+    hooks_for: HooksFactory,
+    log: RunLog,
+    task: SubagentTask,
+) -> Result:
+    """Work on a task in a loop of its own. `log` is that of the parent's run, whose limit on cost holds."""
+    async with subagent(session, connection, strategies, task, log.totals) as own:
+        return await Loop(own.session, own.connection, own.strategies, hooks_for, task).run(UserInput(task.task))
+
+
+def _failure(error: AgentRunError) -> Ending:
+    if is_overflow(error):
+        advice = "Even summarised it does not fit: use a larger model, or a new session."
+        return Ending("error", f"{explain(error)} {advice}")
+    return Ending("error", explain(error), provider_failed=isinstance(error, ModelAPIError))

@@ -11,26 +11,30 @@ from typing import Any
 
 from pydantic_ai.models import Model
 
-from dynctx.agent.loop import Runner
-from dynctx.config.settings import TOOLS, Settings
+from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
-from dynctx.events import Event, Notice, RunStarted, SessionStarted
-from dynctx.integrations.pydantic_ai.tracing import tracing
+from dynctx.events import Event, Notice, RunStarted, SessionStarted, ToolStarted
 from dynctx.policy.project_settings import project_settings
 from dynctx.providers.registry import ModelConnection, connect, default_model
-from dynctx.session.session import Approver, Reader, Session
+from dynctx.session.permissions import Approver
+from dynctx.session.project import Project
+from dynctx.session.session import Session
 from dynctx.store.journal import Journal, Skipped, read_journal
 from dynctx.store.retention import expire_context
 from dynctx.store.secrets import Secrets
 from dynctx.store.sessions import SessionFolder, create_session, find_session
-from dynctx.strategies import choose
-from dynctx.strategies.base import Strategy
+from dynctx.strategies.base import Strategy, attach
+from dynctx.strategies.registry import choose
+from dynctx.tools.registry import TOOLS
 
 
 @dataclass(frozen=True)
 class OpenSession:
+    """A session that is ready for a run."""
+
     session: Session
-    runner: Runner
+    connection: ModelConnection
+    strategies: list[Strategy]
     notices: list[Notice]
     """For the user, at the start of the first run."""
 
@@ -43,53 +47,73 @@ async def open_session(
     extra: Sequence[Strategy],
     approve: Approver | None,
     flags: Mapping[str, Any],
-    runner_class: type[Runner] = Runner,
 ) -> AsyncIterator[OpenSession]:
+    """Open a new session, or take up a stored one where it stopped. `Harness` describes the arguments."""
     if not root.is_dir():
         raise DynctxError(f"{root} is not a folder.")
     settings, notices = project_settings(root, flags)
-    tracing(settings)  # A missing extra is named before anything starts.
     strategies, arms = choose(settings, extra)
     async with AsyncExitStack() as stack:
-        folder, events = None, []
+        stored: list[Event] = []
         if resume is not False:
             folder = _locked(find_session(root, None if resume is True else resume), stack)
-            events = list(read_journal(folder.journal))
-            notices += [event.text for event in events if isinstance(event, Skipped)]
-        route = _route(model, settings, events)
-        if route.client:
-            stack.push_async_callback(route.client.aclose)
-        folder = folder or _locked(create_session(root), stack)
+            stored = list(read_journal(folder.journal))
+            notices += [event.text for event in stored if isinstance(event, Skipped)]
+        connection = _connect(model, settings, stored)
+        if connection.client:
+            stack.push_async_callback(connection.client.aclose)
         if resume is False:
+            folder = _locked(create_session(root), stack)
             stack.callback(_discard_if_unused, folder)
         journal = Journal(folder.journal)
         stack.callback(journal.close)
-        reader = Reader.sized(route.window, settings.inline_chars, takes_images=route.takes_images)
-        session = Session(root, folder, settings, reader, route.prices, Secrets(os.environ, route.name), approve)
-        stack.callback(session.policy.sandbox.close)
+
+        project = Project(root, folder, settings, Secrets(os.environ, connection.name))
+        session = Session(project, settings, connection.new_state(settings), arms, approve)
+        stack.callback(project.policy.sandbox.close)
         stack.push_async_callback(session.jobs.close)
-        stack.push_async_callback(asyncio.to_thread, session.close_indexes)
-        session.secrets.add([settings.team_token, settings.team_key])
-        session.indexes.grep.start()
-        session.indexes.team.keep_in_sync(session.indexes.ranked)
-        notices += session.indexes.team.warnings()
-        session.subscribe(journal.append)
-        runner = runner_class(session, route, strategies, arms)
-        runner.replay(events)
-        events.clear()
+        stack.push_async_callback(asyncio.to_thread, project.close_indexes)
+        project.secrets.add([settings.team_token, settings.team_key])
+        project.indexes.grep.start()
+        project.indexes.team.keep_in_sync(project.indexes.ranked)
+        notices += project.indexes.team.warnings()
+        # Which tools a strategy of the caller's brings is known only at the first request.
+        notices += project.policy.new_notices(None if extra else TOOLS)
+
+        session.bus.subscribe(journal.append)
+        attach(session, strategies, stored)
+        _restore(session, connection, stored)
+        stored.clear()
         if resume is False:
             session.emit(SessionStarted(session=session.id, cwd=str(root)))
-        # Which tools a strategy of the caller's brings is known only at the first request.
-        notices += session.policy.new_notices(None if extra else TOOLS)
         waiting = [Notice(text=text) for text in notices]
-        stop_collecting = session.subscribe(lambda event: waiting.append(event) if isinstance(event, Notice) else None)
-        for strategy in strategies:
-            stack.push_async_callback(strategy.close)
-            await strategy.start()
-        stop_collecting()
+        waiting += await _start(strategies, session, stack)
         sweep = asyncio.create_task(asyncio.to_thread(expire_context, settings.retention_days, settings.total_quota))
         stack.push_async_callback(asyncio.wait, [sweep])
-        yield OpenSession(session, runner, waiting)
+        yield OpenSession(session, connection, strategies, waiting)
+
+
+async def _start(strategies: Sequence[Strategy], session: Session, stack: AsyncExitStack) -> list[Notice]:
+    """Start each strategy, and return the notices that they gave, which no front end is there to show yet."""
+    events: list[Event] = []
+    unsubscribe = session.bus.subscribe(events.append)
+    for strategy in strategies:
+        stack.push_async_callback(strategy.close)
+        await strategy.start()
+    unsubscribe()
+    return [event for event in events if isinstance(event, Notice)]
+
+
+def _restore(session: Session, connection: ModelConnection, stored: Sequence[Event]) -> None:
+    """Take from a journal whether it had a shell, and any window that a refusal by this same model has shown."""
+    same_model = False
+    for event in stored:
+        if isinstance(event, ToolStarted) and event.name == "shell":
+            session.project.shell.replaces_another = True
+        elif isinstance(event, RunStarted):
+            same_model = (event.model, event.base_url) == (connection.name, connection.base_url)
+        elif isinstance(event, Notice) and event.window and same_model and not session.settings.context_window:
+            session.state.limits = session.limits.within(event.window)
 
 
 def _locked(folder: SessionFolder, stack: AsyncExitStack) -> SessionFolder:
@@ -100,23 +124,24 @@ def _locked(folder: SessionFolder, stack: AsyncExitStack) -> SessionFolder:
 
 
 def _discard_if_unused(folder: SessionFolder) -> None:
-    """So that `--continue` does not find a session that failed to open, or never ran."""
+    """Delete a session that failed to open, or never ran, so that `--continue` does not find it."""
     if not any(isinstance(event, RunStarted) for event in read_journal(folder.journal)):
         shutil.rmtree(folder.path, ignore_errors=True)
 
 
-def _route(model: str | Model | None, settings: Settings, events: list[Event]) -> ModelConnection:
+def _connect(model: str | Model | None, settings: Settings, events: list[Event]) -> ModelConnection:
     """A resumed session stays with its model, and the address given for it, unless one is named for this run."""
     earlier = next((event for event in reversed(events) if isinstance(event, RunStarted)), None)
     if earlier and model in (None, earlier.model):
-        model, settings = earlier.model, settings.model_copy(update={"base_url": settings.base_url or earlier.base_url})
-    return checked_route(model or settings.model or default_model(), settings)
+        model = earlier.model
+        settings = settings.model_copy(update={"base_url": settings.base_url or earlier.base_url})
+    return checked_connection(model or settings.model or default_model(), settings)
 
 
-def checked_route(model: str | Model, settings: Settings) -> ModelConnection:
-    route = connect(model, settings)
-    if settings.max_cost and not route.prices.rates:
+def checked_connection(model: str | Model, settings: Settings) -> ModelConnection:
+    connection = connect(model, settings)
+    if settings.max_cost and not connection.prices.rates:
         raise DynctxError(
-            f"--max-cost needs prices, and none are known for {route.name}. Set `prices`, or use --max-steps."
+            f"--max-cost needs prices, and none are known for {connection.name}. Set `prices`, or use --max-steps."
         )
-    return route
+    return connection

@@ -31,7 +31,7 @@ SANDBOXED = (
 )
 
 
-def marked(text: str, settings: Settings) -> str:
+def with_cache_prefix(text: str, settings: Settings) -> str:
     return f"[{settings.cache_prefix}] {text}" if settings.cache_prefix else text
 
 
@@ -40,8 +40,8 @@ def surroundings(session: Session) -> str:
     return f"Project: {session.root} ({'git' if git else 'no git'}). {platform.system()}, {date.today()}."
 
 
-def tell_limits(session: Session) -> None:
-    """The user can change the mode at any time, so this is news and not part of the prompt."""
+def tell_mode(session: Session) -> None:
+    """Tell the model what the mode allows. The user can change it at any time, so it is no part of the prompt."""
     policy = session.policy
     if policy.mode == "read-only":
         text = "Read-only mode: edits, and commands that could change something, are denied."
@@ -49,7 +49,8 @@ def tell_limits(session: Session) -> None:
         text = SANDBOXED.format(
             network="" if policy.sandbox.network else ", and have no network but their own localhost"
         )
+    elif "mode" in session.state.remembered.topics:
+        text = "The mode has changed: you may edit and run commands, with no sandbox."
     else:
-        text = "The mode has changed: you may edit and run commands, with no sandbox." * session.has_told("mode")
-    if text:
-        session.note("prompt", text, topic="mode")
+        return
+    session.note("prompt", text, topic="mode")

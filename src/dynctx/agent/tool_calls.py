@@ -1,130 +1,159 @@
 """Running tool calls so that each ends in exactly one recorded result, whatever happens to it."""
 
+import asyncio
 import base64
 import json
-from contextvars import ContextVar
-from dataclasses import replace
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_ai import RunContext
-from pydantic_ai.capabilities import AbstractCapability, WrapToolExecuteHandler, WrapToolValidateHandler
-from pydantic_ai.exceptions import ToolFailed
-from pydantic_ai.messages import ToolCallPart
+from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
-from dynctx.agent.system_prompt import marked
+from dynctx.agent.hooks import Hooks, ReadyCall
 from dynctx.events import Image, Outcome, ToolResult, ToolStarted
 from dynctx.policy.actions import Action
-from dynctx.session.session import Denied, Session
-from dynctx.tools.base import is_ours
-from dynctx.tools.results import failure_text, text_and_images
+from dynctx.session.permissions import Denied
+from dynctx.session.running_call import running
+from dynctx.session.session import Session
+from dynctx.tools.base import is_read_only, traits_of
+from dynctx.tools.results import REFUSALS, failure_text, text_and_images
 
-CURRENT_CALL: ContextVar[str] = ContextVar("call", default="")
-"""The call that an approval is for, where several run at once. In a subagent it is the call that started it."""
-
-_CUT_OFF = "Not run: your message reached the output limit inside this call. Do it in smaller steps."
+CUT_OFF = "Not run: your message reached the output limit inside this call. Do it in smaller steps."
 
 
-class Calls(AbstractCapability[Any]):
+class ToolExecutor:
+    """Checks, permits, runs and records the calls of one session."""
+
     def __init__(self, session: Session) -> None:
-        self.cut_off: str | None = None
-        """The call in which the model's last message ran out of tokens."""
         self._session = session
-        self._conversation = session.conversation
 
-    def answer_unanswered(self, cause: str) -> None:
-        """After a cancel or a crash. A call that had begun points to what it had printed."""
-        for call in self._conversation.unanswered():
-            text = f"Not run: {cause}."
-            if call.id in self._conversation.started:
-                text = f"Interrupted: {cause}. It may have done part of its work."
-                number = self._conversation.started[call.id]
-                if number and (output := self._session.output_path(number)).exists():
-                    text += f" Its output so far ({output.stat().st_size:,} bytes) is in {self._session.name(output)}"
-            self._session.emit(ToolResult(id=call.id, name=call.name, text=text, outcome="interrupted"))
+    async def run_all(self, response: ModelResponse, hooks: Hooks) -> bool:
+        """Run a message's calls in order, and neighbours that only read at once. Returns whether any was valid."""
+        ran: list[bool] = []
+        async with hooks.calling(response):
+            for batch in _batches(response.tool_calls, hooks.definitions):
+                runs = [self._check_and_run(call, hooks, is_cut=is_cut_off(call, response)) for call in batch]
+                ran += [await runs[0]] if len(runs) == 1 else await _together(runs)
+        return any(ran)
 
-    async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
-        settings = self._session.settings
-        tools = [
-            tool if _read_only(tool) or tool.sequential else replace(tool, sequential=True)
-            for tool in tool_defs
-            if tool.name not in settings.deny_tools
-        ]
-        if settings.cache_prefix:  # Some providers put the tools before the system prompt.
-            tools[:1] = [replace(tool, description=marked(tool.description or "", settings)) for tool in tools[:1]]
-        return tools
-
-    async def wrap_tool_validate(
-        self,
-        ctx: RunContext[Any],
-        *,
-        call: ToolCallPart,
-        tool_def: ToolDefinition,
-        args: str | dict[str, Any],
-        handler: WrapToolValidateHandler,
-    ) -> dict[str, Any]:
-        if call.tool_call_id == self.cut_off:
-            raise ToolFailed(_CUT_OFF)
-        try:
-            return await handler(args)
-        except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))[:80] or 'arguments'}: {e['msg']}" for e in error.errors()[:5])
-            raise ToolFailed(f"Not run. {'; '.join(faults)}. Call it as {_signature(tool_def)}.") from error
-
-    async def wrap_tool_execute(
-        self,
-        ctx: RunContext[Any],
-        *,
-        call: ToolCallPart,
-        tool_def: ToolDefinition,
-        args: dict[str, Any],
-        handler: WrapToolExecuteHandler,
-    ) -> Any:
-        arguments = call.args_as_dict()
-        read_only = _read_only(tool_def)
-        self._session.emit(
-            ToolStarted(id=call.tool_call_id, name=call.tool_name, arguments=arguments, read_only=read_only)
-        )
+    async def execute(self, call: ToolCallPart, tool: ToolDefinition, run: ReadyCall) -> Any:
+        """Run a valid call under policy, and return what was recorded as its result."""
+        session = self._session
+        session.emit(started(call, tool))
         outcome: Outcome = "success"
-        token = CURRENT_CALL.set(CURRENT_CALL.get() or call.tool_call_id)
-        try:
-            if self._session.checkpoints and not read_only:
-                await self._session.checkpoints.saved()
-            await self._permit(tool_def, arguments)
-            text, pictures = text_and_images(result := await handler(args))
-        except Exception as error:
-            text, pictures, outcome = failure_text(error), [], "denied" if _was_denied(error) else "failed"
-        finally:
-            CURRENT_CALL.reset(token)
-        text = text if text.strip() else "(no output)"
-        images = [Image(media_type=p.media_type, base64=base64.b64encode(p.data).decode()) for p in pictures]
-        self._session.emit(
-            ToolResult(id=call.tool_call_id, name=call.tool_name, text=text, images=images, outcome=outcome)
+        with running(call.tool_call_id) as current:
+            try:
+                if session.project.checkpoints and not is_read_only(tool):
+                    await session.project.checkpoints.saved()
+                await self._permit(call, tool)
+                result = await run()
+                text, pictures = text_and_images(result)
+            except Exception as error:
+                text = failure_text(error)
+                pictures = []
+                outcome = "denied" if _was_denied(error) else "failed"
+        if not text.strip():
+            text = "(no output)"
+        images = [Image(media_type=each.media_type, base64=base64.b64encode(each.data).decode()) for each in pictures]
+        session.emit(
+            ToolResult(
+                id=call.tool_call_id,
+                name=call.tool_name,
+                text=text,
+                images=images,
+                outcome=outcome,
+                exit_code=current.exit_code,
+            )
         )
         return result if call.tool_kind and outcome == "success" else text
 
-    async def _permit(self, tool: ToolDefinition, arguments: dict[str, Any]) -> None:
-        """Our own tools ask for what they touch. Any other is judged by its name, and a deny rule can name any."""
-        if tool.tool_kind or (is_ours(tool) and tool.name in ("read", "edit", "shell", "mcp")):
+    def refuse(self, call: ToolCallPart, reason: str) -> None:
+        """Record the result of a call that will not run."""
+        text = reason[: self._session.limits.inline_chars]
+        self._session.emit(ToolResult(id=call.tool_call_id, name=call.tool_name, text=text, outcome="failed"))
+
+    async def _check_and_run(self, call: ToolCallPart, hooks: Hooks, *, is_cut: bool) -> bool:
+        if is_cut:
+            self.refuse(call, CUT_OFF)
+            return False
+        try:
+            run = await hooks.check(call)
+        except ValidationError as error:
+            self.refuse(call, bad_arguments(error, hooks.definitions[call.tool_name]))
+            return False
+        except REFUSALS as error:
+            self.refuse(call, failure_text(error))
+            return False
+        await self.execute(call, hooks.definitions[call.tool_name], run)
+        return True
+
+    async def _permit(self, call: ToolCallPart, tool: ToolDefinition) -> None:
+        """Judge a tool by its name, unless it asks for what it touches. One that only reads needs no approval."""
+        if tool.tool_kind or traits_of(tool).asks_permission:
             return
-        action = Action(tool.name, json.dumps(arguments, ensure_ascii=False))
-        if not (is_ours(tool) or _read_only(tool)) or self._session.policy.forbids(action):
+        action = Action(tool.name, json.dumps(call.args_as_dict(), ensure_ascii=False))
+        if not is_read_only(tool) or self._session.policy.forbids(action):
             await self._session.permit(action)
 
 
-def _read_only(tool: ToolDefinition) -> bool:
-    return bool(tool.annotations and tool.annotations.read_only)
+def started(call: ToolCallPart, tool: ToolDefinition) -> ToolStarted:
+    arguments = call.args_as_dict()
+    traits = traits_of(tool)
+    return ToolStarted(
+        id=call.tool_call_id,
+        name=call.tool_name,
+        arguments=arguments,
+        read_only=is_read_only(tool),
+        kind=traits.kind,
+        subject=traits.subject_of(arguments),
+    )
+
+
+def is_cut_off(call: ToolCallPart, response: ModelResponse) -> bool:
+    """Whether the model ran out of tokens inside this call, whose arguments may then look whole and not be."""
+    return response.finish_reason == "length" and response.parts[-1] is call
+
+
+def bad_arguments(error: ValidationError, tool: ToolDefinition) -> str:
+    """Return what is wrong with a call's arguments, and the tool's signature."""
+    faults = [f"{'.'.join(map(str, each['loc']))[:80] or 'arguments'}: {each['msg']}" for each in error.errors()[:5]]
+    schema = tool.parameters_json_schema
+    fields = []
+    for name, field in schema.get("properties", {}).items():
+        optional = "" if name in schema.get("required", ()) else "?"
+        fields.append(f"{name}{optional}: {field.get('type', 'any')}")
+    return f"Not run. {'; '.join(faults)}. Call it as {tool.name}({', '.join(fields)})."
+
+
+def _batches(calls: Sequence[ToolCallPart], tools: Mapping[str, ToolDefinition]) -> Iterator[list[ToolCallPart]]:
+    """Group neighbouring calls that may run at once. A tool that does not say that it only reads runs alone."""
+    batch: list[ToolCallPart] = []
+    for call in calls:
+        tool = tools.get(call.tool_name)
+        if tool and is_read_only(tool) and not tool.sequential:
+            batch.append(call)
+            continue
+        if batch:
+            yield batch
+            batch = []
+        yield [call]
+    if batch:
+        yield batch
+
+
+async def _together(runs: Sequence[Coroutine[Any, Any, bool]]) -> list[bool]:
+    """Await coroutines at once. If one fails or we are cancelled, the others have ended before that is raised."""
+    tasks = [asyncio.create_task(run) for run in runs]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            if not task.cancelling():
+                task.cancel()
+        await asyncio.wait(tasks)
+        raise
 
 
 def _was_denied(error: BaseException | None) -> bool:
     return error is not None and (isinstance(error, Denied) or _was_denied(error.__cause__))
-
-
-def _signature(tool: ToolDefinition) -> str:
-    schema = tool.parameters_json_schema
-    fields = (
-        f"{name}{'?' * (name not in schema.get('required', ()))}: {field.get('type', 'any')}"
-        for name, field in schema.get("properties", {}).items()
-    )
-    return f"{tool.name}({', '.join(fields)})"

@@ -19,38 +19,41 @@ _SHOWN_WHOLE = 2000
 
 @dataclass(eq=False)
 class UserInput:
+    """A message of the user's, with its images and the notes that go before it."""
+
     text: str
     notes: list[Note] = field(default_factory=list)
     images: list[Image] = field(default_factory=list)
 
     def add_note(self, text: str | None) -> None:
-        self.notes += [Note(source="user", text=text)] if text else []
+        if text:
+            self.notes.append(Note(source="user", text=text))
 
     def add_image(self, session: Session, source: Path | bytes, name: str) -> None:
-        if not session.reader.takes_images:
+        if not session.limits.takes_images:
             raise DynctxError(f"This model takes no images, so {name} can't be sent. If it does, set `images`.")
         picture = load_picture(source, name)
         self.images.append(Image(media_type=picture.media_type, base64=base64.b64encode(picture.data).decode()))
 
-    def tell(self, session: Session) -> None:
+    def emit(self, session: Session) -> None:
         for note in self.notes:
             session.emit(note)
         session.emit(UserMessage(text=self.text, images=self.images))
 
 
 def save_input(session: Session, stream: IO[bytes], name: str = "The user's input") -> str | None:
-    """Returns the note for the model, or None if the stream was empty."""
+    """Save a stream in `$CTX/inputs`, and return the note for the model, or None if the stream was empty."""
     folder = session.context.folder("inputs")
     file = CappedFile(folder / f"{len(list(folder.iterdir())) + 1}.txt", session.settings.output_quota)
     text = PlainText()
     while data := stream.read(1 << 16):
-        file.write(session.secrets.redact(text.feed(data).decode()).encode())
-    file.write(session.secrets.redact(text.finish().decode()).encode())
+        file.write(session.project.secrets.redact(text.feed(data).decode()).encode())
+    file.write(session.project.secrets.redact(text.finish().decode()).encode())
     file.close()
     if not file.received:
         file.path.unlink()
         return None
-    heading = f"{name} ({file.lines:,} lines, {file.received:,} bytes) is in {session.name(file.path)}"
+    heading = f"{name} ({file.lines:,} lines, {file.received:,} bytes) is in {session.files.display_path(file.path)}"
     if file.received <= _SHOWN_WHOLE:
         return f"{heading} and reads:\n{file.path.read_text('utf-8')}"
     return (

@@ -20,7 +20,7 @@ def session_ids() -> Iterable[str]:
 
 @_offering
 def strategy_names() -> Iterable[str]:
-    from dynctx.strategies import BUILT_IN
+    from dynctx.strategies.registry import BUILT_IN
 
     return (kind.name for kind in BUILT_IN)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from dynctx.config.paths import home, private_folder
-from dynctx.config.settings import TOOLS, Settings
+from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.text import counted
 
@@ -72,6 +72,7 @@ def rules(root: Path, settings: Settings) -> Iterator[Finding]:
     from dynctx.mcp.config import load_entries
     from dynctx.policy.rule_notices import rule_notices
     from dynctx.policy.rules import Rules
+    from dynctx.tools.registry import TOOLS
 
     parsed = Rules([*settings.allow, *settings.deny], root).all
     notices = rule_notices(parsed, root, TOOLS, [entry.name for entry in load_entries(root, settings)])

@@ -35,7 +35,6 @@ def replay(
     \b
     dynctx replay ~/.claude/projects/my-project/*.jsonl
     """
-    import asyncio
     import json
 
     from dynctx.lab.replay import report
@@ -51,9 +50,7 @@ def replay(
     runs, unread = [], 0
     for file in files:
         try:
-            runs += [
-                asyncio.run(report.replay(each, model, own, context_window)) for each in read_recordings(file, warn)
-            ]
+            runs += [report.replay(each, model, own, context_window) for each in read_recordings(file, warn)]
         except DynctxError as error:
             warn(f"Left out {file.name}: {error}")
             unread += 1

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from dynctx.config.files import blamed_on, is_there, parse_toml, plain_keys, read_table
@@ -24,7 +24,6 @@ MODES = {
     "full": "Asks nothing, and has no sandbox",
 }
 Effort = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
-TOOLS = ("read", "write", "edit", "shell", "grep", "search", "symbols", "explore", "mcp")
 
 
 def _lowered(value: object) -> object:
@@ -38,11 +37,6 @@ def listed(value: Any) -> Any:
     if value.lstrip().startswith("["):
         return parse_toml(f"items = {value}")["items"]
     return [item.strip() for item in re.findall(r"(?:\([^()]*+\)|[^,])++", value) if item.strip()]
-
-
-def _tool_names(names: list[str]) -> list[str]:
-    """Ours are in lower case. Those of other tools may not be."""
-    return [plain if (plain := name.strip().lower()) in TOOLS else name for name in names]
 
 
 def _with_plain_keys(value: object) -> object:
@@ -104,7 +98,7 @@ class Settings(BaseSettings):
     mcp_control: Annotated[Literal["schemas", "tool-search"], BeforeValidator(_lowered)] = "schemas"
     mcp_timeout: float = Field(120, gt=0)
     mcp_start_timeout: float = Field(60, gt=0)
-    deny_tools: Annotated[_Names, AfterValidator(_tool_names)] = []
+    deny_tools: _Names = []
     read_lines: int | None = Field(None, ge=1)
     cache_prefix: str = ""
     inline_chars: int = Field(10_000, ge=2000)
@@ -120,6 +114,10 @@ class Settings(BaseSettings):
     session_quota: ByteSize = Field(ByteSize(10**9), ge=20_000)
     total_quota: ByteSize = Field(ByteSize(5 * 10**9), ge=20_000)
     retention_days: float = Field(30, gt=0)
+
+    def denies_tool(self, name: str) -> bool:
+        """Whether `deny_tools` names a tool, in any letter case."""
+        return any(denied.strip().lower() == name.lower() for denied in self.deny_tools)
 
     @classmethod
     def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:

@@ -15,6 +15,7 @@ from dynctx.events import (
     Image,
     Note,
     OutputOpened,
+    Part,
     PromptSet,
     Response,
     RunStarted,
@@ -40,30 +41,37 @@ class Exchange:
     """What is sent in the place of its parts, by their keys."""
 
     @property
+    def parts(self) -> list[Part]:
+        return self.response.parts if self.response else []
+
+    @property
     def calls(self) -> list[Call]:
-        return [part for part in self.response.parts if isinstance(part, Call)] if self.response else []
+        return [part for part in self.parts if isinstance(part, Call)]
 
     def copy(self) -> "Exchange":
         texts = [list(group) for group in self.texts]
         return replace(self, results=dict(self.results), texts=texts, folded=dict(self.folded))
 
 
+_Snapshot = tuple[PromptSet | None, list[Exchange], int]
+
+
 class Conversation:
+    """The prompt and the exchanges that the next request is made of."""
+
     def __init__(self) -> None:
         self.prompt: PromptSet | None = None
         self.exchanges = [Exchange()]
         self.step = 0
-        self.compactions = 0
-        """How often the prefix has been broken."""
+        self.prefix_breaks = 0
+        """How often a request has had to begin otherwise than the one before it."""
         self.started: dict[str, int | None] = {}
         """The last message's calls that began to run, each with the number of its output file if it has one."""
-        self._snapshots: UndoSnapshots[tuple[PromptSet | None, list[Exchange], int]] = UndoSnapshots()
+        self._snapshots: UndoSnapshots[_Snapshot] = UndoSnapshots()
 
     def observe(self, event: Event) -> None:
-        if state := self._snapshots.snapshot_or_restore(
-            event, lambda: (self.prompt, [*map(Exchange.copy, self.exchanges)], self.step)
-        ):
-            self.prompt, self.exchanges, self.step = state
+        if earlier := self._snapshots.snapshot_or_restore(event, self._copy):
+            self.prompt, self.exchanges, self.step = earlier
             self._break_prefix()
         last = self.exchanges[-1]
         match event:
@@ -97,16 +105,21 @@ class Conversation:
                 last.results.setdefault(event.id, event)
 
     def at(self, step: int) -> Exchange | None:
+        """Return the exchange of a step, or None if a summary has replaced it."""
         index = len(self.exchanges) - 1 - (self.step - step)
         return self.exchanges[index] if 0 < index < len(self.exchanges) else None
 
     def unanswered(self) -> list[Call]:
+        """Return the calls of the last message that have no result yet."""
         last = self.exchanges[-1]
         return [call for call in last.calls if call.id not in last.results]
 
+    def _copy(self) -> _Snapshot:
+        return self.prompt, [exchange.copy() for exchange in self.exchanges], self.step
+
     def _break_prefix(self) -> None:
-        """Providers bind thinking to everything before it, and other parts' ids to the thinking."""
-        self.compactions += 1
+        """Drop all thinking, which providers bind to everything before it, and the ids that are bound to that."""
+        self.prefix_breaks += 1
         for exchange in self.exchanges:
             response = exchange.response
             if response and any(part.item_id or isinstance(part, Thinking) for part in response.parts):
@@ -116,10 +129,12 @@ class Conversation:
 
 
 def as_note(text: str) -> str:
+    """Mark a text as the harness's, so that the model can tell it from the user's words."""
     return f"<note>{text}</note>"
 
 
 def parsed_arguments(text: str) -> dict[str, Any] | None:
+    """Return a call's arguments, or None unless the model wrote a JSON object."""
     try:
         arguments = json.loads(text)
     except (ValueError, RecursionError):

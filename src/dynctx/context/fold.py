@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from dynctx.context.conversation import Conversation, Exchange, parsed_arguments
 from dynctx.context.identifiers import distinctive_identifiers, names_in, paths_in
-from dynctx.events import Call, Pointer, keyed_parts
+from dynctx.events import Call, Pointer, Text, keyed_parts
 from dynctx.ledger.estimate import estimate_tokens
 
 KEPT_STEPS = 5
@@ -23,14 +23,17 @@ _VIEWING = re.compile(r"(?:^|&&|;)\s*(?:cat|head|tail|nl|sed -n) (?!.*(?:<<|>))"
 
 @dataclass(frozen=True)
 class Foldable:
+    """A text, a call's arguments or a result that could become a pointer."""
+
     step: int
     key: str
     text: str
-    stale: bool = False
-    """It shows a file that has changed since."""
+    outdated: bool = False
+    """Whether it shows a file that has changed since."""
 
     @property
     def most_names(self) -> int:
+        """How many of its identifiers its pointer may name."""
         return min(_MOST_NAMES, len(self.text) // 4 // _TOKENS_A_NAME)
 
     @property
@@ -40,7 +43,7 @@ class Foldable:
 
 
 def viewed_path(call: Call) -> str | None:
-    """The file that a call shows, by `read` or by a command such as `cat`."""
+    """Return the file that a call shows, by `read` or by a command such as `cat`."""
     arguments = parsed_arguments(call.arguments) or {}
     if call.name.lower() == "read":
         return str(arguments.get("path") or arguments.get("file_path") or "").removeprefix("./") or None
@@ -50,14 +53,14 @@ def viewed_path(call: Call) -> str | None:
 
 
 def long_parts(exchange: Exchange) -> Iterator[tuple[str, str]]:
-    """The key and the whole text of each part that is worth a pointer. The user's words never are."""
-    for key, part in keyed_parts(exchange.response.parts if exchange.response else ()):
-        if not isinstance(part, Call):
-            yield from [(key, part.text)] * (part.kind == "text" and len(part.text) > _SHORTEST_CHARS)
-        elif not part.tool_kind:
+    """Yield the key and the whole text of each part that is worth a pointer. The user's words never are."""
+    for key, part in keyed_parts(exchange.parts):
+        if isinstance(part, Text) and len(part.text) > _SHORTEST_CHARS:
+            yield key, part.text
+        elif isinstance(part, Call) and not part.tool_kind:
             values = (parsed_arguments(part.arguments) or {}).items()
-            long = [f"{name}: {_as_text(value)}" for name, value in values if _is_long(value)]
-            yield from [(key, "\n".join(long))] * bool(long)
+            if long := [f"{name}: {_as_text(value)}" for name, value in values if _is_long(value)]:
+                yield key, "\n".join(long)
             if (result := exchange.results.get(part.id)) and (len(result.text) > _SHORTEST_CHARS or result.images):
                 yield f"result:{part.id}", result.text
 
@@ -69,62 +72,72 @@ class Backlog:
         self._conversation = conversation
         self._through = 0
         self._waiting: list[tuple[Foldable, str | None]] = []
+        """Each part, with the file that it shows."""
 
-    def foldable(self, changed_since: "Container[tuple[int, str]]") -> list[Foldable]:
-        """All but what the agent is still working from: a skill, or its latest view of a file that it still names.
+    def foldable(self, outdated: Container[tuple[int, str]]) -> list[Foldable]:
+        """Return all but what the agent still works from: a skill, or its latest view of a file that it still names.
 
-        `changed_since` has the step and the key of each view that is out of date.
+        `outdated` has the step and the key of each view of a file that has changed since.
         """
+        self._catch_up()
+        recent = [call for exchange in self._conversation.exchanges[-KEPT_STEPS:] for call in exchange.calls]
+        named = {path for call in recent for path in paths_in(unescaped(call.arguments))}
+        viewed_later = {viewed_path(call) for call in recent}
+        found = []
+        for part, path in reversed(self._waiting):
+            in_use = path and path not in viewed_later and (path in named or path.endswith("SKILL.md"))
+            viewed_later.add(path)
+            if (part.step, part.key) in outdated:
+                found.append(replace(part, outdated=True))
+            elif not in_use:
+                found.append(part)
+        return found[::-1]
+
+    def _catch_up(self) -> None:
+        """Add the parts of the steps that have grown old, and drop those that were folded or summarised."""
         conversation = self._conversation
         while self._through < conversation.step - KEPT_STEPS:
             self._through += 1
             if exchange := conversation.at(self._through):
                 views = {f"result:{call.id}": viewed_path(call) for call in exchange.calls}
-                self._waiting += [(Foldable(exchange.step, k, text), views.get(k)) for k, text in long_parts(exchange)]
+                for key, text in long_parts(exchange):
+                    self._waiting.append((Foldable(exchange.step, key, text), views.get(key)))
         self._waiting = [
             (part, path)
             for part, path in self._waiting
             if (holder := conversation.at(part.step)) and part.key not in holder.folded
         ]
-        recent = [call for exchange in conversation.exchanges[-KEPT_STEPS:] for call in exchange.calls]
-        named = {path for call in recent for path in paths_in(call.arguments.replace("\\n", " "))}
-        superseded = {viewed_path(call) for call in recent}
-        found = []
-        for part, path in reversed(self._waiting):
-            stale = (part.step, part.key) in changed_since
-            in_use = path and path not in superseded and (path in named or path.endswith("SKILL.md"))
-            superseded.add(path)
-            if stale or not in_use:
-                found.append(Foldable(part.step, part.key, part.text, stale))
-        return found[::-1]
 
 
-def pointers_for(conversation: Conversation, parts: list[Foldable], folder: str) -> list[Pointer]:
-    """Each names only what nothing else that stays in the context does."""
+def pointers_for(conversation: Conversation, parts: Sequence[Foldable], folder: str) -> list[Pointer]:
+    """Return a pointer for each part that is longer than one. It names what nothing else in the context does."""
     going = {(part.step, part.key) for part in parts}
     known = {name for text in visible_texts(conversation, going) for name in names_in(text)}
     pointers = []
     for part in reversed(parts):
         names = distinctive_identifiers(part.text, known, part.most_names)
         known.update(names)
-        label = f"[folded{', now outdated' * part.stale}: {folder}/{part.step}.md{'; ' * bool(names)}{' '.join(names)}]"
-        text = _worded(conversation, part, label)
-        if estimate_tokens(text) < estimate_tokens(part.text) or len(part.text) <= _SHORTEST_CHARS:
+        state = "folded, now outdated" if part.outdated else "folded"
+        hints = f"; {' '.join(names)}" if names else ""
+        text = _worded(conversation, part, f"[{state}: {folder}/{part.step}.md{hints}]")
+        has_an_image = len(part.text) <= _SHORTEST_CHARS  # Nothing else that is so short is foldable.
+        if has_an_image or estimate_tokens(text) < estimate_tokens(part.text):
             pointers.append(Pointer(step=part.step, key=part.key, text=text))
     return pointers[::-1]
 
 
 def visible_texts(conversation: Conversation, without: Container[tuple[int, str]] = ()) -> Iterator[str]:
+    """Yield every text that the next request holds, but for the parts in `without`."""
     for exchange in conversation.exchanges:
-        parts = keyed_parts(exchange.response.parts if exchange.response else ())
-        whole = {key: _unescaped(part.arguments) if isinstance(part, Call) else part.text for key, part in parts}
+        parts = keyed_parts(exchange.parts)
+        whole = {key: unescaped(part.arguments) if isinstance(part, Call) else part.text for key, part in parts}
         whole |= {f"result:{result.id}": result.text for result in exchange.results.values()}
         yield from (text for key, text in (whole | exchange.folded).items() if (exchange.step, key) not in without)
         yield from (text for group in exchange.texts for text in group if isinstance(text, str))
 
 
 def _worded(conversation: Conversation, part: Foldable, label: str) -> str:
-    """A call keeps its short arguments, and the start of each long one. A result keeps a short first line."""
+    """A call keeps its short arguments, and the start of each long one. A failed command keeps its exit code."""
     exchange = conversation.at(part.step)
     if call := next((c for c in (exchange.calls if exchange else ()) if part.key == f"call:{c.id}"), None):
         arguments = parsed_arguments(call.arguments) or {}
@@ -145,5 +158,6 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _unescaped(arguments: str) -> str:
+def unescaped(arguments: str) -> str:
+    """Return a call's JSON with its escaped line breaks and tabs as spaces, so that they join no name."""
     return arguments.replace("\\n", " ").replace("\\t", " ")

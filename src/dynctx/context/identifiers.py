@@ -11,15 +11,17 @@ _PATH = re.compile(r"[\w./-]*\w\.[A-Za-z]\w{0,4}\b")
 
 
 def names_in(text: str) -> list[str]:
+    """Return the words that look like code or like a file's name, rather than like prose."""
     return [word for word in _WORD.findall(text) if _NOT_PROSE.search(word)]
 
 
 def distinctive_identifiers(text: str, known: Container[str], most: int) -> list[str]:
-    """Those that are not `known` from elsewhere: what it defines first, then what it mentions most."""
+    """Return the names that are not `known` from elsewhere: what the text defines first, then what it mentions most."""
     counts, defined = Counter(names_in(text)), set(_DEFINED.findall(text))
     unknown = (name for name in counts if name not in known)
     return sorted(unknown, key=lambda name: -counts[name] - 2 * (name in defined))[:most]
 
 
 def paths_in(text: str) -> set[str]:
+    """Return the paths near the start of a text."""
     return {path.removeprefix("./") for path in _PATH.findall(text[:2000])}

@@ -51,6 +51,8 @@ __all__ = [
 JOURNAL_FORMAT = 1
 
 Outcome = Literal["success", "failed", "denied", "interrupted"]
+ToolKind = Literal["read", "search", "edit", "execute", "think", "other"]
+"""What sort of work a tool does, in the Agent Client Protocol's words."""
 Status = Literal["done", "max_steps", "max_cost", "interrupted", "error"]
 
 
@@ -259,6 +261,9 @@ class ToolStarted(_Event):
     arguments: dict[str, Any]
     read_only: bool = False
     """Whether the tool says that it changes nothing."""
+    kind: ToolKind = "other"
+    subject: str | None = None
+    """What the call is about, for a front end to show after the tool's name. Older journals have none."""
 
 
 class OutputOpened(_Event):
@@ -304,6 +309,8 @@ class ToolResult(_Event):
     text: str
     images: list[Image] = []
     outcome: Outcome = "success"
+    exit_code: int | None = None
+    """Set if the call ran a command to its end, or killed it. The first line of `text` then says so."""
 
 
 class Retry(_Event):
@@ -322,6 +329,8 @@ class Notice(_Event):
     text: str
     window: int | None = None
     """The model's window in tokens, if this tells of a refusal that showed it to be smaller."""
+    id: str | None = None
+    """The call whose denial this explains, if any."""
 
 
 class Delta(_Event):

@@ -39,7 +39,7 @@ class Approvals:
 
     async def settle(self, session: Session, action: Action) -> bool | str:
         async with self._turn:
-            policy, folder = session.policy, session.shell.folder
+            policy, folder = session.policy, session.project.shell.folder
             verdict = policy.judge(action, folder)
             if verdict == ALLOW:
                 return True
@@ -48,8 +48,10 @@ class Approvals:
             edits = action.kind == "edit" and verdict.remedies == ("--mode auto",)
             named = ", ".join(rule[6:-1] if rule.startswith("shell(") else rule for rule in rules)
             always = "edits in this project, for this session" if edits else named and f"{named} in this project"
-            subject = session.name(Path(action.target)) if action.kind in ("read", "edit") else action.target
-            place = session.name(folder) if action.kind == "shell" and folder != session.root else None
+            subject = (
+                session.files.display_path(Path(action.target)) if action.kind in ("read", "edit") else action.target
+            )
+            place = session.files.display_path(folder) if action.kind == "shell" and folder != session.root else None
             answer = await self._ask(Question(action, subject, place, always or None))
             if answer.choice == "always" and edits:
                 policy.edits_allowed = True

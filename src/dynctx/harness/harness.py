@@ -11,6 +11,7 @@ from typing import IO, Any, Self
 from pydantic_ai import Tool
 from pydantic_ai.models import Model
 
+from dynctx.agent.loop import Loop
 from dynctx.agent.open_session import OpenSession, open_session
 from dynctx.agent.user_input import UserInput, save_input
 from dynctx.checkpoints.snapshots import Snapshots
@@ -20,7 +21,8 @@ from dynctx.context.undo import Turns
 from dynctx.errors import DynctxError
 from dynctx.events import Checkpoint, Event, Notice, Result
 from dynctx.harness.undoing import screen_old_stores, settle_undo
-from dynctx.session.session import Approver
+from dynctx.integrations.pydantic_ai.adapter import hooks_for
+from dynctx.session.permissions import Approver
 from dynctx.store.journal import read_journal
 from dynctx.strategies.base import Strategy
 from dynctx.strategies.user_hooks import AfterTool, App, BeforeTool
@@ -69,6 +71,7 @@ class Harness:
             raise DynctxError("This harness is already open.")
         self._opened = await self._stack.enter_async_context(open_session(*self._arguments))
         try:
+            self._loop = Loop(self._opened.session, self._opened.connection, self._opened.strategies, hooks_for)
             await self._open_checkpoints()
         except BaseException:
             await self.__aexit__()
@@ -104,19 +107,19 @@ class Harness:
         opened = self._open
         self._require_idle()
         session = opened.session
-        checkpoints = session.checkpoints if said else None
+        checkpoints = session.project.checkpoints if said else None
         if said and self._marks_turns():
             session.emit(Checkpoint(number=self._turns.last_checkpoint + 1))
         if checkpoints:
             checkpoints.begin(self._turns.last_checkpoint, ahead=session.policy.mode != "read-only")
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
-        unsubscribe = session.subscribe(queue.put_nowait)
+        unsubscribe = session.bus.subscribe(queue.put_nowait)
         while opened.notices:
             queue.put_nowait(opened.notices.pop(0))
         if said:
             said.notes[:0] = self._attached.notes
             self._attached = UserInput("")
-        task = self._task = asyncio.create_task(opened.runner.run(said))
+        task = self._task = asyncio.create_task(self._loop.run(said))
         task.add_done_callback(lambda _: queue.put_nowait(None))
         try:
             while (event := await queue.get()) and not isinstance(event, Result):
@@ -147,15 +150,15 @@ class Harness:
         self._stack.push_async_callback(asyncio.wait, [screening])
         if self._saves_files(session.settings):
             snapshots = Snapshots(session.root, session.policy.concealer)
-            session.checkpoints = Checkpoints(
+            session.project.checkpoints = Checkpoints(
                 snapshots, session.id, session.settings, lambda text: session.emit(Notice(text=text))
             )
-            self._stack.push_async_callback(session.checkpoints.close)
+            self._stack.push_async_callback(session.project.checkpoints.close)
         if self._marks_turns():
             self._turns = Turns()
-            for event in read_journal(session.folder.journal):
+            for event in read_journal(session.project.folder.journal):
                 self._turns.observe(event)
-            session.subscribe(self._turns.observe)
+            session.bus.subscribe(self._turns.observe)
 
     def _saves_files(self, settings: Settings) -> bool:
         """Return whether turns get checkpoints. They cost time and disk, so a program has to ask for them."""
@@ -163,7 +166,7 @@ class Harness:
 
     def _marks_turns(self) -> bool:
         """Return whether the journal gets a point to go back to before each turn."""
-        return self._open.session.checkpoints is not None
+        return self._open.session.project.checkpoints is not None
 
     def cancel(self) -> None:
         """End the current run with the status `interrupted`. The session stays usable."""

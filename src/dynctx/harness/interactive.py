@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from pydantic_ai.models import Model
 
-from dynctx.agent.loop import Runner
-from dynctx.agent.open_session import checked_route
+from dynctx.agent.loop import Loop
+from dynctx.agent.open_session import checked_connection
 from dynctx.agent.user_input import UserInput, save_input
 from dynctx.checkpoints.reversal import Reversal
 from dynctx.config.settings import Mode
@@ -22,14 +22,14 @@ from dynctx.harness.harness import UndoableHarness
 from dynctx.harness.mentions import add_mentions
 from dynctx.harness.undoing import Undo
 from dynctx.providers.registry import settings_for
-from dynctx.session.session import Reader, Session
+from dynctx.session.session import Session
 from dynctx.skills.skill import Skill
 from dynctx.store.journal import read_journal
 from dynctx.strategies.skills import SkillUser
 
 
 class Interactive(UndoableHarness):
-    """Its front end follows `session.subscribe`, which also has what happens between runs."""
+    """Its front end follows `session.bus.subscribe`, which also has what happens between runs."""
 
     def __init__(self, root: Path, ask: Ask, model: str | Model | None = None, **options: Any) -> None:
         approvals = Approvals(ask)
@@ -39,8 +39,8 @@ class Interactive(UndoableHarness):
     async def __aenter__(self) -> Self:
         await super().__aenter__()
         self.session: Session = self._open.session
-        self.runner: Runner = self._open.runner
-        self._first_route = self.runner.route
+        self.loop: Loop = self._loop
+        self._first_connection = self.loop.connection
         return self
 
     @property
@@ -49,13 +49,13 @@ class Interactive(UndoableHarness):
 
     def past(self) -> list[Event]:
         """What a front end shows when the session opens. Of the notices, only those that still hold."""
-        stored = [event for event in read_journal(self.session.folder.journal) if not isinstance(event, Notice)]
+        stored = [event for event in read_journal(self.session.project.folder.journal) if not isinstance(event, Notice)]
         events = [*stored, *self._open.notices]
         self._open.notices.clear()
         return events
 
     def skills(self) -> dict[str, Skill]:
-        return next((each.skills for each in self.runner.strategies if isinstance(each, SkillUser)), {})
+        return next((each.skills for each in self.loop.strategies if isinstance(each, SkillUser)), {})
 
     def compose(self, text: str, pastes: Mapping[str, str]) -> UserInput:
         """A message with its `@` files, its pastes, and the skill that a leading `/name` asks for."""
@@ -65,7 +65,7 @@ class Interactive(UndoableHarness):
             said.add_note(save_input(self.session, io.BytesIO(paste.encode(errors="replace")), label))
         if text.startswith("/") and (name := text.split()[0][1:]) in (skills := self.skills()):
             copy = self.session.context.path / "skills" / name
-            place = self.session.name(copy if copy.exists() else skills[name].file.parent)
+            place = self.session.files.display_path(copy if copy.exists() else skills[name].file.parent)
             said.add_note(f"The user asks for the skill {name}. Its paths start at {place}/.\n\n{skills[name].body}")
         return said
 
@@ -83,16 +83,16 @@ class Interactive(UndoableHarness):
     def steer(self, said: UserInput) -> bool:
         """Have it go with the run's next request. False if no run is going on. Any thread may call these three."""
         if running := self._running:
-            self.runner.steering.append(said)
+            self.loop.steering.append(said)
         return running
 
     def is_waiting(self, said: UserInput) -> bool:
-        return said in self.runner.steering
+        return said in self.loop.steering
 
     def withdraw(self, said: UserInput) -> bool:
         """False if it has been sent."""
         try:
-            self.runner.steering.remove(said)
+            self.loop.steering.remove(said)
         except ValueError:
             return False
         return True
@@ -115,13 +115,14 @@ class Interactive(UndoableHarness):
     def set_model(self, name: str) -> None:
         self._require_idle()
         session = self.session
-        route = checked_route(name, settings_for(name, session.settings, self._first_route))
-        if route.client:
-            self._stack.push_async_callback(route.client.aclose)
-        session.secrets.add_keys(os.environ, name)
-        session.reader = Reader.sized(route.window, session.settings.inline_chars, takes_images=route.takes_images)
-        session.prices = route.prices
-        self.runner.use(route)
+        connection = checked_connection(name, settings_for(name, session.settings, self._first_connection))
+        if connection.client:
+            self._stack.push_async_callback(connection.client.aclose)
+        session.project.secrets.add_keys(os.environ, name)
+        session.state.limits = connection.limits(session.settings)
+        session.state.cache_seconds = connection.cache_seconds
+        session.state.prices = connection.prices
+        self.loop.set_model(connection)
 
     async def preview_undo(self, *, redo: bool) -> Undo:
         self._require_idle()
@@ -129,14 +130,14 @@ class Interactive(UndoableHarness):
             raise DynctxError(f"There is nothing to {'redo' if redo else 'undo'}.")
         if not turn.may_have_changed_files:
             return Undo(turn, Reversal(), redo)
-        if not self.session.checkpoints:
+        if not self.session.project.checkpoints:
             return Undo(turn, Reversal(saved=False), redo)
-        return Undo(turn, await self.session.checkpoints.preview(turn.checkpoint, turn.ended), redo)
+        return Undo(turn, await self.session.project.checkpoints.preview(turn.checkpoint, turn.ended), redo)
 
     async def undo(self, agreed: Undo) -> None:
         """Do what `preview_undo` showed, or raise with nothing changed."""
         self._require_idle()
-        turn, checkpoints = agreed.turn, self.session.checkpoints
+        turn, checkpoints = agreed.turn, self.session.project.checkpoints
         checkpoint, rewound = self._turns.rewinding(turn, redo=agreed.redo)
 
         def record() -> None:
@@ -150,9 +151,9 @@ class Interactive(UndoableHarness):
 
     async def diff(self) -> str:
         """How the files differ from what they were when the session began."""
-        if not self.session.checkpoints:
+        if not self.session.project.checkpoints:
             raise DynctxError("There is nothing to compare with: the setting checkpoints is false.")
-        return await self.session.checkpoints.patch()
+        return await self.session.project.checkpoints.patch()
 
     def _marks_turns(self) -> bool:
         """Mark every turn, as the conversation can be undone even where the files are not saved."""

@@ -23,14 +23,14 @@ def add_mentions(session: Session, said: UserInput) -> None:
 
 
 def add_file(session: Session, said: UserInput, path: Path) -> None:
-    name = session.name(path)
-    session.refuse_if_denied(Action("read", str(path)))
+    name = session.files.display_path(path)
+    session.permissions.refuse_if_denied(Action("read", str(path)))
     if not path.is_file():
         return
     if path.suffix.lower() in IMAGE_SUFFIXES:
         said.add_image(session, path, name)
         return
-    size, room = path.stat().st_size, session.reader.inline_chars - sum(len(note.text) for note in said.notes)
+    size, room = path.stat().st_size, session.limits.inline_chars - sum(len(note.text) for note in said.notes)
     try:
         require_text(path, name)
     except DynctxError as error:
@@ -44,4 +44,4 @@ def add_file(session: Session, said: UserInput, path: Path) -> None:
 
 def _existing(session: Session, name: str) -> Path | None:
     names = (name, name.rstrip(".,;:!?)'"), re.sub(r"(:\d+(-\d+)?|'s)?\W*$", "", name[:1000]))
-    return next((path for each in names if each and os.path.exists(path := session.resolve(each))), None)  # noqa: PTH110
+    return next((path for each in names if each and os.path.exists(path := session.files.resolve(each))), None)  # noqa: PTH110

@@ -22,11 +22,11 @@ from pydantic_ai.models import Model
 from pydantic_ai.models.function import AgentInfo, FunctionModel
 from pydantic_ai.usage import RequestUsage
 
+from dynctx.context.summary import QUESTION
 from dynctx.errors import DynctxError
 from dynctx.ledger.cache import CacheModel
 from dynctx.ledger.estimate import estimate_tokens
 from dynctx.ledger.prices import PriceList
-from dynctx.strategies.history import ASK
 
 Steps = Generator[tuple[str, dict[str, Any]], str, str]
 """Yields a tool's name and arguments, is sent the text that comes back, and returns the final answer."""
@@ -68,7 +68,7 @@ def scripted_model(script: Script, pace: float = 0) -> FunctionModel:
     sent, numbers = "", count(1)
 
     def reply_to(messages: list[ModelMessage], speaker: str | None) -> ModelResponsePart:
-        if any(isinstance(part, UserPromptPart) and ASK[:40] in _text(part) for part in messages[-1].parts):
+        if any(isinstance(part, UserPromptPart) and QUESTION[:40] in _text(part) for part in messages[-1].parts):
             return TextPart(_SUMMARY)
         try:
             if speaker in running:

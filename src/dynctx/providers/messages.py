@@ -3,9 +3,10 @@
 import base64
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import xxhash
@@ -24,26 +25,47 @@ from pydantic_ai.messages import (
 )
 
 from dynctx.context.conversation import Exchange, parsed_arguments
-from dynctx.events import Call, Image, Part, Share, Text, Thinking, keyed_parts
+from dynctx.events import Call, Image, Part, Share, Text, Thinking
 
 _LOST = "The result of this call was lost from the journal. Check what it did before you repeat it."
 
 
 def messages_of(exchanges: Iterable[Exchange], *, images: bool = True) -> list[ModelMessage]:
-    """New objects, which the caller may alter."""
+    """Return exchanges as they are to be sent. The objects are new, so the caller may alter them."""
     messages: list[ModelMessage] = []
     for exchange in exchanges:
         if response := exchange.response:
-            parts = [_sendable(part, exchange.folded.get(key)) for key, part in keyed_parts(response.parts)]
-            messages.append(ModelResponse(parts, model_name=response.model, provider_name=response.provider))
+            parts = [_sendable(part) for part in response.parts]
+            said = ModelResponse(parts, model_name=response.model, provider_name=response.provider)
+            messages.append(with_pointers(said, exchange.folded))
         answer: list[ModelRequestPart] = [_returned(call, exchange, images) for call in exchange.calls]
-        answer += [_said(group, images) for group in exchange.texts if group]
-        messages.append(ModelRequest(answer))
+        answer += [_user_part(group, images) for group in exchange.texts if group]
+        messages.append(with_pointers(ModelRequest(answer), exchange.folded))
     return messages
 
 
+def with_pointers(message: ModelMessage, pointers: Mapping[str, str]) -> ModelMessage:
+    """Return a message with its folded parts replaced. This is the one place where a fold reaches a request."""
+    if not pointers:
+        return message
+    texts = count()
+
+    def folded(part: Any) -> Any:
+        if isinstance(part, ToolReturnPart) and (pointer := pointers.get(f"result:{part.tool_call_id}")):
+            return ToolReturnPart(part.tool_name, pointer, part.tool_call_id, outcome=part.outcome)
+        if isinstance(part, ToolCallPart) and (pointer := pointers.get(f"call:{part.tool_call_id}")):
+            return replace(part, args=pointer)
+        if isinstance(part, TextPart) and part.content.strip() and (pointer := pointers.get(f"text:{next(texts)}")):
+            return replace(part, content=pointer)
+        return part
+
+    shortened = copy(message)
+    shortened.parts = [*map(folded, message.parts)]
+    return shortened
+
+
 def sanitize_call_ids(provider: str, messages: list[ModelMessage]) -> list[ModelMessage]:
-    """Anthropic and OpenAI refuse a whole history for one call with an odd name, or an odd, long or repeated id.
+    """Mend the calls for which Anthropic and OpenAI would refuse a whole history: an odd name, or an odd id.
 
     Models invent such names, and other providers give such ids. An id is renewed from its message's place, which
     holds for as long as the prefix does.
@@ -68,7 +90,7 @@ def sanitize_call_ids(provider: str, messages: list[ModelMessage]) -> list[Model
     return sent
 
 
-def reported(response: ModelResponse) -> Share:
+def reported_usage(response: ModelResponse) -> Share:
     usage = response.usage
     return Share(
         input_tokens=usage.input_tokens,
@@ -79,7 +101,10 @@ def reported(response: ModelResponse) -> Share:
 
 
 def stored_part(part: ModelResponsePart, source: str) -> Part | None:
-    """`source` is who is charged if it is a call. Blank text is dropped: providers refuse it."""
+    """Return a part as the journal keeps it, or None for blank text, which providers refuse.
+
+    `source` is who is charged if it is a call.
+    """
     if not isinstance(part, TextPart | ThinkingPart | ToolCallPart):
         return None
     marks: dict[str, Any] = {"item_id": part.id, "provider": part.provider_name, "details": part.provider_details}
@@ -98,30 +123,30 @@ def stored_part(part: ModelResponsePart, source: str) -> Part | None:
     return Text(text=part.content, **marks) if part.content.strip() else None
 
 
-def _sendable(part: Part, pointer: str | None) -> ModelResponsePart:
+def _sendable(part: Part) -> ModelResponsePart:
     marks: dict[str, Any] = {"id": part.item_id, "provider_name": part.provider, "provider_details": part.details}
     if isinstance(part, Call):
         valid = parsed_arguments(part.arguments) is not None
-        arguments = (pointer or part.arguments) if valid else {"invalid_json": part.arguments}
+        arguments = part.arguments if valid else {"invalid_json": part.arguments}
         return ToolCallPart(part.name, arguments, part.id, tool_kind=part.tool_kind, **marks)
     if isinstance(part, Thinking):
         return ThinkingPart(part.text, signature=part.signature, **marks)
-    return TextPart(pointer or part.text, **marks)
+    return TextPart(part.text, **marks)
 
 
 def _returned(call: Call, exchange: Exchange, images: bool) -> ToolReturnPart:
-    result, pointer = exchange.results.get(call.id), exchange.folded.get(f"result:{call.id}")
+    result = exchange.results.get(call.id)
     if result is None:
         return ToolReturnPart(call.name, _LOST, call.id, outcome="failed")
     if call.tool_kind and result.outcome == "success" and (data := parsed_arguments(result.text)):
         return ToolReturnPart.narrow_type(ToolReturnPart(call.name, data, call.id, tool_kind=call.tool_kind))
-    content: Any = pointer or result.text
-    if result.images and images and not pointer:
+    content: Any = result.text
+    if result.images and images and f"result:{call.id}" not in exchange.folded:
         content = [result.text, *map(_picture, result.images)]
     return ToolReturnPart(call.name, content, call.id, outcome="success" if result.outcome == "success" else "failed")
 
 
-def _said(group: list[str | Image], images: bool) -> UserPromptPart:
+def _user_part(group: list[str | Image], images: bool) -> UserPromptPart:
     text = "\n\n".join(item for item in group if isinstance(item, str))
     pictures = [_picture(item) for item in group if images and isinstance(item, Image)]
     return UserPromptPart([text, *pictures] if pictures else text)

@@ -18,28 +18,33 @@ _TIMEOUT = httpx2.Timeout(600, connect=10)
 
 
 class PrefixClient(httpx2.AsyncClient):
+    """An HTTP client that remembers the messages which it has sent."""
+
     def __init__(self, transport: httpx2.AsyncBaseTransport | None = None) -> None:
         super().__init__(timeout=_TIMEOUT, transport=transport, verify=trusted())
-        self.settled = 0
+        self.kept_exchanges = 0
         """How many exchanges the placeholder stands for."""
         self._mark = f"dynctx-{secrets.token_hex(16)}"
         self._kept = b""
         self._last: tuple[bytes, list[dict[str, Any]]] = (b"", [])
+        """The last request's messages: those that were kept already, and the new ones."""
 
     def placeholder(self) -> ModelRequest:
         return ModelRequest([UserPromptPart(self._mark)])
 
-    def settle(self, exchanges: int) -> None:
-        """The last request held `exchanges`, which will not change again."""
+    def keep(self, exchanges: int) -> None:
+        """Keep the messages of the last request. They were `exchanges` exchanges, and will not change again."""
         before, new = self._last
         for item in new:  # A cache breakpoint belongs at the end of each request, and only four are allowed.
             for block in item["content"] if isinstance(item.get("content"), list) else ():
                 block.pop("cache_control", None)
         self._kept = _extended(before, new)
-        self.settled = exchanges
+        self.kept_exchanges = exchanges
 
     def forget(self) -> None:
-        self.settled, self._kept = 0, b""
+        """Drop what is kept, as the conversation now begins otherwise."""
+        self.kept_exchanges = 0
+        self._kept = b""
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         body = json.loads(request.content)
@@ -64,4 +69,4 @@ def _encoded(value: Any) -> bytes:
 
 
 def _extended(before: bytes, items: list[dict[str, Any]]) -> bytes:
-    return b",".join([before] * bool(before) + [_encoded(item) for item in items])
+    return b",".join(filter(None, [before, *map(_encoded, items)]))

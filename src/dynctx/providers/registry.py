@@ -1,16 +1,17 @@
 """From `PROVIDER:NAME` to a pydantic-ai model. Only the SDK that is needed gets imported."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, cast
 
 from pydantic import AnyHttpUrl
-from pydantic_ai.models import Model, ModelRequestParameters, known_model_names
+from pydantic_ai.models import Model, known_model_names
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
-from pydantic_ai.tools import ToolDefinition
 
 from dynctx.config.settings import Settings
+from dynctx.context.limits import ModelLimits
+from dynctx.context.state import ContextState
 from dynctx.errors import DynctxError
 from dynctx.ledger.prices import PriceList
 from dynctx.providers.prefix import PrefixClient
@@ -50,6 +51,19 @@ class ModelConnection:
     base_url: str | None = None
     """The setting, if there was one."""
 
+    def limits(self, settings: Settings) -> ModelLimits:
+        return ModelLimits.sized(self.window, settings.inline_chars, takes_images=self.takes_images)
+
+    @property
+    def cache_seconds(self) -> float:
+        """How long the provider keeps an unused prefix."""
+        retention = self.model.resolve_cache_retention(self.settings)
+        return retention.total_seconds() if retention else 300
+
+    def new_state(self, settings: Settings) -> ContextState:
+        """Return an empty conversation with this model."""
+        return ContextState(self.limits(settings), self.prices, self.cache_seconds)
+
 
 class NoModel(DynctxError):
     """No model is named, and no key is set."""
@@ -60,7 +74,7 @@ def _defaults() -> list[str]:
 
 
 def suggested_models() -> list[str]:
-    """Of the providers whose keys are set."""
+    """Return the models of the providers whose keys are set."""
     defaults = _defaults()
     providers = tuple(f"{name.partition(':')[0]}:" for name in defaults)
     return list(dict.fromkeys([*defaults, *(name for name in known_model_names() if name.startswith(providers))]))
@@ -76,19 +90,23 @@ def default_model() -> str:
 
 
 def settings_for(name: str, settings: Settings, first: ModelConnection) -> Settings:
-    """For the model `name`, where `settings` were given for the `first` one: without what describes only that."""
+    """Return the settings for the model `name`, without those that describe only the `first` model."""
     same_provider = name.partition(":")[0] == first.name.partition(":")[0]
     reset = {} if name == first.name else dict.fromkeys(("context_window", "prices", "images", "effort"))
     return settings.model_copy(update={**reset, "base_url": first.base_url if same_provider else None})
 
 
 def connect(choice: str | Model, settings: Settings) -> ModelConnection:
+    """Build the model that `PROVIDER:NAME` names, or take the caller's own. No request is made."""
     options: dict[str, Any] = {"max_retries": 0, "cache": True}
     if settings.effort:
         options["thinking"] = settings.effort != "off" and settings.effort
     if isinstance(choice, Model):
-        name, model, client = f"{choice.system}:{choice.model_name}", choice, None
-        vendor, listed = choice.system, choice.model_name
+        model = choice
+        client = None
+        vendor = model.system
+        listed = model.model_name
+        name = f"{vendor}:{listed}"
         options["framing_announcement"] = "never"
     else:
         name = choice
@@ -96,8 +114,8 @@ def connect(choice: str | Model, settings: Settings) -> ModelConnection:
         if not vendor or not listed:
             raise DynctxError(f"Give the model as PROVIDER:NAME, such as anthropic:claude-sonnet-5-5, not {choice!r}.")
         model, client = _build(vendor.lower(), listed, settings, options)
-        _remember_tools(model)
-        vendor, listed = model.system, model.model_name
+        vendor = model.system
+        listed = model.model_name
         if vendor == "litellm":
             vendor, _, listed = listed.partition("/")
     known_window = model.profile.get("context_window")
@@ -118,10 +136,11 @@ def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]
 
         if settings.context_window:
             options["max_tokens"] = settings.context_window // 4
-        key, url, client = _key("ANTHROPIC_API_KEY"), _address(settings, "ANTHROPIC_BASE_URL"), PrefixClient()
-        return AnthropicModel(
-            name, provider=AnthropicProvider(api_key=key, base_url=url, http_client=client), profile=_PROFILE
-        ), client
+        key = _key("ANTHROPIC_API_KEY")
+        url = _address(settings, "ANTHROPIC_BASE_URL")
+        client = PrefixClient()
+        anthropic = AnthropicProvider(api_key=key, base_url=url, http_client=client)
+        return AnthropicModel(name, provider=anthropic, profile=_PROFILE), client
 
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -150,27 +169,13 @@ def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]
 
         name = name if provider == "litellm" else f"{provider}/{name}"
         transport = LiteLLMTransport(name, settings.base_url)
-        client, profile = PrefixClient(transport), profile | transport.profile()
+        client = PrefixClient(transport)
+        profile = profile | transport.profile()
         server = OpenAICompatibleProvider("litellm", base_url="http://litellm.invalid", http_client=client)
     if settings.effort:  # The portable setting is dropped for a model that pydantic-ai does not know.
         del options["thinking"]
         options["openai_reasoning_effort"] = "none" if settings.effort == "off" else settings.effort
     return OpenAIChatModel(name, provider=server, profile=profile), client
-
-
-def _remember_tools(model: Model) -> None:
-    """pydantic-ai adapts every tool's schema to the provider on each request, though the tools never change."""
-    adapt = model.customize_request_parameters
-    given: list[ToolDefinition] = []
-    adapted: list[ToolDefinition] = []
-
-    def remembering(model_request_parameters: ModelRequestParameters) -> ModelRequestParameters:
-        nonlocal given, adapted
-        if model_request_parameters.function_tools != given:
-            given, adapted = model_request_parameters.function_tools, adapt(model_request_parameters).function_tools
-        return replace(model_request_parameters, function_tools=adapted)
-
-    model.customize_request_parameters = remembering  # type: ignore[method-assign]
 
 
 def _address(settings: Settings, variable: str) -> str | None:

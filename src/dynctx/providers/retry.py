@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import re
 from collections.abc import Callable
 from itertools import count
 
@@ -10,12 +9,10 @@ from pydantic_ai.capabilities import TRANSIENT_MODEL_ERRORS
 from pydantic_ai.exceptions import (
     ContentFilterError,
     ModelAPIError,
-    ModelAuthenticationError,
     ModelConnectionError,
     ModelHTTPError,
     ModelInvalidResponseError,
     ModelQuotaExceededError,
-    OutputTokenLimitExceeded,
 )
 from pydantic_ai.messages import (
     FinishReason,
@@ -34,13 +31,12 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
-from dynctx.events import Delta, Retry
+from dynctx.events import Delta, Event, Retry
+from dynctx.providers.errors import LONGEST_WAIT, asked_wait, explain
 from dynctx.providers.messages import sanitize_call_ids
-from dynctx.session.session import Session
 
 FIRST_WAIT = 1.0
 _LONGEST_BACKOFF = 30.0
-_LONGEST_WAIT = 300.0
 _OTHER_ENDINGS: dict[str, FinishReason] = {
     "eos": "stop",
     "eos_token": "stop",
@@ -51,7 +47,7 @@ _OTHER_ENDINGS: dict[str, FinishReason] = {
 
 
 class RetryingModel(WrapperModel):
-    """The agent's loop sees only whole messages, so it can't run a call that was cut off in transit.
+    """Returns only whole messages, so that the loop can't run a call that was cut off in transit.
 
     `bill` is given what each attempt brought, and `keep` what had arrived when the user interrupted.
     With no `keep` the answer is not for the user, and is not streamed to them.
@@ -60,12 +56,14 @@ class RetryingModel(WrapperModel):
     def __init__(
         self,
         model: Model,
-        session: Session,
+        retries: int,
+        emit: Callable[[Event], None],
         bill: Callable[[ModelResponse], None],
-        keep: Callable[[ModelResponse], None] | None,
+        keep: Callable[[ModelResponse], None] | None = None,
     ) -> None:
         super().__init__(model)
-        self._session = session
+        self._retries = retries
+        self._emit = emit
         self._bill = bill
         self._keep = keep
 
@@ -81,10 +79,10 @@ class RetryingModel(WrapperModel):
                 return await self._attempt(messages, model_settings, model_request_parameters)
             except ModelAPIError as error:
                 backoff = min(_LONGEST_BACKOFF, FIRST_WAIT * 2 ** (attempt - 1)) * random.uniform(0.75, 1)
-                wait = _asked_wait(error) or backoff
-                if not _may_pass(error) or attempt > self._session.settings.retries or wait > _LONGEST_WAIT:
+                wait = asked_wait(error) or backoff
+                if not _may_pass(error) or attempt > self._retries or wait > LONGEST_WAIT:
                     raise
-                self._session.emit(Retry(attempt=attempt, seconds=round(wait, 2), reason=explain(error)))
+                self._emit(Retry(attempt=attempt, seconds=round(wait, 2), reason=explain(error)))
                 await asyncio.sleep(wait)
         raise AssertionError
 
@@ -98,7 +96,7 @@ class RetryingModel(WrapperModel):
             try:
                 async for event in stream:
                     if self._keep and (delta := _delta(event)):
-                        self._session.emit(delta)
+                        self._emit(delta)
             except BaseException as error:
                 self._bill(stream.get())
                 if self._keep and isinstance(error, asyncio.CancelledError):
@@ -115,39 +113,12 @@ class RetryingModel(WrapperModel):
         return response
 
 
-def explain(error: Exception) -> str:
-    """A provider's failure in one line, with the way out where we know one."""
-    if isinstance(error, OutputTokenLimitExceeded):
-        return "The model reached its output limit before it said anything. Try a lower --effort."
-    text = str(error)
-    if isinstance(error, ModelHTTPError):
-        detail = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
-        text = f"The provider answered {error.status_code}: "
-        text += str(detail.get("message", detail) if isinstance(detail, dict) else detail)
-    text = " ".join(text.split())[:500].rstrip(".") + "."
-    if isinstance(error, ModelAuthenticationError):
-        text += " Check the API key."
-    elif isinstance(error, ContentFilterError):
-        text += " Try another model, or other words in a new session."
-    elif isinstance(error, ModelAPIError) and (wait := _asked_wait(error)) > _LONGEST_WAIT:
-        text += f" It asks for a wait of {wait:.0f} s; go on then with --continue."
-    elif isinstance(error, ModelConnectionError) and (request := getattr(error.__cause__, "request", None)):
-        text += f" ({request.url.netloc.decode()})"
-    return text
-
-
 def _may_pass(error: ModelAPIError) -> bool:
-    """As the SDKs judge it: `x-should-retry` decides, and 409 is a lock's timeout. A spent quota does not pass."""
+    """Judge as the SDKs do: `x-should-retry` decides, and 409 is a lock's timeout. A spent quota does not pass."""
     if isinstance(error, ModelHTTPError) and error.provider_retry_hint is not None:
         return error.provider_retry_hint and not isinstance(error, ModelQuotaExceededError)
     conflict = isinstance(error, ModelHTTPError) and error.status_code == 409
     return conflict or isinstance(error, (*TRANSIENT_MODEL_ERRORS, ModelInvalidResponseError))
-
-
-def _asked_wait(error: ModelAPIError) -> float:
-    """0 if it asks for none. pydantic-ai reads `retry-after` only in whole seconds."""
-    header = (error.headers or {}).get("retry-after", "") if isinstance(error, ModelHTTPError) else ""
-    return error.retry_after or (float(header) if re.fullmatch(r"\d+\.\d+", header) else 0)
 
 
 def _delta(event: ModelResponseStreamEvent) -> Delta | None:

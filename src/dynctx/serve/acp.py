@@ -100,7 +100,7 @@ class _Agent:
             result = await session.prompt(prompt)
         if session.cancelled:  # The protocol wants this answer even if the run ended in another way first.
             return schema.PromptResponse(stop_reason="cancelled")
-        if session.talk.runner.cut_off:
+        if session.talk.loop.cut_off:
             return schema.PromptResponse(stop_reason="max_tokens")
         if result.status == "error":
             raise RequestError(_INTERNAL_ERROR, result.reason or "The run failed.")

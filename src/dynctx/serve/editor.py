@@ -14,7 +14,6 @@ from urllib.parse import unquote, urlparse
 
 from acp import Client, schema
 
-from dynctx.agent.tool_calls import CURRENT_CALL
 from dynctx.agent.user_input import UserInput, save_input
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Result
@@ -23,6 +22,7 @@ from dynctx.harness.interactive import Interactive
 from dynctx.harness.mentions import add_file
 from dynctx.policy.actions import Action
 from dynctx.serve.updates import Update, Updates, diff_content, text_content
+from dynctx.session.running_call import running_call
 from dynctx.workspace.images import IMAGE_SUFFIXES
 from dynctx.workspace.text import digest
 
@@ -50,7 +50,7 @@ class EditorSession:
         self._updates = Updates(self.talk.session)
         for event in self.talk.past():
             self._pass_on(event, replay=True)
-        self._stack.callback(self.talk.session.subscribe(self._pass_on))
+        self._stack.callback(self.talk.session.bus.subscribe(self._pass_on))
 
     def start_sending(self) -> None:
         """Once the editor knows the session's id. A second call does nothing."""
@@ -111,7 +111,7 @@ class EditorSession:
                     add_file(session, said, path)
                 case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as resource):
                     if path := _path(resource.uri):
-                        session.refuse_if_denied(Action("read", str(path)))
+                        session.permissions.refuse_if_denied(Action("read", str(path)))
                     data = io.BytesIO(resource.text.encode(errors="replace"))
                     said.add_note(save_input(session, data, f"The editor's text of {self._words(block).strip()}"))
                 case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as blob):
@@ -126,7 +126,7 @@ class EditorSession:
             said.add_image(session, data, blob.uri)
         else:
             (file := session.context.folder("attached") / f"{digest(data)[:8]}{suffix}").write_bytes(data)
-            said.add_note(f"The attachment {blob.uri} ({len(data):,} bytes) is in {session.name(file)}")
+            said.add_note(f"The attachment {blob.uri} ({len(data):,} bytes) is in {session.files.display_path(file)}")
 
     def _words(self, block: Any) -> str:
         if isinstance(block, schema.TextContentBlock):
@@ -135,7 +135,7 @@ class EditorSession:
         if isinstance(block, schema.ImageContentBlock) or not uri:
             return " [image] "
         lines = f"#{urlparse(uri).fragment}".rstrip("#")
-        return f" {f'{self.talk.session.name(path)}{lines}' if (path := _path(uri)) else uri} "
+        return f" {f'{self.talk.session.files.display_path(path)}{lines}' if (path := _path(uri)) else uri} "
 
     def _pass_on(self, event: Event, *, replay: bool = False) -> None:
         for update in self._updates.of(event, replay=replay):
@@ -156,7 +156,7 @@ class EditorSession:
             schema.PermissionOption(option_id="always", name=f"Always allow {question.always}", kind="allow_always"),
             schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"),
         ]
-        call_id = CURRENT_CALL.get() or next(reversed(self._updates.running), "shell")
+        call_id = running_call().outermost_id or next(reversed(self._updates.running), "shell")
         call = schema.ToolCallUpdate(tool_call_id=call_id, status="pending", content=content)
         await self.flush()
         response = await self._client.request_permission(

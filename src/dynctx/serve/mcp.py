@@ -3,6 +3,7 @@
 import asyncio
 import os
 import tempfile
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,49 +14,45 @@ from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 from pydantic_ai.exceptions import ToolFailed
 
+from dynctx.context.limits import ModelLimits
+from dynctx.context.state import ContextState
 from dynctx.ledger.prices import PriceList
 from dynctx.policy.project_settings import project_settings
-from dynctx.session.session import Reader, Session
+from dynctx.session.project import Project
+from dynctx.session.session import Session
 from dynctx.store.secrets import Secrets
 from dynctx.store.sessions import SessionFolder
+from dynctx.strategies.base import attach
 from dynctx.strategies.search import Search
-from dynctx.tools import search
-from dynctx.tools.grep import grep_tool
-from dynctx.tools.symbols import symbols_tool
+from dynctx.tools.grep import grep
+from dynctx.tools.search import search
+from dynctx.tools.symbols import symbols
 
 _WINDOW = 100_000
 
 
-class _Guest(Session):
-    def name(self, path: Path) -> str:
-        """Other agents have no `$CTX`."""
-        return str(path) if path.is_relative_to(self.context.path) else super().name(path)
-
-
 async def serve(root: Path) -> None:
+    """Answer on stdio until the client leaves."""
     settings = project_settings(root, {"mode": "read-only"})[0]
-    reader = Reader.sized(_WINDOW, settings.inline_chars, takes_images=False)
+    state = ContextState(ModelLimits.sized(_WINDOW, settings.inline_chars, takes_images=False), PriceList("", "", None))
     with tempfile.TemporaryDirectory(prefix="dynctx-") as scratch:
-        folder, prices = SessionFolder(Path(scratch).resolve()), PriceList("", "", None)
-        session = _Guest(root, folder, settings, reader, prices, Secrets(os.environ), None)
-        session.subscribe(session.observe)
-        (ranked := Search()).session = session
+        project = Project(root, SessionFolder(Path(scratch).resolve()), settings, Secrets(os.environ))
+        session = Session(project, settings, state, {Search.name: True})
+        session.files.uses_pointers = False
+        attach(session, [ranked := Search()])
         try:
-            session.indexes.grep.start()
+            project.indexes.grep.start()
             await ranked.start()
             server = _server(session)
             async with stdio_server() as (reading, writing):
                 await server.run(reading, writing, server.create_initialization_options())
         finally:
-            await asyncio.to_thread(session.close_indexes)
+            await asyncio.to_thread(project.close_indexes)
 
 
 def _server(session: Session) -> Server[Any]:
-    described = search.DESCRIPTION.partition("; $CTX")[0] + "."
-    tools = {
-        each.name: each
-        for each in (grep_tool(session, None), search.search_tool(session, described), symbols_tool(session))
-    }
+    search_without_ctx = replace(search, description=search.description.partition("; $CTX")[0] + ".")
+    tools = {spec.name: spec.bind(session) for spec in (grep, search_without_ctx, symbols)}
     hints = types.ToolAnnotations(read_only_hint=True)
     listed = [
         types.Tool(
@@ -78,7 +75,7 @@ def _server(session: Session) -> Server[Any]:
             text = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
         except ToolFailed as error:
             text = error.message
-        text = session.secrets.redact(text).encode(errors="replace").decode()
+        text = session.project.secrets.redact(text).encode(errors="replace").decode()
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
     return Server("dynctx", version=version("dynctx"), on_list_tools=list_tools, on_call_tool=call_tool)

@@ -66,7 +66,7 @@ class Updates:
             case events.Result():
                 cost = None if self._cost is None else schema.Cost(amount=self._cost, currency="USD")
                 yield schema.UsageUpdate(
-                    used=self._session.meter.window.size(), size=self._session.reader.window, cost=cost
+                    used=self._session.state.meter.window.size(), size=self._session.limits.window, cost=cost
                 )
             case _:
                 yield from self._of_call(event)
@@ -92,7 +92,7 @@ class Updates:
 
     def _start(self, call_id: str, name: str, arguments: dict[str, Any]) -> schema.ToolCallStart:
         path = arguments.get("path")
-        places = [self._session.resolve(path)] if isinstance(path, str) and "\0" not in path else []
+        places = [self._session.files.resolve(path)] if isinstance(path, str) and "\0" not in path else []
         return schema.ToolCallStart(
             tool_call_id=call_id,
             title=describe_call(name, arguments),

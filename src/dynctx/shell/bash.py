@@ -82,6 +82,8 @@ class Shell:
         self.redact = redact
         self.log: Path | None = None
         """Where foreground commands are logged, if anywhere."""
+        self.replaces_another = False
+        """Whether the session had a shell before it was resumed, and the model has not been told of this one."""
         self.readable: list[Path] = []
         """Folders of ours that a sandboxed command may read."""
         self._bash = shutil.which("bash")

@@ -1,6 +1,7 @@
 """What a strategy is."""
 
 import re
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any, ClassVar
 
@@ -10,6 +11,7 @@ from pydantic_ai.capabilities import AbstractCapability
 from dynctx.events import Event
 from dynctx.ledger.estimate import most_tokens
 from dynctx.session.session import Session
+from dynctx.strategies.step import Ending, Step
 
 
 class Strategy(AbstractCapability[Any]):
@@ -23,28 +25,24 @@ class Strategy(AbstractCapability[Any]):
     session: Session
 
     def control(self) -> "Strategy | None":
-        """What runs in its place under `--without` or `--static`. By default, nothing."""
+        """Return what runs in its place under `--without` or `--static`. By default, nothing does."""
         return None
 
     def for_subagent(self) -> "Strategy | None":
-        """What a subagent gets of it. By default, nothing."""
+        """Return what a subagent gets of it. By default, it gets nothing."""
         return None
 
     def tools(self) -> list[Tool[Any]]:
-        """Plain tools. Unlike a toolset's, they need no hooks, which saves time on each step."""
+        """Return the plain pydantic-ai tools that it brings."""
         return []
 
     def companions(self) -> list[AbstractCapability[Any]]:
-        """Other pydantic-ai capabilities that it needs. They are given the whole history on every step."""
+        """Return the other pydantic-ai capabilities that it needs."""
         return []
 
     def needs_hooks(self) -> bool:
-        """False if it has only fixed instructions. pydantic-ai then needn't call it twenty times a step."""
-        ours = set(vars(Strategy)) | {"get_instructions"}
-        own = {name for kind in type(self).__mro__ if kind not in Strategy.__mro__ for name in vars(kind)}
-        own |= set(vars(self))
-        hooks = any(callable(getattr(AbstractCapability, name, None)) for name in own - ours if name[0] != "_")
-        return hooks or not isinstance(self.get_instructions(), str | None)
+        """Whether its pydantic-ai hooks and toolset are to be called. The built-in strategies manage without."""
+        return True
 
     def observe(self, event: Event) -> None:
         """Called with each event. A resumed session's earlier events come first, before `start`."""
@@ -67,7 +65,31 @@ class Strategy(AbstractCapability[Any]):
         return bool(re.search(folder, where))
 
 
+class BuiltIn(Strategy):
+    """One of ours. Of pydantic-ai's hooks, it has only `get_instructions` with plain text, and `wrap_tool_execute`."""
+
+    def needs_hooks(self) -> bool:
+        return False
+
+    async def before_request(self, step: Step) -> Ending | None:
+        """Like `before_step`, for a strategy that needs the model, or may have to end the run."""
+        return None
+
+
+def attach(session: Session, strategies: Sequence[Strategy], stored: Iterable[Event] = ()) -> None:
+    """Have a session and its strategies follow its events, starting with the `stored` ones of an earlier run."""
+    for strategy in strategies:
+        strategy.id = strategy.name
+        strategy.session = session
+    observers = [session.observe, *(strategy.observe for strategy in strategies)]
+    for event in stored:
+        for observe in observers:
+            observe(event)
+    for observe in observers:
+        session.bus.subscribe(observe)
+
+
 def fitting(items: list[str], budget: int) -> list[str]:
-    """As many of the first items as fit in `budget` tokens, with a separator each."""
+    """Return as many of the first items as fit in `budget` tokens, with a separator each."""
     costs = accumulate(most_tokens(item) + 1 for item in items)
     return [item for item, cost in zip(items, costs, strict=True) if cost <= budget]

@@ -7,11 +7,10 @@ import shutil
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic_ai import RunContext
+from pydantic_ai import RunContext, Tool
 from pydantic_ai.capabilities import AbstractCapability, ToolSearch, WrapToolExecuteHandler
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
-from pydantic_ai.toolsets import FunctionToolset
 
 from dynctx.events import Event, KeptOut, Note, Notice
 from dynctx.ledger.estimate import estimate_tokens, most_tokens
@@ -21,8 +20,8 @@ from dynctx.mcp.config import load_entries
 from dynctx.mcp.folders import write_catalogue, write_status
 from dynctx.mcp.server import Server
 from dynctx.store.names import safe_names
-from dynctx.strategies.base import Strategy, fitting
-from dynctx.tools.mcp import McpCaller, direct_tool, mcp_tool
+from dynctx.strategies.base import BuiltIn, Strategy, fitting
+from dynctx.tools.mcp import McpCaller, direct_tool, mcp
 
 INSTRUCTIONS = (
     "MCP tools are in $CTX/mcp/SERVER/: index.md has a line for each (grep it), TOOL.md its signature, status.md "
@@ -33,7 +32,7 @@ _NAMES_BUDGET = 200
 _LISTING_SECONDS = 15.0
 
 
-class ServerUser(Strategy):
+class ServerUser(BuiltIn):
     """The configured servers, and the way to them from the shell."""
 
     name = "mcp"
@@ -46,8 +45,10 @@ class ServerUser(Strategy):
     async def start(self) -> None:
         session = self.session
         for entry in load_entries(session.root, session.settings):
-            session.secrets.add(entry.secrets)
-            server = self.servers[entry.name] = Server(entry, session.root, session.settings, session.shell.supervise)
+            session.project.secrets.add(entry.secrets)
+            server = self.servers[entry.name] = Server(
+                entry, session.root, session.settings, session.project.shell.supervise
+            )
             server.on_change = self.changed
         for notice in session.policy.new_notices(None, self.servers):
             session.emit(Notice(text=notice))
@@ -55,13 +56,11 @@ class ServerUser(Strategy):
         if self.servers:
             self._bridge = Bridge(self.caller.for_shell)
             await self._bridge.open()
-            session.shell.put_on_path(self._bridge.folder)
+            session.project.shell.put_on_path(self._bridge.folder)
             session.policy.judged_later.append(("dynctx", "mcp", "call"))
 
-    def needs_hooks(self) -> bool:
-        return bool(self.servers)
-
     def changed(self, server: Server, before: Catalogue | None) -> None:
+        """React to a server's new state. `before` is the list of tools that it had."""
         if server.problem and server.problem != self._problems.get(server.name):
             self.session.emit(Notice(text=f"The MCP server {server.name} is unavailable: {server.problem}"))
         self._problems[server.name] = server.problem
@@ -73,6 +72,8 @@ class ServerUser(Strategy):
 
 
 class Mcp(ServerUser):
+    """Lists the servers in the prompt, and keeps `$CTX/mcp` up to date."""
+
     def __init__(self) -> None:
         super().__init__()
         self._folders: dict[str, str] = {}
@@ -87,8 +88,8 @@ class Mcp(ServerUser):
     def get_instructions(self) -> str | None:
         return self._instructions
 
-    def get_toolset(self) -> FunctionToolset[Any] | None:
-        return FunctionToolset([mcp_tool(self.caller)]) if self.servers else None
+    def tools(self) -> list[Tool[Any]]:
+        return [mcp.bind(self.caller)] if self.servers else []
 
     def observe(self, event: Event) -> None:
         self._counted |= isinstance(event, KeptOut) and event.source == self.name
@@ -144,7 +145,7 @@ class Mcp(ServerUser):
         return await handler(args)
 
     def _names(self) -> str:
-        """Every server that fits the budget, then the tools of as many as fit, the smallest first."""
+        """List every server that fits the budget, then the tools of as many as fit, the smallest first."""
         labels = {name: self._label(server) for name, server in self.servers.items()}
         shown = fitting(list(labels.values()), _NAMES_BUDGET)
         if len(shown) < len(labels):
@@ -185,8 +186,8 @@ class EverySchema(ServerUser):
             for name, safe in safe_names(specs).items()
         ]
 
-    def get_toolset(self) -> FunctionToolset[Any] | None:
-        return FunctionToolset(self._tools) if self._tools else None
+    def tools(self) -> list[Tool[Any]]:
+        return self._tools
 
     def companions(self) -> list[AbstractCapability[Any]]:
         return [ToolSearch("keywords")] if self._deferred and self._tools else []
@@ -196,13 +197,14 @@ class EverySchema(ServerUser):
 
 
 def _news(before: Catalogue, after: Catalogue) -> str:
-    old, new = before.callable(), after.callable()
+    """Say which tools are new, gone or altered."""
+    old = before.callable()
+    new = after.callable()
     kinds: dict[str, Iterable[str]] = {
         "New": (name for name in new if name not in old),
         "Gone": (name for name in old if name not in new),
         "Altered": (name for name in new if name in old and old[name].parameters != new[name].parameters),
     }
     found = {kind: list(names) for kind, names in kinds.items()}
-    return " ".join(
-        f"{kind}: {', '.join(names[:10])}{', …' * (len(names) > 10)}." for kind, names in found.items() if names
-    )
+    shown = {kind: names if len(names) <= 10 else [*names[:10], "…"] for kind, names in found.items() if names}
+    return " ".join(f"{kind}: {', '.join(names)}." for kind, names in shown.items())

@@ -1,7 +1,6 @@
 """`outputs`: a long result goes whole to a file, and the model gets a preview and the path."""
 
 import asyncio
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,31 +10,28 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
+from dynctx.context.decisions import decide_spill
 from dynctx.events import KeptOut
 from dynctx.ledger.estimate import estimate_file_tokens, estimate_tokens
-from dynctx.previews.json import reformat_json
-from dynctx.previews.text import error_lines, preview_lines
+from dynctx.previews.preview import LongOutput, preview, save_output
 from dynctx.shell.plaintext import plain_text
-from dynctx.store.capped import CappedFile
-from dynctx.strategies.base import Strategy
-from dynctx.text import counted
-from dynctx.tools.base import is_paged
-from dynctx.tools.results import LongOutput, failure_text, text_and_images
+from dynctx.strategies.base import BuiltIn, Strategy
+from dynctx.tools.base import traits_of
+from dynctx.tools.results import failure_text, text_and_images
 
 INSTRUCTIONS = (
     "A long result is saved whole in $CTX/outputs/ and you get a preview, so don't pipe commands into head or "
     "tail. For more, grep or read that file instead of running the command again. $CTX works in paths and commands."
 )
 
-_PREVIEW_TOKENS = 420
 
-
-class _LongResults(Strategy):
+class _LongResults(BuiltIn):
     """Finds the results and errors that are too long to send, whichever tool they come from."""
 
     name = "outputs"
 
     async def shorten(self, output: str | LongOutput, call_id: str) -> str:
+        """Return what the model is sent in the place of `output`."""
         raise NotImplementedError
 
     async def wrap_tool_execute(
@@ -47,25 +43,25 @@ class _LongResults(Strategy):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        limit = self.session.reader.inline_chars
+        limits = self.session.limits
         try:
             result = await handler(args)
         except Exception as error:
-            if len(text := failure_text(error)) <= limit:
+            if not decide_spill(text := failure_text(error), limits):
                 raise
             raise ToolFailed(await self.shorten(text, call.tool_call_id)) from error
         if isinstance(result, LongOutput):
             return await self.shorten(result, call.tool_call_id)
-        if is_paged(tool_def):
-            return result
         text, images = text_and_images(result)
-        if len(text) <= limit:
+        if not decide_spill(text, limits, paged=traits_of(tool_def).paged):
             return result
         short = await self.shorten(text, call.tool_call_id)
         return [short, *images] if images else short
 
 
 class Outputs(_LongResults):
+    """Saves a long result in `$CTX/outputs`."""
+
     def control(self) -> Strategy:
         return Clipped()
 
@@ -73,40 +69,18 @@ class Outputs(_LongResults):
         return INSTRUCTIONS
 
     async def shorten(self, output: str | LongOutput, call_id: str) -> str:
+        session = self.session
         if isinstance(output, str):
-            file = CappedFile(self.session.new_output(call_id), self.session.settings.output_quota)
-            output = await asyncio.to_thread(self._save, output, file)
+            output = await asyncio.to_thread(self._save, output, session.outputs.new(call_id))
         whole = estimate_file_tokens(output.path, output.size)
-        preview = await asyncio.to_thread(self._preview, output)
-        self.session.emit(KeptOut(source=self.name, tokens=max(0, whole - estimate_tokens(preview)), id=call_id))
-        self.session.enforce_quota()
-        return preview
+        short = await asyncio.to_thread(preview, output, session.files.display_path)
+        session.emit(KeptOut(source=self.name, tokens=max(0, whole - estimate_tokens(short)), id=call_id))
+        session.outputs.enforce_quota()
+        return short
 
-    def _save(self, text: str, file: CappedFile) -> LongOutput:
-        file.write(self.session.secrets.redact(plain_text(text)).encode())
-        file.close()
-        return LongOutput(file.path, file.lines, file.received, loss=file.loss)
-
-    def _preview(self, output: LongOutput) -> str:
-        target, texts = output.path.with_suffix(".json"), output.path.with_suffix(".strings.txt")
-        if not output.loss and (found := reformat_json(output.path, target, texts)):
-            output.path.unlink()
-            shape, lines = found
-            heading = self._heading(replace(output, path=target, lines=lines), "Indented JSON")
-            rows = [f"{heading} Its shape, with sample values:", shape.describe(_PREVIEW_TOKENS // 2)]
-            if texts.exists():
-                rows += [f"Its long strings are in {self.session.name(texts)} as plain lines:"]
-                return "\n".join([*rows, preview_lines(texts, _PREVIEW_TOKENS // 2)])
-            errors = error_lines(target, _PREVIEW_TOKENS // 2)
-            return "\n".join(rows + ["Error-like lines:"] * bool(errors) + errors)
-        heading = self._heading(output, "Output")
-        return f"{heading} Start, error-like lines and end:\n{preview_lines(output.path, _PREVIEW_TOKENS)}"
-
-    def _heading(self, output: LongOutput, what: str) -> str:
-        size = f"{counted(output.lines, 'line')}, {output.size:,} bytes"
-        pointer = self.session.name(output.path)
-        kept = f"is in {pointer} but {output.loss}" if output.loss else f"is in {pointer} in full"
-        return f"{output.status} {what} ({size}) {kept}.".lstrip()
+    def _save(self, text: str, path: Path) -> LongOutput:
+        clean = self.session.project.secrets.redact(plain_text(text))
+        return save_output(clean, path, self.session.settings.output_quota)
 
 
 class Clipped(_LongResults):
@@ -116,7 +90,7 @@ class Clipped(_LongResults):
         return False
 
     async def shorten(self, output: str | LongOutput, call_id: str) -> str:
-        half = self.session.reader.inline_chars // 2
+        half = self.session.limits.inline_chars // 2
         if isinstance(output, str):
             return _clip(output[:half], output[-half:], len(output.encode(errors="replace")))
         text = clip_file(output.path, half, size=output.size)
@@ -125,7 +99,7 @@ class Clipped(_LongResults):
 
 
 def clip_file(path: Path, half: int, start: int = 0, *, size: int | None = None) -> str:
-    """The first and last `half` characters from byte `start`. `size` is how long it was before any quota."""
+    """Return the first and last `half` characters from byte `start`. `size` is its length before any quota."""
     length = path.stat().st_size
     with path.open("rb") as file:
         file.seek(start)

@@ -2,33 +2,33 @@
 
 import threading
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from pydantic_ai import Tool
 
 from dynctx.codebase.grep.manager import worth_indexing
 from dynctx.errors import DynctxError
-from dynctx.strategies.base import Strategy
-from dynctx.tools.search import search_tool, suggestions
+from dynctx.strategies.base import BuiltIn, Strategy
+from dynctx.tools.search import search
 
 _FILES_TOO_MANY_TO_WAIT_FOR = 200
 
 
-class Search(Strategy):
+class Search(BuiltIn):
+    """Offers the `search` tool, and builds its index ahead of the first call in a large project."""
+
     name = "search"
 
     def for_subagent(self) -> Strategy:
         return Search()
 
     def tools(self) -> list[Tool[Any]]:
-        return [search_tool(self.session)]
+        return [search.bind(self.session)]
 
     async def start(self) -> None:
-        self.session.suggest = partial(suggestions, self.session)
         threading.Thread(target=self._prepare, name="search index", daemon=True).start()
 
     def _prepare(self) -> None:
         with suppress(DynctxError, OSError):  # The tool gives the reason when it is called.
             if worth_indexing(self.session.root, _FILES_TOO_MANY_TO_WAIT_FOR):
-                self.session.indexes.ranked.prepare()
+                self.session.project.indexes.ranked.prepare()

@@ -9,16 +9,19 @@ from dynctx.ledger.estimate import estimate_tokens
 from dynctx.skills.library import copy_skill, find_skills
 from dynctx.skills.skill import Skill
 from dynctx.store.names import safe_names
-from dynctx.strategies.base import Strategy, fitting
+from dynctx.strategies.base import BuiltIn, Strategy, fitting
 
 INSTRUCTIONS = "When a task fits a skill, first read $CTX/skills/NAME/SKILL.md. Its paths start at that folder."
 MORE = "{count} more are in $CTX/skills/index.md: grep it before any specialised task."
 
+_BY_REQUEST = " (only when the user names it)"
 _BUDGET = 800
 _DESCRIPTION_CHARS = 400
 
 
-class SkillUser(Strategy):
+class SkillUser(BuiltIn):
+    """Finds the skills, for the strategy and for its control."""
+
     name = "skills"
 
     def __init__(self) -> None:
@@ -26,7 +29,7 @@ class SkillUser(Strategy):
         """By the name of their folder in `$CTX`."""
 
     def load(self) -> list[str]:
-        """Returns what is wrong with those that could not be loaded."""
+        """Find the skills, and return what is wrong with those that could not be loaded."""
         library = find_skills(self.session.root, isolated=self.session.settings.isolated)
         names = safe_names(skill.name for skill in library.skills)
         self.skills = {names[skill.name]: skill for skill in library.skills}
@@ -41,6 +44,8 @@ class SkillUser(Strategy):
 
 
 class Skills(SkillUser):
+    """Copies the skills to `$CTX/skills`, and lists them in the prompt."""
+
     _counted = False
 
     def control(self) -> Strategy:
@@ -52,18 +57,19 @@ class Skills(SkillUser):
     def load(self) -> list[str]:
         problems = super().load()
         shutil.rmtree(self.session.context.folder(self.name))
-        folder, conceals = self.session.context.folder(self.name), self.session.policy.concealer()
+        folder = self.session.context.folder(self.name)
+        conceals = self.session.policy.concealer()
         for name, skill in list(self.skills.items()):
             try:
                 if conceals(skill.file):
                     raise PermissionError("a deny rule covers it")
                 copy_skill(skill, folder / name, conceals)
-                self.session.copies[folder / name] = skill.file.parent
+                self.session.files.copies[folder / name] = skill.file.parent
             except OSError as error:
                 problems.append(f"{skill.file}:1: {error}")
                 del self.skills[name]
         lines = (
-            f"{name}: {skill.description}{' (only when the user names it)' * skill.by_request_only}\n"
+            f"{name}: {skill.description}{_BY_REQUEST if skill.by_request_only else ''}\n"
             for name, skill in self.skills.items()
         )
         (folder / "index.md").write_text("".join(lines), "utf-8", "replace")
@@ -74,29 +80,32 @@ class Skills(SkillUser):
             self.session.emit(KeptOut(source=self.name, tokens=tokens))
 
     def get_instructions(self) -> str | None:
-        """Descriptions while they fit the budget, then bare names, then a count."""
+        """List descriptions while they fit the budget, then bare names, then a count."""
         if not self.skills:
             return None
         offered = self.offered()
-        budget = min(_BUDGET, self.session.reader.window // 20)
+        budget = min(_BUDGET, self.session.limits.window // 20)
         described = [f"- {name}: {_shortened(skill.description)}" for name, skill in offered.items()]
         if estimate_tokens("\n".join(described)) > budget:
             described = fitting(described, budget * 2 // 3)
         named = fitting(list(offered)[len(described) :], budget - estimate_tokens("\n".join(described)))
         rest = len(self.skills) - len(described)
-        more = [MORE.format(count=rest) + f" Among them: {', '.join(named)}" * bool(named)] * bool(rest)
-        return "\n".join([INSTRUCTIONS, *described, *more])
+        lines = [INSTRUCTIONS, *described]
+        if rest:
+            lines.append(MORE.format(count=rest) + (f" Among them: {', '.join(named)}" if named else ""))
+        return "\n".join(lines)
 
 
 class BodiesInPrompt(SkillUser):
-    """The control."""
+    """The control: every skill's whole text is in the prompt."""
 
     def claims(self, tool: str, arguments: dict[str, Any]) -> bool:
         return False
 
     def get_instructions(self) -> str | None:
+        display_path = self.session.files.display_path
         sections = [
-            f"## {skill.name} (in {self.session.name(skill.file.parent)})\n{skill.description}\n\n{skill.body}"
+            f"## {skill.name} (in {display_path(skill.file.parent)})\n{skill.description}\n\n{skill.body}"
             for skill in self.offered().values()
         ]
         return "\n\n".join(["When a task fits one of these skills, follow it.", *sections]) if sections else None

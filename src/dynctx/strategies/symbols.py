@@ -4,18 +4,17 @@ from typing import Any
 
 from pydantic_ai import Tool
 
-from dynctx.strategies.base import Strategy
-from dynctx.tools.symbols import outline_rows, symbols_tool
+from dynctx.strategies.base import BuiltIn, Strategy
+from dynctx.tools.symbols import symbols
 
 
-class Symbols(Strategy):
+class Symbols(BuiltIn):
+    """Offers the `symbols` tool."""
+
     name = "symbols"
 
     def for_subagent(self) -> Strategy:
         return Symbols()
 
     def tools(self) -> list[Tool[Any]]:
-        return [symbols_tool(self.session)]
-
-    async def start(self) -> None:
-        self.session.outline = outline_rows
+        return [symbols.bind(self.session)]

@@ -5,14 +5,14 @@ from typing import Any
 
 from dynctx.events import Event, KeptOut, RunStarted
 from dynctx.ledger.estimate import estimate_file_tokens
-from dynctx.strategies.base import Strategy
+from dynctx.strategies.base import BuiltIn, Strategy
 from dynctx.strategies.outputs import clip_file
 from dynctx.terminals.recordings import last_command, recordings_folder, share_recordings
 
 INSTRUCTIONS = "$CTX/terminals/ has live logs of your shell, your jobs and the user's terminals."
 
 
-class _Watcher(Strategy):
+class _Watcher(BuiltIn):
     """Follows how far the logs have grown, those of the agent's own shell apart: it has seen those results."""
 
     name = "terminals"
@@ -22,19 +22,23 @@ class _Watcher(Strategy):
         self._source: Path | None = None
 
     def recordings(self) -> list[Path]:
+        """Return the logs of the user's terminals, linked into `$CTX`."""
         self._source = self._source or recordings_folder(self.session.root)
         if self.session.settings.isolated or not self._source.exists():
             return []
         return share_recordings(self.session.root, self.session.context.folder(self.name))
 
     def growth(self, log: Path) -> tuple[int, int]:
-        """The size at the last look, and now."""
-        size, before = log.stat().st_size, self._sizes.get(log, 0)
+        """Return a log's size at the last look, or 0 if it has been trimmed since, and its size now."""
+        size = log.stat().st_size
+        before = self._sizes.get(log, 0)
         self._sizes[log] = size
-        return before * (before <= size), size
+        return (before if before <= size else 0), size
 
 
 class Terminals(_Watcher):
+    """Points the model to the logs, and to the user's last command."""
+
     _new_run = False
 
     def control(self) -> Strategy:
@@ -47,12 +51,12 @@ class Terminals(_Watcher):
         self._new_run |= isinstance(event, RunStarted)
 
     async def start(self) -> None:
-        self.session.shell.log = self.session.context.folder(self.name) / "shell.log"
+        self.session.project.shell.log = self.session.context.folder(self.name) / "shell.log"
 
     async def before_step(self) -> None:
         recordings = self.recordings()
         if self._new_run and recordings and (last := last_command(recordings[-1])):
-            place = f"{self.session.name(recordings[-1])} lines {last.first_line}-{last.last_line}"
+            place = f"{self.session.files.display_path(recordings[-1])} lines {last.first_line}-{last.last_line}"
             self.session.note(self.name, f"The user's last command, at {place}: {last.footer}", topic="last command")
         self._new_run = False
         tokens = 0
@@ -78,7 +82,7 @@ class NewLines(_Watcher):
         self.session.jobs.point_to_logs = False
 
     async def before_step(self) -> None:
-        limit = self.session.reader.inline_chars
+        limit = self.session.limits.inline_chars
         for log in self.recordings():
             before, size = self.growth(log)
             if size > before:
@@ -87,5 +91,5 @@ class NewLines(_Watcher):
         for job in self.session.jobs.all:
             text, skipped = job.take_unseen(limit)
             if text.strip():
-                cut = f"[{skipped:,} bytes cut]\n" * bool(skipped)
+                cut = f"[{skipped:,} bytes cut]\n" if skipped else ""
                 self.session.note(self.name, f"New output of {job.name}:\n{cut}{text}")

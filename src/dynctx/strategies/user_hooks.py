@@ -11,25 +11,28 @@ from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
 from dynctx.events import ToolStarted
-from dynctx.session.session import Denied
+from dynctx.session.permissions import Denied
 from dynctx.strategies.base import Strategy
 from dynctx.tools.results import failure_text, text_and_images
 
-_Said = str | Awaitable[str | None] | None
-BeforeTool = Callable[[ToolStarted], _Said]
+HookResult = str | Awaitable[str | None] | None
+BeforeTool = Callable[[ToolStarted], HookResult]
 """Returns the reason to deny the call, or None."""
-AfterTool = Callable[[ToolStarted, str], _Said]
+AfterTool = Callable[[ToolStarted, str], HookResult]
 """Is given the result or the error. Returns what the model gets in its place, or None."""
 
 
 class App(Strategy):
+    """Carries the `tools`, `before_tool` and `after_tool` of a `Harness`."""
+
     name = "app"
 
     def __init__(
         self, tools: Sequence[Tool[Any] | Callable[..., Any]], before: BeforeTool | None, after: AfterTool | None
     ) -> None:
         self._tools = [each if isinstance(each, Tool) else Tool(each) for each in tools]
-        self._before, self._after = before, after
+        self._before = before
+        self._after = after
 
     def control(self) -> Strategy:
         return self
@@ -65,5 +68,5 @@ class App(Strategy):
         return result if changed is None else changed
 
 
-async def _awaited(said: _Said) -> str | None:
+async def _awaited(said: HookResult) -> str | None:
     return await said if inspect.isawaitable(said) else said

@@ -1,7 +1,9 @@
-"""Turning a function into a tool with a lean schema and errors that a model can act on."""
+"""Declaring a tool. All that is known about one stands in its `@tool` line, and no other file lists tools."""
 
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from types import MethodType
 from typing import Any
 
 from pydantic_ai import Tool
@@ -9,54 +11,108 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.tools import ToolAnnotations, ToolDefinition
 
 from dynctx.errors import DynctxError
-
-OURS = {"dynctx": True}
-"""The metadata of a tool that asks for permission itself."""
+from dynctx.events import ToolKind
 
 _Function = Callable[..., Awaitable[Any]]
+_METADATA_KEY = "dynctx"
 
 
-def tool(description: str, *, read_only: bool = False, paged: bool = False) -> Callable[[_Function], Tool[Any]]:
-    """A tool that asks `Session.permit` itself. Calls that are not `read_only` run alone and in order.
+@dataclass(frozen=True)
+class Traits:
+    """How the harness treats the calls of a tool."""
 
-    A `paged` tool bounds its own results, so no strategy shortens them.
-    """
+    kind: ToolKind = "other"
+    """What sort of work it does. Front ends choose from this how to show a call."""
+    subject: tuple[str, ...] = ()
+    """The arguments that front ends show after its name. By default, all."""
+    paged: bool = False
+    """Whether it bounds its own results, so that no strategy shortens them."""
+    asks_permission: bool = False
+    """Whether it calls `Session.permit` for what it touches. Otherwise policy judges it by its name."""
 
-    def define(function: _Function) -> Tool[Any]:
-        @functools.wraps(function)
-        async def guarded(*args: Any, **kwargs: Any) -> Any:
+    def subject_of(self, arguments: Mapping[str, Any]) -> str:
+        shown = [arguments[name] for name in self.subject if arguments.get(name)] or arguments.values()
+        return " ".join(map(str, shown))
+
+    def as_metadata(self) -> dict[str, Any]:
+        return {_METADATA_KEY: dict(vars(self))}
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """A declared tool. Its function takes the session, or what its strategy gives it, then the model's arguments."""
+
+    function: _Function
+    description: str
+    traits: Traits
+    read_only: bool
+    from_strategy: bool
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    def bind(self, owner: object) -> Tool[Any]:
+        """Return the pydantic-ai tool that calls the function with `owner` as its first argument."""
+
+        @functools.wraps(self.function)
+        async def with_plain_errors(*given: Any, **arguments: Any) -> Any:
             try:
-                return await function(*args, **kwargs)
+                return await self.function(*given, **arguments)
             except DynctxError as error:
                 raise ToolFailed(str(error)) from error
             except OSError as error:
-                raise ToolFailed(f"{error.strerror or error}: {kwargs.get('path') or error.filename}") from error
+                raise ToolFailed(f"{error.strerror or error}: {arguments.get('path') or error.filename}") from error
 
-        defined: Tool[Any] = Tool(
-            guarded,
-            description=description,
+        bound: Tool[Any] = Tool(
+            MethodType(with_plain_errors, owner),
+            name=self.name,
+            description=self.description,
             strict=False,
-            sequential=not read_only,
-            annotations=ToolAnnotations(read_only=read_only),
-            metadata=OURS | {"paged": paged},
+            sequential=not self.read_only,
+            annotations=ToolAnnotations(read_only=self.read_only),
+            metadata=self.traits.as_metadata(),
         )
-        schema = defined.function_schema.json_schema
-        defined.function_schema.json_schema = _lean(schema, schema.get("$defs", {}))
-        return defined
+        schema = bound.function_schema.json_schema
+        bound.function_schema.json_schema = _lean(schema, schema.get("$defs", {}))
+        return bound
 
-    return define
+
+def tool(
+    description: str,
+    *,
+    kind: ToolKind = "other",
+    subject: tuple[str, ...] = (),
+    read_only: bool = False,
+    paged: bool = False,
+    asks_permission: bool = False,
+    from_strategy: bool = False,
+) -> Callable[[_Function], ToolSpec]:
+    """Declare an async function as a tool. The model knows it by the function's name and `description`.
+
+    Calls of `read_only` tools may run at once, and a subagent gets those tools. Any other runs alone, and needs
+    approval. A tool `from_strategy` is offered by the strategy of the same name, and not otherwise. `Traits` explains
+    the rest. A `DynctxError` that the function raises is sent to the model as the call's failure.
+    """
+    traits = Traits(kind, subject, paged, asks_permission)
+    return lambda function: ToolSpec(function, description, traits, read_only, from_strategy)
 
 
 def is_ours(definition: ToolDefinition) -> bool:
-    return bool((definition.metadata or {}).get("dynctx"))
+    return _METADATA_KEY in (definition.metadata or {})
 
 
-def is_paged(definition: ToolDefinition) -> bool:
-    return bool((definition.metadata or {}).get("paged"))
+def traits_of(definition: ToolDefinition) -> Traits:
+    """Return a tool's traits. A tool of the caller's has the defaults."""
+    return Traits(**(definition.metadata or {}).get(_METADATA_KEY, {}))
+
+
+def is_read_only(definition: ToolDefinition) -> bool:
+    return bool(definition.annotations and definition.annotations.read_only)
 
 
 def _lean(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
-    """Without the titles, bounds, defaults and nullability that cost tokens on every request.
+    """Return a schema without the titles, bounds, defaults and nullability that cost tokens on every request.
 
     Arguments are still validated against the whole of it.
     """

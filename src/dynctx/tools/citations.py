@@ -50,11 +50,11 @@ def _marked(session: Session, text: str) -> tuple[str, Counter[bool]]:
 
 def _length(session: Session, name: str) -> int | None:
     try:
-        file = session.resolve(name)
+        file = session.files.resolve(name)
         if not file.exists() and (is_code(name) or is_prose(name)):
-            ending = [each for each in session.indexes.paths() if each.endswith(f"/{name}")]
+            ending = [each for each in session.project.indexes.paths() if each.endswith(f"/{name}")]
             file = session.root / ending[0] if len(ending) == 1 else file
-        if not file.is_file() or session.refuse_if_denied(Action("read", str(file))).decision != "allow":
+        if not file.is_file() or session.permissions.refuse_if_denied(Action("read", str(file))).decision != "allow":
             return None
         with file.open("rb") as lines:
             return sum(1 for _ in lines)

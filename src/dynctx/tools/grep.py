@@ -7,10 +7,9 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
-from pydantic_ai import Tool
 
 from dynctx.codebase.grep.globs import Try, glob_scopes
 from dynctx.codebase.grep.plan import Pattern
@@ -18,7 +17,6 @@ from dynctx.codebase.grep.scope import Scope
 from dynctx.config.paths import home, user_folder
 from dynctx.errors import DynctxError
 from dynctx.policy.actions import Action
-from dynctx.session.agents_md import AgentsMdLoader
 from dynctx.session.session import Session
 from dynctx.store.capped import CappedFile
 from dynctx.text import counted
@@ -26,6 +24,7 @@ from dynctx.tools.base import tool
 from dynctx.tools.matches import Matches
 from dynctx.tools.paging import paged
 from dynctx.tools.read import not_found
+from dynctx.tools.search import suggestions
 from dynctx.workspace.ripgrep import BadPattern, Ripgrep
 
 DESCRIPTION = (
@@ -38,54 +37,57 @@ _PAGE_FILES = 200
 _FAR_TOO_MANY = 300
 
 
-def grep_tool(session: Session, guidance: AgentsMdLoader | None) -> Tool[Any]:
-    @tool(DESCRIPTION, read_only=True, paged=True)
-    async def grep(
-        pattern: str | None = None,
-        path: str | None = None,
-        glob: str | None = None,
-        context: Annotated[int, Field(ge=0, le=100)] | None = None,
-        offset: Annotated[int, Field(ge=0)] | None = None,
-    ) -> str:
-        target = session.resolve(path or ".")
-        await session.permit(Action("read", str(target)))
-        if not target.exists():
-            raise DynctxError(not_found(session, target))
-        if not (target.is_dir() or target.is_file()):
-            raise DynctxError(f"{path} is not a regular file.")
-        if guidance:
-            guidance.enter(target if target.is_dir() else target.parent)
-        loop = asyncio.get_running_loop()
+@tool(DESCRIPTION, kind="search", subject=("pattern", "path"), read_only=True, paged=True, asks_permission=True)
+async def grep(
+    session: Session,
+    pattern: str | None = None,
+    path: str | None = None,
+    glob: str | None = None,
+    context: Annotated[int, Field(ge=0, le=100)] | None = None,
+    offset: Annotated[int, Field(ge=0)] | None = None,
+) -> str:
+    target = session.files.resolve(path or ".")
+    await session.permit(Action("read", str(target)))
+    if not target.exists():
+        raise DynctxError(not_found(session, target))
+    if not (target.is_dir() or target.is_file()):
+        raise DynctxError(f"{path} is not a regular file.")
+    session.agents_md.enter(target)
+    loop = asyncio.get_running_loop()
 
-        async def new_output() -> Path:
-            return session.new_output(None)
+    async def new_output() -> Path:
+        return session.outputs.new()
 
-        for each in glob_scopes(session.root, target, str(session.context.expand(glob or "") or glob or "")):
-            if each.place != target:
-                await session.permit(Action("read", str(each.place)))
-            search = _Search(session, each, lambda: asyncio.run_coroutine_threadsafe(new_output(), loop).result())
-            try:
-                work = partial(search.matches, pattern, context or 0) if pattern else search.files
-                answer = await asyncio.to_thread(work, offset or 1)
-                if search.found or not glob or await asyncio.to_thread(search.covers_a_file):
-                    answer += "\n[Only git-ignored files have such a name.]" * each.ignored
-                    break
-            finally:
-                search.cancelled.set()
-        else:
-            return "No file matches that glob. It takes forms such as *.py, *.{js,ts} and src/**."
-        if pattern and not search.found and "\\|" in pattern:
-            answer += " Here alternation is a|b, and \\| is a bar."
-        if pattern and session.suggest and not offset and not 0 < search.total < _FAR_TOO_MANY and not search.binary:
-            words = " ".join(re.findall(r"[^\W\d]\w+", re.sub(r"\\.|\(\?\w+|\[[^\]]*\]", " ", pattern)))
-            answer = "\n".join(
-                [answer, *(await asyncio.to_thread(session.suggest, words, each.place) if words else ())]
-            )
-        if search.saved:
-            session.enforce_quota()
-        return answer
-
-    return grep
+    for each in glob_scopes(session.root, target, str(session.context.expand(glob or "") or glob or "")):
+        if each.place != target:
+            await session.permit(Action("read", str(each.place)))
+        search = _Search(session, each, lambda: asyncio.run_coroutine_threadsafe(new_output(), loop).result())
+        try:
+            work = partial(search.matches, pattern, context or 0) if pattern else search.files
+            answer = await asyncio.to_thread(work, offset or 1)
+            if search.found or not glob or await asyncio.to_thread(search.covers_a_file):
+                answer += "\n[Only git-ignored files have such a name.]" * each.ignored
+                break
+        finally:
+            search.cancelled.set()
+    else:
+        return "No file matches that glob. It takes forms such as *.py, *.{js,ts} and src/**."
+    if pattern and not search.found and "\\|" in pattern:
+        answer += " Here alternation is a|b, and \\| is a bar."
+    if (
+        pattern
+        and session.arms.get("search")
+        and not offset
+        and not 0 < search.total < _FAR_TOO_MANY
+        and not search.binary
+    ):
+        words = " ".join(re.findall(r"[^\W\d]\w+", re.sub(r"\\.|\(\?\w+|\[[^\]]*\]", " ", pattern)))
+        answer = "\n".join(
+            [answer, *(await asyncio.to_thread(suggestions, session, words, each.place) if words else ())]
+        )
+    if search.saved:
+        session.outputs.enforce_quota()
+    return answer
 
 
 class _Search:
@@ -94,12 +96,12 @@ class _Search:
         self.found = self.saved = self.binary = False
         self.total = 0
         self._session, self._new_output = session, new_output
-        self._room = session.reader.page_bytes // 2
+        self._room = session.limits.page_bytes // 2
         place = where.place.resolve()
         folder, target = (place, ".") if place.is_dir() else (place.parent, f"./{place.name}")
         in_context = place.is_relative_to(session.context.path)
         self._scope = Scope(folder, (target,), where.globs, names=where.names, hidden=True, no_ignore=in_context)
-        self._prefixes = str(folder / "_")[:-1], session.name(folder / "_")[:-1]
+        self._prefixes = str(folder / "_")[:-1], session.files.display_path(folder / "_")[:-1]
         concealed = session.policy.concealer()
         # A search of a folder above them must not turn up other sessions, tokens or keys.
         private = (*session.policy.guards.private, *(f"{each}/" for each in (home(), user_folder())))
@@ -109,7 +111,7 @@ class _Search:
     def files(self, first: int) -> str:
         scope = self._scope
         walk = Ripgrep(scope.cwd, scope.paths, scope.flags())
-        listed = self._session.indexes.grep.files(scope)
+        listed = self._session.project.indexes.grep.files(scope)
         names = []
         with closing(walk.files()) as walked:
             for path in walked if listed is None else listed:
@@ -124,12 +126,12 @@ class _Search:
     def covers_a_file(self) -> bool:
         scope = self._scope
         with closing(Ripgrep(scope.cwd, scope.paths, scope.flags()).files()) as walked:
-            listed = self._session.indexes.grep.files(scope)
+            listed = self._session.project.indexes.grep.files(scope)
             return any(map(self._locate, walked if listed is None else listed))
 
     def matches(self, text: str, context: int, first: int) -> str:
         pattern = Pattern((text,), crlf=True)
-        search = self._session.indexes.grep.search(pattern, self._scope)
+        search = self._session.project.indexes.grep.search(pattern, self._scope)
         matches = Matches(pattern, self._locate, self._output)
         try:
             with closing(iter(search)) as found:
@@ -162,7 +164,9 @@ class _Search:
         if (first == 1 and not self._scope.no_ignore) or matches.saved:  # What lies in $CTX is saved already.
             saved = matches.save()
             saved.flush()
-            parts.append(f"All: {self._session.name(saved.path)}" + (f" ({saved.loss})" if saved.loss else ""))
+            parts.append(
+                f"All: {self._session.files.display_path(saved.path)}" + (f" ({saved.loss})" if saved.loss else "")
+            )
         return [*rows, f"[{' '.join(parts)}]"]
 
     def _locate(self, path: str) -> tuple[str, str] | None:

@@ -5,7 +5,8 @@ import re
 from dynctx.errors import DynctxError
 from dynctx.policy.actions import Action
 from dynctx.sandbox.box import Sandbox
-from dynctx.session.session import Denied, Session
+from dynctx.session.permissions import Denied
+from dynctx.session.session import Session
 from dynctx.shell.jobs import Job
 
 _SHOWN_BYTES = 2000
@@ -52,7 +53,7 @@ def describe_job(session: Session, job: Job) -> str:
         job.reported = True
         state = "has ended" + f" with exit code {job.command.exit_code}" * (not job.adopted)
     loss = f"; {job.log.loss}" if job.log.loss else ""
-    log = f" (log: {session.name(job.log.path)}{loss})" * session.jobs.point_to_logs
+    log = f" (log: {session.files.display_path(job.log.path)}{loss})" * session.jobs.point_to_logs
     return f"{job.name} {state}{log}."
 
 
@@ -64,7 +65,7 @@ async def _watch(session: Session, job: Job, pattern: re.Pattern[str] | None, ti
         missed = " Its last output, which you have seen, already matched wait."
     elif not await job.wait_for(pattern, timeout, echo):
         missed = " Its new output did not match wait" + f" in {timeout:g} s" * job.running + "."
-    most = _SHOWN_BYTES if session.jobs.point_to_logs else session.reader.inline_chars - 300
-    text, skipped = job.take_unseen(min(most, session.reader.inline_chars - 300))
+    most = _SHOWN_BYTES if session.jobs.point_to_logs else session.limits.inline_chars - 300
+    text, skipped = job.take_unseen(min(most, session.limits.inline_chars - 300))
     output = f" New output{f', after {skipped:,} bytes not shown' * bool(skipped)}:\n{text.rstrip()}"
     return describe_job(session, job) + missed + (output if text.strip() else " No new output.")

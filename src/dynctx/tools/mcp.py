@@ -18,7 +18,7 @@ from dynctx.mcp.replies import Reply
 from dynctx.mcp.server import Server, find_server
 from dynctx.policy.actions import Action
 from dynctx.session.session import Session
-from dynctx.tools.base import OURS, tool
+from dynctx.tools.base import Traits, tool
 from dynctx.workspace.images import load_picture
 
 DESCRIPTION = "Call an MCP server's tool. A wrong call returns the right signature."
@@ -36,12 +36,12 @@ class McpCaller:
 
     async def for_model(self, server: str, name: str, arguments: dict[str, Any]) -> Any:
         reply = await self._call(server, name, arguments)
-        texts, images = list(reply.texts), []
+        texts = list(reply.texts)
+        images = []
         for media_type, data in reply.attachments:
-            texts.append(
-                f"[{media_type[:60]}, {len(data):,} bytes: {self._session.name(self._save(media_type, data))}]"
-            )
-            if media_type.startswith("image/") and self._session.reader.takes_images:
+            place = self._session.files.display_path(self._save(media_type, data))
+            texts.append(f"[{media_type[:60]}, {len(data):,} bytes: {place}]")
+            if media_type.startswith("image/") and self._session.limits.takes_images:
                 try:
                     picture = await asyncio.to_thread(load_picture, data, "It")
                     images.append(BinaryContent(picture.data, media_type=picture.media_type))
@@ -56,7 +56,7 @@ class McpCaller:
     async def _call(self, server_name: str, name: str, arguments: dict[str, Any]) -> Reply:
         server = find_server(self._servers, server_name)
         target, detail = f"{server.name}/{name}", json.dumps(arguments, ensure_ascii=False)
-        self._session.refuse_if_denied(Action("mcp", target, read_only=True))
+        self._session.permissions.refuse_if_denied(Action("mcp", target, read_only=True))
         spec = await server.tool(name, arguments)
         await self._session.permit(Action("mcp", target, detail, read_only=spec.read_only))
         reply = await server.call(name, arguments)
@@ -65,18 +65,15 @@ class McpCaller:
         return reply
 
     def _save(self, media_type: str, data: bytes) -> Path:
-        path = self._session.new_output(None).with_suffix(mimetypes.guess_extension(media_type) or ".bin")
+        path = self._session.outputs.new().with_suffix(mimetypes.guess_extension(media_type) or ".bin")
         path.write_bytes(data)
-        self._session.enforce_quota()
+        self._session.outputs.enforce_quota()
         return path
 
 
-def mcp_tool(caller: McpCaller) -> Tool[Any]:
-    @tool(DESCRIPTION)
-    async def mcp(server: str, tool: str, arguments: _Arguments | None = None) -> Any:
-        return await caller.for_model(server, tool, arguments or {})
-
-    return mcp
+@tool(DESCRIPTION, subject=("server", "tool"), asks_permission=True, from_strategy=True)
+async def mcp(caller: McpCaller, server: str, tool: str, arguments: _Arguments | None = None) -> Any:
+    return await caller.for_model(server, tool, arguments or {})
 
 
 def direct_tool(caller: McpCaller, server: str, spec: ToolSpec, name: str, *, deferred: bool) -> Tool[Any]:
@@ -89,7 +86,9 @@ def direct_tool(caller: McpCaller, server: str, spec: ToolSpec, name: str, *, de
             raise ToolFailed(str(error)) from error
 
     direct = Tool[Any].from_schema(call, name, spec.description, _flattened(spec.parameters), sequential=True)
-    direct.metadata, direct.strict, direct.defer_loading = dict(OURS), False, deferred
+    direct.metadata = Traits(asks_permission=True).as_metadata()
+    direct.strict = False
+    direct.defer_loading = deferred
     return direct
 
 

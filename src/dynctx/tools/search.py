@@ -2,9 +2,6 @@
 
 import asyncio
 from pathlib import Path
-from typing import Any
-
-from pydantic_ai import Tool
 
 from dynctx.codebase.format import hit_rows
 from dynctx.errors import DynctxError
@@ -22,21 +19,18 @@ WAIT_SECONDS = 20.0
 _HITS, _SUGGESTIONS = 8, 4
 
 
-def search_tool(session: Session, description: str = DESCRIPTION) -> Tool[Any]:
-    @tool(description, read_only=True, paged=True)
-    async def search(query: str, path: str | None = None) -> str:
-        target = session.resolve(path or ".")
-        await session.permit(Action("read", str(target)))
-        if not target.exists():
-            raise DynctxError(not_found(session, target))
-        in_context = target.resolve().is_relative_to(session.context.path)
-        indexes = session.context_indexes if in_context else session.indexes
-        count = max(2, min(_HITS, session.reader.page_bytes // 1000))
-        hits, notes = await asyncio.to_thread(indexes.search, query, count, target, WAIT_SECONDS)
-        rows = list(hit_rows(hits, "$CTX/" * in_context)) or ["No hits."]
-        return "\n".join([*rows, *(f"[{note}]" for note in notes)])
-
-    return search
+@tool(DESCRIPTION, kind="search", subject=("query", "path"), read_only=True, paged=True, from_strategy=True)
+async def search(session: Session, query: str, path: str | None = None) -> str:
+    target = session.files.resolve(path or ".")
+    await session.permit(Action("read", str(target)))
+    if not target.exists():
+        raise DynctxError(not_found(session, target))
+    in_context = target.resolve().is_relative_to(session.context.path)
+    indexes = session.project.context_indexes if in_context else session.project.indexes
+    count = max(2, min(_HITS, session.limits.page_bytes // 1000))
+    hits, notes = await asyncio.to_thread(indexes.search, query, count, target, WAIT_SECONDS)
+    rows = list(hit_rows(hits, "$CTX/" * in_context)) or ["No hits."]
+    return "\n".join([*rows, *(f"[{note}]" for note in notes)])
 
 
 def suggestions(session: Session, query: str, target: Path) -> list[str]:
@@ -44,7 +38,7 @@ def suggestions(session: Session, query: str, target: Path) -> list[str]:
     if not target.is_relative_to(session.root) or not target.is_dir():
         return []
     try:
-        hits = session.indexes.search(query, _SUGGESTIONS, target, 0).items
+        hits = session.project.indexes.search(query, _SUGGESTIONS, target, 0).items
     except DynctxError:
         return []
     return ["Best hits of search:", *hit_rows(hits, lines=False)] if hits else []

@@ -6,17 +6,17 @@ from contextlib import contextmanager
 from typing import Annotated, Any
 
 from pydantic import Field
-from pydantic_ai import RunContext, Tool
 
+from dynctx.context.decisions import decide_spill
 from dynctx.errors import DynctxError
 from dynctx.policy.actions import Action
+from dynctx.previews.preview import LongOutput
 from dynctx.sandbox.box import Sandbox
-from dynctx.session.agents_md import AgentsMdLoader
+from dynctx.session.running_call import running_call
 from dynctx.session.session import Session
 from dynctx.store.capped import CappedFile
 from dynctx.tools.base import tool
 from dynctx.tools.jobs import awaited, describe_job, start_job, tend_job
-from dynctx.tools.results import LongOutput
 
 DESCRIPTION = (
     "Run a bash command, with no stdin. The folder and variables persist. It is killed after timeout seconds "
@@ -32,37 +32,35 @@ _BLOCKED = re.compile(
 _SEARCHED_BYTES = 20_000
 
 
-def shell_tool(session: Session, guidance: AgentsMdLoader) -> Tool[Any]:
-    @tool(DESCRIPTION)
-    async def shell(
-        ctx: RunContext[Any],
-        command: str | None = None,
-        timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None,
-        background: bool | None = None,
-        job: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None,
-        input: str | None = None,
-        wait: str | None = None,
-        stop: bool | None = None,
-        no_sandbox: bool | None = None,
-    ) -> Any:
-        pattern, timeout = awaited(wait), timeout or _DEFAULT_TIMEOUT
-        if job and not command:
-            with _repairing(session):
-                return await tend_job(session, job, input, pattern, timeout, stop=bool(stop))
-        if not command or job or input or stop or (wait and not background):
-            raise DynctxError("Give either command, or job. input and stop need job; wait needs job or background.")
-        sandbox = session.policy.sandbox if session.policy.sandboxing and not no_sandbox else None
-        await session.permit(Action("shell", command, sandboxed=bool(sandbox)))
-        folder = session.shell.folder
+@tool(DESCRIPTION, kind="execute", subject=("command", "job"), asks_permission=True)
+async def shell(
+    session: Session,
+    command: str | None = None,
+    timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None,
+    background: bool | None = None,
+    job: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None,
+    input: str | None = None,
+    wait: str | None = None,
+    stop: bool | None = None,
+    no_sandbox: bool | None = None,
+) -> Any:
+    pattern = awaited(wait)
+    timeout = timeout or _DEFAULT_TIMEOUT
+    if job and not command:
         with _repairing(session):
-            if background:
-                return await start_job(session, command, sandbox, pattern, timeout)
-            result = await _run(session, command, sandbox, timeout, ctx.tool_call_id)
-        for path in (session.shell.folder, *session.policy.paths_in(command, folder)):
-            guidance.enter(path if path.is_dir() else path.parent)
-        return result
-
-    return shell
+            return await tend_job(session, job, input, pattern, timeout, stop=bool(stop))
+    if not command or job or input or stop or (wait and not background):
+        raise DynctxError("Give either command, or job. input and stop need job; wait needs job or background.")
+    sandbox = session.policy.sandbox if session.policy.sandboxing and not no_sandbox else None
+    await session.permit(Action("shell", command, sandboxed=bool(sandbox)))
+    folder = session.project.shell.folder
+    with _repairing(session):
+        if background:
+            return await start_job(session, command, sandbox, pattern, timeout)
+        result = await _run(session, command, sandbox, timeout)
+    for path in (session.project.shell.folder, *session.policy.paths_in(command, folder)):
+        session.agents_md.enter(path)
+    return result
 
 
 @contextmanager
@@ -70,32 +68,33 @@ def _repairing(session: Session) -> Iterator[None]:
     try:
         yield
     finally:
-        session.repair_after_commands()
+        session.permissions.repair_after_commands()
 
 
-async def _run(
-    session: Session, text: str, sandbox: Sandbox | None, timeout: float, call_id: str | None
-) -> str | LongOutput:
-    folder = session.shell.folder
-    file = CappedFile(session.new_output(call_id), session.settings.output_quota)
-    command = await session.shell.start(text, file, sandbox)
-    if await session.shell.wait(command, timeout):
+async def _run(session: Session, text: str, sandbox: Sandbox | None, timeout: float) -> str | LongOutput:
+    folder = session.project.shell.folder
+    file = CappedFile(session.outputs.new(running_call().id), session.settings.output_quota)
+    command = await session.project.shell.start(text, file, sandbox)
+    if await session.project.shell.wait(command, timeout):
         status = f"Exit code {command.exit_code}."
     else:
         status = f"Killed after {timeout:g} s. Give a longer timeout, or set background."
+    running_call().exit_code = command.exit_code
     if sandbox:
         status += _sandbox_hint(file)
-    if session.shell.folder != folder:
+    if session.project.shell.folder != folder:
         place = (
-            "the project folder" if session.shell.folder == session.root else f"{session.name(session.shell.folder)}/"
+            "the project folder"
+            if session.project.shell.folder == session.root
+            else f"{session.files.display_path(session.project.shell.folder)}/"
         )
         status += f" The shell is now in {place} and stays there."
     if not command.capture.ended.is_set():
         status += f" It left something behind: {describe_job(session, session.jobs.adopt(command))}"
     # Four bytes is the most that a character takes.
-    if not file.loss and file.received <= 4 * session.reader.inline_chars:
+    if not file.loss and file.received <= 4 * session.limits.inline_chars:
         output = file.path.read_bytes().decode()
-        if len(output) <= session.reader.inline_chars - len(status) - 1:
+        if not decide_spill(f"{status}\n{output}", session.limits):
             file.path.unlink()
             return f"{status}\n{output.rstrip()}" if output.strip() else f"{status} No output."
     return LongOutput(file.path, file.lines, file.received, status, file.loss)

@@ -103,7 +103,7 @@ class Commands:
     async def do_model(self, name: str) -> None:
         controller = self._controller
         if not name:
-            now = f"The model is {controller.talk.runner.route.name}. " if controller.talk else ""
+            now = f"The model is {controller.talk.loop.connection.name}. " if controller.talk else ""
             self._say(f"{now}Give another as PROVIDER:NAME.")
             self._app.prompt.insert("/model " * (not self._app.prompt.text))
             return
@@ -111,7 +111,7 @@ class Commands:
             await controller.engine.call(lambda: talk.set_model(name))
             if name.partition(":")[0] != str(controller.options.get("model", name)).partition(":")[0]:
                 controller.options.pop("base_url", None)
-            controller.figures.window = talk.session.reader.window
+            controller.figures.window = talk.session.limits.window
             self._say(f"The model is now {name}.")
         else:
             await controller.open(self._app.root, controller.options | {"model": name})
@@ -212,7 +212,7 @@ class Commands:
             self._say("Nothing more is trusted.")
 
     async def do_mcp(self, _: str) -> None:
-        users = (each for each in self._controller.live.runner.strategies if isinstance(each, ServerUser))
+        users = (each for each in self._controller.live.loop.strategies if isinstance(each, ServerUser))
         servers = {name: server.status for user in users for name, server in user.servers.items()}
         self._app.say(help.listing(servers, "There are no MCP servers. `dynctx mcp add` sets one up."))
 
@@ -222,11 +222,13 @@ class Commands:
 
     async def do_export(self, name: str) -> None:
         session = self._controller.live.session
-        file = session.resolve(name) if name else self._app.root / f"dynctx-{session.id}.md"
+        file = session.files.resolve(name) if name else self._app.root / f"dynctx-{session.id}.md"
         if file.exists():
             raise DynctxError(f"{file} exists. Give another name.")
         form = form_of(file.name)
-        await asyncio.to_thread(lambda: file.write_text(export(read_journal(session.folder.journal), form), "utf-8"))
+        await asyncio.to_thread(
+            lambda: file.write_text(export(read_journal(session.project.folder.journal), form), "utf-8")
+        )
         self._say(f"Wrote {file}")
 
     async def do_demo(self, _: str) -> None:

@@ -67,6 +67,6 @@ class Files:
     def _matching(self, typed: str) -> list[str]:
         if time.monotonic() > self._listed + _FRESH_SECONDS:
             with suppress(DynctxError, OSError):
-                self._paths, self._listed = self._session.indexes.paths(), time.monotonic()
+                self._paths, self._listed = self._session.project.indexes.paths(), time.monotonic()
         conceals = self._session.policy.concealer()
         return [name for name in fuzzy(typed, self._paths, _MOST_OFFERED) if not conceals(self._session.root / name)]

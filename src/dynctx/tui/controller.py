@@ -183,7 +183,7 @@ class Controller:
                 self.waiting = [item for item in self.waiting if not item.said or self.talk.is_waiting(item.said)]
         self.app.transcript.catch_up()
         if counted or not self.busy or not self.figures.steps:
-            self.figures.window = self.talk.session.reader.window if self.talk else 0
+            self.figures.window = self.talk.session.limits.window if self.talk else 0
             self.dashboard.draw()
 
     def _next_frame(self) -> None:
@@ -217,25 +217,25 @@ class Controller:
     async def _enter(self, talk: Interactive, stack: AsyncExitStack) -> tuple[Transcript, SessionStats, _Inbox]:
         """On the engine's thread."""
         session = (await stack.enter_async_context(talk)).session
-        self._own_shell = UserShell(session.root, session.folder, session.settings, session.secrets)
+        self._own_shell = UserShell(session.root, session.project.folder, session.settings, session.project.secrets)
         stack.push_async_callback(self._own_shell.close)
-        story, figures = Transcript([heading(session.root)], session.output_path), SessionStats()
+        story, figures = Transcript([heading(session.root)], session.outputs.path), SessionStats()
         for event in talk.past():
             story.observe(event)
             figures.observe(event)
-        figures.sizes, figures.window = session.meter.window.sizes(), session.reader.window
+        figures.sizes, figures.window = session.state.meter.window.sizes(), session.limits.window
         if session.policy.mode == "auto" and not session.policy.sandboxing:
             story.blocks.append(self.commands.no_sandbox(session))
 
         inbox: _Inbox = deque()
 
         def pass_on(event: Event) -> None:
-            inbox.append((event, None if isinstance(event, Delta) else session.meter.window.sizes()))
+            inbox.append((event, None if isinstance(event, Delta) else session.state.meter.window.sizes()))
             if not self._woken:
                 self._woken = True
                 self._loop.call_soon_threadsafe(self._loop.call_later, _FRAME_SECONDS, self._next_frame)
 
-        stack.callback(session.subscribe(pass_on))
+        stack.callback(session.bus.subscribe(pass_on))
         return story, figures, inbox
 
     def _work(self, first: Coroutine[Any, Any, None] | None) -> None:

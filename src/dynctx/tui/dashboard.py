@@ -64,7 +64,7 @@ class Dashboard:
         controller, figures, width = self._controller, self._controller.figures, self._app.size.width - 2
         if not (talk := controller.talk):
             return Text("Starting…" if controller.opening else "No session", "dim")
-        policy, indexes = talk.session.policy, talk.session.indexes
+        policy, indexes = talk.session.policy, talk.session.project.indexes
         mode = "plan" if talk.planning else policy.mode
         left = Text.assemble((mode, _MODE_STYLES.get(mode, "bold")))
         if mode == "auto":
@@ -73,8 +73,8 @@ class Dashboard:
             left.append(f" · indexing {progress[0] / max(1, progress[1]):.0%}", "dim")
         used, cost = figures.sizes.total(), figures.totals.cost
         right = Text(f"{charts.short(used)}/{charts.short(figures.window)} {used / max(1, figures.window):.0%}")
-        right.append(f" · {dollars(cost if talk.session.prices.rates else None)}")
-        name = "scripted demo" if controller.in_demo else talk.runner.route.name
+        right.append(f" · {dollars(cost if talk.session.state.prices.rates else None)}")
+        name = "scripted demo" if controller.in_demo else talk.loop.connection.name
         if used and width - len(left) - len(right) - len(name) > _BAR_WIDTH + 6:
             right = Text.assemble(charts.gauge(figures, _BAR_WIDTH), " ", right)
         room = max(8, width - len(left) - len(right) - 5)

@@ -1,17 +1,18 @@
 """Our tools and strategies as one capability in someone else's pydantic-ai agent.
 
-The host keeps its own history, instructions, tools and retries. The session mirrors that history, and what a fold or
-a summary decides is applied to each request as it leaves.
+The host keeps its own loop, history, instructions, tools and retries. The session mirrors that history, and what a fold
+or a summary decides is applied to each request as it leaves.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
 from pydantic_ai import RunContext
 from pydantic_ai.agent import AgentRunResult
 from pydantic_ai.capabilities import (
@@ -21,35 +22,44 @@ from pydantic_ai.capabilities import (
     WrapToolExecuteHandler,
     WrapToolValidateHandler,
 )
+from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import (
+    CapabilityInstructionSource,
     InstructionPart,
     ModelMessage,
     ModelRequest,
     ModelResponse,
     ToolCallPart,
+    ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters
+from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import FunctionToolset
 
-from dynctx.agent.loop import Runner
-from dynctx.agent.open_session import open_session
-from dynctx.agent.steps import Steps
-from dynctx.agent.tool_calls import Calls
+from dynctx.agent.fixed_prompt import FixedPrompt
+from dynctx.agent.hooks import Offer, session_tools
+from dynctx.agent.loop import run_subagent
+from dynctx.agent.open_session import OpenSession, open_session
+from dynctx.agent.prepare import prepare_context
+from dynctx.agent.requests import Requests
+from dynctx.agent.run_log import RunLog
+from dynctx.agent.tool_calls import CUT_OFF, ToolExecutor, bad_arguments, is_cut_off, started
 from dynctx.agent.user_input import UserInput
 from dynctx.context.conversation import as_note
 from dynctx.errors import DynctxError
-from dynctx.events import Event, Note, PromptSet, ToolResult, ToolStarted
-from dynctx.integrations.pydantic_ai.history import shortened
-from dynctx.session.session import Approver
+from dynctx.events import Event, Note, Section, ToolResult
+from dynctx.integrations.pydantic_ai.adapter import capabilities_of, hooks_for, owners_of
+from dynctx.integrations.pydantic_ai.history import apply_compactions
+from dynctx.session.permissions import Approver
 from dynctx.strategies.base import Strategy
+from dynctx.strategies.step import Ending, Step
 from dynctx.tools.base import is_ours
 from dynctx.tools.results import failure_text, text_and_images
 
 
 class DynamicContext(AbstractCapability[Any]):
-    """`Agent(model, capabilities=[DynamicContext(".")])`. The arguments are those of `Harness`.
+    """Add it to your own agent: `Agent(model, capabilities=[DynamicContext(".")])`. It takes `Harness`'s arguments.
 
     A run that is given the last one's messages goes on in the same session, so its pointers still hold.
     """
@@ -62,61 +72,98 @@ class DynamicContext(AbstractCapability[Any]):
         approve: Approver | None = None,
         **settings: Any,
     ) -> None:
-        self._root, self._strategies, self._approve, self._settings = Path(cwd).resolve(), strategies, approve, settings
+        self._root = Path(cwd).resolve()
+        self._strategies = strategies
+        self._approve = approve
+        self._settings = settings
         self._sessions: dict[tuple[str | None, int], str] = {}
+        """The id of each finished run's session, by where its conversation stopped."""
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
         if not isinstance(ctx.model, Model):
             raise DynctxError("DynamicContext needs a model that answers requests.")
-        earlier, stack = self._sessions.pop(_position(ctx.conversation_id, ctx.messages), False), AsyncExitStack()
+        earlier = self._sessions.pop(_position(ctx.conversation_id, ctx.messages), False)
+        stack = AsyncExitStack()
         opened = await stack.enter_async_context(
-            open_session(self._root, ctx.model, earlier, self._strategies, self._approve, self._settings, _Runner)
+            open_session(self._root, ctx.model, earlier, self._strategies, self._approve, self._settings)
         )
-        assert isinstance(opened.runner, _Runner)
-        return opened.runner.as_capability(stack, self._sessions)
+
+        def remember(messages: Sequence[ModelMessage]) -> None:
+            self._sessions[_position(ctx.conversation_id, messages)] = opened.session.id
+
+        run = RunCapability(opened, stack, remember)
+        return CombinedCapability([run, *capabilities_of(opened.session, opened.strategies)])
 
 
-def _position(conversation: str | None, messages: Sequence[ModelMessage]) -> tuple[str | None, int]:
-    return conversation, sum(isinstance(message, ModelResponse) for message in messages)
+class RunCapability(AbstractCapability[Any]):
+    """Does in the hooks of one host run what our own loop does in its steps."""
 
+    def __init__(
+        self, opened: OpenSession, stack: AsyncExitStack, remember: Callable[[Sequence[ModelMessage]], None]
+    ) -> None:
+        session = self._session = opened.session
+        self._opened = opened
+        self._stack = stack
+        self._remember = remember
+        self._tools, self._owners = session_tools(session, opened.strategies, read_only=False)
+        self._prompt = FixedPrompt(session, opened.strategies)
+        self._log = RunLog(session, self._prompt.source_of)
+        self._requests = Requests(session, opened.connection, self._log)
+        self._executor = ToolExecutor(session)
+        self._unsent_notes: list[str] = []
+        self._cut_off_calls: set[str] = set()
+        session.bus.subscribe(self._keep_note)
 
-class _Steps(Steps):
-    @cached_property
-    def notes(self) -> list[str]:
-        """Those not yet sent."""
-        return []
+    def get_toolset(self) -> FunctionToolset[Any]:
+        denies = self._session.settings.denies_tool
+        return FunctionToolset([tool for tool in self._tools.values() if not denies(tool.name)])
 
-    def keep_note(self, event: Event) -> None:
-        self.notes += [as_note(event.text)] if isinstance(event, Note) else []
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
+        async with self._stack:
+            parts = [ctx.prompt] if isinstance(ctx.prompt, str) else ctx.prompt or ()
+            text = "\n".join(part for part in parts if isinstance(part, str))
+            self._log.begin(self._opened.connection, UserInput(text or "(Go on.)"))
+            try:
+                result = await handler()
+            except BaseException as error:
+                self._log.end(Ending("error", f"{type(error).__name__}: {error}"))
+                raise
+            self._log.end(Ending())
+            self._remember(result.all_messages())
+            return result
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        session, opened = self._session, self._opened
+        parameters = request_context.model_request_parameters
+        self._record_refusals(request_context.messages[-1])
+        instructions = [Section(source=_author(part), text=part.content) for part in parameters.instruction_parts or ()]
+        owners = self._owners | owners_of(parameters.function_tools, session)
+        offer = Offer(instructions, parameters.function_tools, owners)
+        self._prompt.update(offer, opened.connection.name, run_begins=not self._log.steps)
+
+        def history() -> list[ModelMessage]:
+            return apply_compactions(request_context.messages, session.state.conversation)
+
+        self._requests.settings = request_context.model_settings or {}
+        side_request = partial(self._requests.side_request, parameters, history=history)
+        delegate = partial(run_subagent, session, opened.connection, opened.strategies, hooks_for, self._log)
+        step = Step(None, side_request, delegate)
+        if ending := self._log.limit_reached() or await prepare_context(session, opened.strategies, step):
+            raise DynctxError(ending.reason)  # The host's loop has no other way to be stopped.
+        self._append_notes(ctx.messages, request_context.messages)
+        request_context.messages = history()
+        self._log.steps += 1
+        return request_context
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        self.bill(replace(response, usage=replace(response.usage)))
-        return await super().after_model_request(ctx, request_context=request_context, response=response)
-
-    def _instructions(self, prompt: PromptSet, parameters: ModelRequestParameters) -> list[InstructionPart]:
-        ours = (InstructionPart(section.text) for section in self.prompt.plain_instructions())
-        return [*(parameters.instruction_parts or ()), *ours]
-
-    def _put_messages(self, ctx: RunContext[Any], request_context: ModelRequestContext) -> None:
-        if self.notes:
-            part = UserPromptPart("\n\n".join(self.notes))
-            for messages in {id(each): each for each in (ctx.messages, request_context.messages)}.values():
-                if isinstance(last := messages[-1], ModelRequest):
-                    messages[-1] = replace(last, parts=[*last.parts, part])
-            self.notes.clear()
-        request_context.messages = self._history(request_context)
-
-    def _history(self, request_context: ModelRequestContext) -> list[ModelMessage]:
-        return shortened(request_context.messages, self._conversation)
-
-
-class _Calls(Calls):
-    """The host's own tools are recorded, and otherwise left to it."""
-
-    async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
-        return tool_defs
+        self._log.bill(response)
+        self._log.record(response)
+        self._cut_off_calls = {call.tool_call_id for call in response.tool_calls if is_cut_off(call, response)}
+        return response
 
     async def wrap_tool_validate(
         self,
@@ -129,7 +176,12 @@ class _Calls(Calls):
     ) -> dict[str, Any]:
         if not is_ours(tool_def):
             return await handler(args)
-        return await super().wrap_tool_validate(ctx, call=call, tool_def=tool_def, args=args, handler=handler)
+        if call.tool_call_id in self._cut_off_calls:
+            raise ToolFailed(CUT_OFF)
+        try:
+            return await handler(args)
+        except ValidationError as error:
+            raise ToolFailed(bad_arguments(error, tool_def)) from error
 
     async def wrap_tool_execute(
         self,
@@ -140,44 +192,45 @@ class _Calls(Calls):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
+        """The host's own tools are recorded, and otherwise left to it."""
         if is_ours(tool_def):
-            return await super().wrap_tool_execute(ctx, call=call, tool_def=tool_def, args=args, handler=handler)
-        emit, call_id, name = self._session.emit, call.tool_call_id, call.tool_name
-        emit(ToolStarted(id=call_id, name=name, arguments=call.args_as_dict()))
+            return await self._executor.execute(call, tool_def, partial(handler, args))
+        self._session.emit(started(call, tool_def))
         try:
             result = await handler(args)
         except Exception as error:
-            emit(ToolResult(id=call_id, name=name, text=failure_text(error), outcome="failed"))
+            self._executor.refuse(call, failure_text(error))
             raise
-        emit(ToolResult(id=call_id, name=name, text=text_and_images(result)[0]))
+        self._session.emit(ToolResult(id=call.tool_call_id, name=call.tool_name, text=text_and_images(result)[0]))
         return result
 
+    def _keep_note(self, event: Event) -> None:
+        if isinstance(event, Note):
+            self._unsent_notes.append(as_note(event.text))
 
-class _Runner(Runner):
-    steps_class, calls_class = _Steps, _Calls
+    def _append_notes(self, stored: list[ModelMessage], outgoing: list[ModelMessage]) -> None:
+        """Notes go into the host's history too, so that its next request begins with this one."""
+        if not self._unsent_notes:
+            return
+        part = UserPromptPart("\n\n".join(self._unsent_notes))
+        self._unsent_notes.clear()
+        for messages in [stored] if stored is outgoing else [stored, outgoing]:
+            if isinstance(last := messages[-1], ModelRequest):
+                messages[-1] = replace(last, parts=[*last.parts, part])
 
-    def as_capability(
-        self, stack: AsyncExitStack, sessions: dict[tuple[str | None, int], str]
-    ) -> AbstractCapability[Any]:
-        runner, session, (tools, capabilities) = self, self._session, self._equipment()
-        assert isinstance(self._steps, _Steps)
-        session.subscribe(self._steps.keep_note)
+    def _record_refusals(self, request: ModelMessage) -> None:
+        """Record what the host answered by itself: a call to an unknown tool, or one with bad arguments."""
+        unanswered = {call.id for call in self._session.state.conversation.unanswered()}
+        for part in request.parts:
+            if isinstance(part, ToolReturnPart) and part.tool_call_id in unanswered:
+                call = ToolCallPart(part.tool_name, tool_call_id=part.tool_call_id)
+                self._executor.refuse(call, part.model_response_str(wrap_if_error=False))
 
-        class Visit(AbstractCapability[Any]):
-            def get_toolset(self) -> FunctionToolset[Any]:
-                return FunctionToolset([tool for tool in tools if tool.name not in session.settings.deny_tools])
 
-            async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
-                async with stack:
-                    parts = [ctx.prompt] if isinstance(ctx.prompt, str) else ctx.prompt or ()
-                    runner._begin(UserInput("\n".join(part for part in parts if isinstance(part, str)) or "(Go on.)"))
-                    try:
-                        result = await handler()
-                    except BaseException as error:
-                        runner._end("error", f"{type(error).__name__}: {error}")
-                        raise
-                    runner._end("done", None, cause="the run ended")
-                    sessions[_position(ctx.conversation_id, result.all_messages())] = session.id
-                    return result
+def _position(conversation: str | None, messages: Sequence[ModelMessage]) -> tuple[str | None, int]:
+    return conversation, sum(isinstance(message, ModelResponse) for message in messages)
 
-        return CombinedCapability([Visit(), *capabilities])
+
+def _author(part: InstructionPart) -> str:
+    source = part.id.source if part.id else None
+    return source.id if isinstance(source, CapabilityInstructionSource) else "prompt"

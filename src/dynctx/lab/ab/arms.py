@@ -9,9 +9,10 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from dynctx.config.files import blamed_on, plain_keys, read_table
-from dynctx.config.settings import ADDED_UP, TOOLS, checked_values, listed
+from dynctx.config.settings import ADDED_UP, checked_values, listed
 from dynctx.errors import DynctxError
-from dynctx.strategies import BUILT_IN
+from dynctx.strategies.registry import BUILT_IN
+from dynctx.tools.registry import TOOLS
 
 STRATEGIES = [kind.name for kind in BUILT_IN]
 PRESETS = ("static", "dynamic")
@@ -54,7 +55,7 @@ def combined(*layers: Mapping[str, Any]) -> Arm:
 def checked(values: Mapping[str, Any], origin: str) -> Arm:
     settings: Arm = to_jsonable_python(checked_values(values, origin))
     for tool in settings.get("deny_tools", ()):
-        if tool not in TOOLS and not tool.startswith("mcp__"):
+        if tool.lower() not in TOOLS and not tool.startswith("mcp__"):
             raise DynctxError(f"{origin}: there is no tool {tool!r}. The tools are {', '.join(TOOLS)}.")
     return settings
 

@@ -12,9 +12,9 @@ from dynctx.errors import DynctxError
 from dynctx.lab.ab.arms import Arm
 from dynctx.lab.ab.records import Verdict
 from dynctx.lab.tasks.task import Task
-from dynctx.providers.messages import reported
+from dynctx.providers.errors import explain
+from dynctx.providers.messages import reported_usage
 from dynctx.providers.registry import connect
-from dynctx.providers.retry import explain
 from dynctx.store.transcript import fenced
 
 ASK = """\
@@ -47,7 +47,7 @@ async def judge(task: Task, answer: str, arm: Arm) -> Verdict:
                 problem = explain(error)
                 await asyncio.sleep(attempt)
                 continue
-            cost += sum(route.prices.cost(reported(response := stream.get())) or ())
+            cost += sum(route.prices.cost(reported_usage(response := stream.get())) or ())
             if found := _VERDICT.search(text := response.text or ""):
                 return Verdict(
                     passed=found[1].upper() == "PASS", reason=text, cost=cost if route.prices.rates else None

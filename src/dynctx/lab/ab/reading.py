@@ -39,7 +39,7 @@ class Reading:
         if isinstance(event, Nested):
             self.observe(event.event, event.id)
         elif isinstance(event, ToolStarted):
-            self._calls[under, event.id] = event, self._session.shell.folder
+            self._calls[under, event.id] = event, self._session.project.shell.folder
         elif isinstance(event, ToolResult) and (started := self._calls.pop((under, event.id), None)):
             with suppress(OSError, DynctxError):
                 self._take(*started, event)
@@ -47,7 +47,7 @@ class Reading:
     def _take(self, call: ToolStarted, folder: Path, result: ToolResult) -> None:
         session, command = self._session, str(call.arguments.get("command"))
         if result.outcome == "success" and call.name == "read":
-            self._add(session.resolve(str(call.arguments.get("path"))), map(int, _ROW.findall(result.text)))
+            self._add(session.files.resolve(str(call.arguments.get("path"))), map(int, _ROW.findall(result.text)))
         elif result.outcome == "success" and call.name == "shell":
             views = [each for each in parse_script(command).commands if each.words and each.words[0].text in _VIEWERS]
             named = {Path(word.text).name for each in views for word in each.words[1:]}

@@ -7,7 +7,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from dynctx.agent.open_session import checked_route
+from dynctx.agent.open_session import checked_connection
 from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.lab.ab.arms import Arm, checked
@@ -81,7 +81,7 @@ def cautions(experiment: Experiment) -> list[str]:
     said = []
     for arm in [*experiment.arms.values(), *filter(None, [experiment.judge])]:
         model, flags = playing(arm)
-        route = checked_route(model, settings := Settings(**flags))
+        route = checked_connection(model, settings := Settings(**flags))
         if route.client:
             asyncio.run(route.client.aclose())
         if not route.prices.rates:

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from dynctx.agent.loop import Loop
 from dynctx.agent.open_session import open_session
 from dynctx.agent.user_input import UserInput
 from dynctx.checkpoints.snapshots import Snapshots
@@ -18,6 +19,7 @@ from dynctx.config.paths import index_folder, project_folder
 from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Result, Retry, RunStarted, ToolResult, ToolStarted
+from dynctx.integrations.pydantic_ai.adapter import hooks_for
 from dynctx.lab.ab.answers import named_files
 from dynctx.lab.ab.arms import Arm, checked, combined
 from dynctx.lab.ab.reading import Reading, symbols_at
@@ -78,13 +80,14 @@ async def _run(slot: Slot, flags: Arm, root: Path, watch: Callable[[Event], None
         session = opened.session
         await _in_thread(lambda: _index(session))
         journal, reading = Journal(slot.journal), Reading(session)
-        for event in read_journal(session.folder.journal):
+        for event in read_journal(session.project.folder.journal):
             journal.append(event)
-        leave = [session.subscribe(each) for each in (journal.append, reading.observe, watch)]
+        leave = [session.bus.subscribe(each) for each in (journal.append, reading.observe, watch)]
         began = time.monotonic()
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(opened.runner.run(UserInput(task.prompt)), task.timeout)
+                loop = Loop(session, opened.connection, opened.strategies, hooks_for)
+                await asyncio.wait_for(loop.run(UserInput(task.prompt)), task.timeout)
         finally:
             for each in leave:
                 each()
@@ -112,7 +115,7 @@ async def _run(slot: Slot, flags: Arm, root: Path, watch: Callable[[Event], None
         gold_symbols=sorted(gold),
         servers=servers,
     )
-    return session.secrets.cleaned(outcome)
+    return session.project.secrets.cleaned(outcome)
 
 
 def _result(events: list[Event], timeout: float) -> Result:
@@ -132,8 +135,8 @@ def _result(events: list[Event], timeout: float) -> Result:
 def _index(session: Session) -> None:
     """As it would be in daily use. Otherwise each run would find it still being built."""
     wanted = {"search", "symbols"} - set(session.settings.without)
-    if wanted and len(session.indexes.paths()) > _INDEXED_IN_NO_TIME:
-        session.indexes.ranked.build()
+    if wanted and len(session.project.indexes.paths()) > _INDEXED_IN_NO_TIME:
+        session.project.indexes.ranked.build()
 
 
 def _snapshot(snapshots: Snapshots, name: str) -> None:

@@ -35,6 +35,10 @@ class Recording:
     steps: list[Step] = field(default_factory=list)
     cache_seconds: float = 300
 
+    def our_name_for(self, tool: str) -> str:
+        """Return the name of our tool that does the job of one of this agent's. Our `grep` also lists files."""
+        return "grep" if tool == "Glob" else tool.lower()
+
     def say(self, text: str) -> None:
         if text.strip():
             (self.steps[-1].said if self.steps else self.opening).append(text)

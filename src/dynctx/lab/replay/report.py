@@ -38,7 +38,7 @@ class Replayed:
         return sum(map(self.prices.rates.input_cost, bills)) if len(bills) == len(self.recording.steps) else None
 
 
-async def replay(recording: Recording, model: str | None, own: Prices | None, window: int) -> Replayed:
+def replay(recording: Recording, model: str | None, own: Prices | None, window: int) -> Replayed:
     name = (model or recording.model or "").rpartition(":")[2].rpartition("/")[2]
     prices, priced_as = PriceList(None, name, own), "the given prices" if own else name
     if not (own or (name and prices.rates)):
@@ -48,7 +48,7 @@ async def replay(recording: Recording, model: str | None, own: Prices | None, wi
     prices = PriceList(None, name, prices.flat())
     sizes: Sizes = {}
     return Replayed(
-        recording, priced_as, prices, {arm: await simulate(recording, arm, prices, window, sizes) for arm in ARMS}
+        recording, priced_as, prices, {arm: simulate(recording, arm, prices, window, sizes) for arm in ARMS}
     )
 
 

@@ -1,0 +1,83 @@
+"""The three ways in which a context is kept short, and when each is used.
+
+A long result is spilled to a file, old parts are folded into pointers, and a full window is summarised.
+"""
+
+from collections.abc import Container
+from datetime import datetime
+from typing import Literal
+
+from dynctx.context.fold import KEPT_STEPS, Foldable
+from dynctx.context.fold_cost import choose_batch
+from dynctx.context.limits import ModelLimits
+from dynctx.context.state import ContextState
+from dynctx.context.summary import LARGEST_AFTER, SUMMARY_SHARE, TAIL_SHARE, SummaryPlan, summary_budget
+from dynctx.ledger.prices import Rates
+
+SummaryReason = Literal["asked", "overflow"]
+"""Why a summary is wanted whatever the conversation's size."""
+
+# With no prices, as for a local server, what counts is the time to process the prompt again.
+_UNPRICED = Rates(input=1, cache_read=0.1, cache_write=1, output=5)
+_SMALLEST_BATCH_CHARS = 1000
+_CROWDED = 0.6
+_FULL = 0.75
+_QUESTION_TOKENS = 200
+
+
+def decide_spill(text: str, limits: ModelLimits, *, paged: bool = False) -> bool:
+    """Return whether a result goes to a file. A tool that pages its results has bounded them already."""
+    return not paged and len(text) > limits.inline_chars
+
+
+def decide_fold(state: ContextState, now: datetime, outdated: Container[tuple[int, str]] = ()) -> list[Foldable]:
+    """Return the parts to fold before the next request, which is usually none.
+
+    Folding changes the prefix, so everything after the first change is written to the cache again. It is done when
+    that costs nothing extra, when it may spare a summary, or when `choose_batch` finds that it pays.
+
+    `outdated` has the step and the key of each result that shows a file which has changed since.
+    """
+    parts = state.backlog.foldable(outdated)
+    chars = sum(len(part.text) for part in parts)
+    window = state.limits.window
+    if chars < min(_SMALLEST_BATCH_CHARS, window // 16):
+        return []
+    may_spare_a_summary = chars // 4 > window // 10 and state.size() > _CROWDED * window
+    if may_spare_a_summary or state.cache_is_lost(now):
+        return parts
+    return choose_batch(parts, state.meter.window.pieces, state.conversation.step, state.prices.rates or _UNPRICED)
+
+
+def decide_summary(state: ContextState, reason: SummaryReason | None = None) -> SummaryPlan | None:
+    """Return what to summarise before the next request, or None."""
+    window = state.limits.window
+    size = state.size()
+    threshold = _FULL * window
+    # Where the last summary could free little, wait until there is something to gain, unless it left too much to send.
+    if (left := state.remembered.size_after_summary) <= LARGEST_AFTER * window:
+        threshold = max(threshold, left + window // 10)
+    if not reason and size < threshold:
+        return None
+    if len(state.conversation.exchanges) > 1:
+        fits = size + summary_budget(window) + _QUESTION_TOKENS < window
+        return SummaryPlan(_last_step_to_drop(state), has_steps=True, question_fits=fits)
+    if reason == "overflow" or (not reason and size > LARGEST_AFTER * window):
+        return SummaryPlan(state.conversation.step, has_steps=False, question_fits=False)
+    return None
+
+
+def _last_step_to_drop(state: ContextState) -> int:
+    """The latest steps stay, as many as fit their share of what the lasting parts leave."""
+    conversation = state.conversation
+    pieces = state.meter.window.pieces
+    window = state.limits.window
+    lasting = sum(piece.size for piece in pieces if piece.step < 0 or piece.source in ("user", "instructions"))
+    room = min(window * TAIL_SHARE, window * (_FULL - SUMMARY_SHARE) - lasting)
+    last_step = conversation.step
+    while last_step > max(conversation.step - KEPT_STEPS, conversation.exchanges[1].step):
+        room -= sum(piece.size for piece in pieces if piece.step == last_step and piece.source != "thinking")
+        if room < 0:
+            break
+        last_step -= 1
+    return last_step

@@ -1,0 +1,34 @@
+"""Which tool call the current task is working for. Several may run at once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+
+@dataclass
+class RunningCall:
+    """A call in progress. Its tool notes here what the front ends should know beside the result's text."""
+
+    id: str
+    outermost_id: str
+    """In a subagent, the id of the call that started the subagent. Otherwise the same as `id`."""
+    exit_code: int | None = None
+
+
+_RUNNING: ContextVar[RunningCall | None] = ContextVar("running call", default=None)
+
+
+def running_call() -> RunningCall:
+    """Return the current call. Outside any, its ids are empty."""
+    return _RUNNING.get() or RunningCall("", "")
+
+
+@contextmanager
+def running(call_id: str) -> Iterator[RunningCall]:
+    call = RunningCall(call_id, running_call().outermost_id or call_id)
+    token = _RUNNING.set(call)
+    try:
+        yield call
+    finally:
+        _RUNNING.reset(token)

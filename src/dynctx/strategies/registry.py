@@ -1,0 +1,33 @@
+"""The built-in strategies, and choosing between each and its control."""
+
+from collections.abc import Sequence
+
+from dynctx.config.settings import Settings
+from dynctx.errors import DynctxError
+from dynctx.strategies.base import Strategy
+from dynctx.strategies.explore import Explore
+from dynctx.strategies.fold import Fold
+from dynctx.strategies.history import History
+from dynctx.strategies.mcp import Mcp
+from dynctx.strategies.outputs import Outputs
+from dynctx.strategies.search import Search
+from dynctx.strategies.skills import Skills
+from dynctx.strategies.symbols import Symbols
+from dynctx.strategies.terminals import Terminals
+
+# Those that shorten the conversation come last, to see the others' news, and a fold may spare a summary.
+BUILT_IN: tuple[type[Strategy], ...] = (Outputs, Terminals, Skills, Mcp, Search, Symbols, Explore, Fold, History)
+
+
+def choose(settings: Settings, extra: Sequence[Strategy]) -> tuple[list[Strategy], dict[str, bool]]:
+    """Return the strategies and controls that a session runs with, and for each name whether it is on."""
+    offered = [*extra, *(kind() for kind in BUILT_IN)]
+    names = [strategy.name for strategy in offered]
+    if len(set(names)) < len(names):
+        raise DynctxError(f"Each strategy needs a name of its own, and these are {', '.join(names)}.")
+    without = {name.lower() for name in settings.without}
+    for name in without - {name.lower() for name in names}:
+        raise DynctxError(f"There is no strategy {name!r}. The strategies are {', '.join(names)}.")
+    arms = {name: not settings.static and name.lower() not in without for name in names}
+    chosen = (strategy if arms[strategy.name] else strategy.control() for strategy in offered)
+    return [strategy for strategy in chosen if strategy], arms
