@@ -33,7 +33,8 @@ class Requests:
         self.model = self.retrying(connection.model)
 
     def retrying(self, model: Model) -> Model:
-        session, log = self._session, self._log
+        session = self._session
+        log = self._log
         return RetryingModel(model, session.settings.retries, session.emit, log.bill, log.record_interrupted)
 
     def messages(self, first_exchange: int = 0) -> list[ModelMessage]:

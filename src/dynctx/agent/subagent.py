@@ -14,6 +14,8 @@ from dynctx.strategies.step import SubagentTask
 
 
 class Subagent(NamedTuple):
+    """The parts from which a subagent's loop is made."""
+
     session: Session
     connection: ModelConnection
     strategies: list[Strategy]

@@ -7,8 +7,9 @@ from dynctx.context.state import ContextState
 from dynctx.context.summary import SummaryPlan, summary_sections
 from dynctx.events import Event, Folded, KeptOut, Note, Summarised
 
-FOLD, HISTORY = "fold", "history"
-"""Their names on the ledger, and their folders in `$CTX`."""
+FOLD = "fold"
+HISTORY = "history"
+"""These two are names on the ledger, and folders in `$CTX`."""
 
 FOLD_EXPLANATION = (
     "[folded: FILE; names] marks old text that was moved to FILE. Read it if needed. Never write such a mark."

@@ -17,7 +17,8 @@ def names_in(text: str) -> list[str]:
 
 def distinctive_identifiers(text: str, known: Container[str], most: int) -> list[str]:
     """Return the names that are not `known` from elsewhere: what the text defines first, then what it mentions most."""
-    counts, defined = Counter(names_in(text)), set(_DEFINED.findall(text))
+    counts = Counter(names_in(text))
+    defined = set(_DEFINED.findall(text))
     unknown = (name for name in counts if name not in known)
     return sorted(unknown, key=lambda name: -counts[name] - 2 * (name in defined))[:most]
 

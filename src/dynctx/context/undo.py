@@ -20,6 +20,8 @@ class Turn:
 
 
 class Turns:
+    """Follows the events to know which turns can be undone, and which redone."""
+
     def __init__(self) -> None:
         self.last_checkpoint = 0
         self.last_unmarked = 0.0

@@ -28,14 +28,15 @@ class Shape:
     lengths: set[int] = field(default_factory=set)
 
     def describe(self, budget: int) -> str:
-        """As deep and as wide as fits `budget` tokens."""
+        """Return the shape as text, as deep and as wide as fits `budget` tokens."""
         sizes = [(depth, _MOST_KEYS) for depth in (8, 6, 5, 4, 3)] + [(4, 12), (3, 8), (2, 12), (2, 5), (1, 5)]
         texts = (self._text(depth, width) for depth, width in sizes)
         return next((text for text in texts if most_tokens(text) <= budget), self._text(0, 0))
 
     def _text(self, depth: int, width: int) -> str:
         if self.lengths:
-            low, high = min(self.lengths), max(self.lengths)
+            low = min(self.lengths)
+            high = max(self.lengths)
             count = f"{high:,}" if low == high else f"{low:,} to {high:,}"
             item = f", like {self.item._text(depth - 1, width)}" if self.item and high and depth else ""
             return f"[{count} items{item}]"
@@ -43,7 +44,9 @@ class Shape:
             return self.sample
         shown = list(self.keys.items())[: width if depth else 0]
         fields = [f"{_sample(key)}: {shape._text(depth - 1, width)}" for key, shape in shown]
-        return "{" + ", ".join(fields + ["…"] * (self.more_keys or len(shown) < len(self.keys))) + "}"
+        if self.more_keys or len(shown) < len(self.keys):
+            fields.append("…")
+        return "{" + ", ".join(fields) + "}"
 
 
 @dataclass
@@ -81,11 +84,14 @@ def _rewrite(events: Any, out: TextIO, texts: Path) -> tuple[Shape, int]:
             if done.is_array:
                 lengths = done.shape.lengths | {done.count}
                 done.shape.lengths = {min(lengths), max(lengths)}
-            out.write(f"\n{' ' * len(stack)}" * bool(done.count) + ("]" if done.is_array else "}"))
-            lines += bool(done.count)
+            if done.count:
+                out.write(f"\n{' ' * len(stack)}")
+                lines += 1
+            out.write("]" if done.is_array else "}")
             continue
         if stack and (event == "map_key" or stack[-1].is_array):
-            out.write(f"{',' * bool(stack[-1].count)}\n{' ' * len(stack)}")
+            comma = "," if stack[-1].count else ""
+            out.write(f"{comma}\n{' ' * len(stack)}")
             stack[-1].count += 1
             lines += 1
             place, added = _child(stack[-1], value, room=nodes < _MOST_NODES)
@@ -111,7 +117,7 @@ def _rewrite(events: Any, out: TextIO, texts: Path) -> tuple[Shape, int]:
 
 
 def _child(parent: _Open, key: str, *, room: bool) -> tuple[Shape, bool]:
-    """The shape that the next value merges into, and whether it is new."""
+    """Return the shape that the next value merges into, and whether it is new."""
     shape = parent.shape
     if parent.is_array:
         added = shape.item is None

@@ -28,7 +28,8 @@ _MOST_EXAMINED = 100_000
 _LINE_CHARS = 200
 _LINE_TOKENS = 70
 _END_BYTES = 1 << 16
-_HEAD_SHARE, _TAIL_SHARE = 0.2, 0.35
+_HEAD_SHARE = 0.2
+_TAIL_SHARE = 0.35
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,16 @@ def preview_lines(path: Path, budget: int) -> str:
     errors, more = _errors(path, head[-1].number, tail[-1].number, room)
     tail = _within(last, budget - _tokens(head + errors))
     shown = {line.number: line for line in (*tail, *errors, *head, last[0])}
-    rows, previous = [], 0
+    rows = []
+    previous = 0
     for number in sorted(shown):
-        rows += ["..."] * (number > previous + 1) + [_row(shown[number])]
+        if number > previous + 1:
+            rows.append("...")
+        rows.append(_row(shown[number]))
         previous = number
-    return "\n".join(rows + [f"({more:,} more lines look like errors or warnings.)"] * bool(more))
+    if more:
+        rows.append(f"({more:,} more lines look like errors or warnings.)")
+    return "\n".join(rows)
 
 
 def error_lines(path: Path, budget: int) -> list[str]:
@@ -111,7 +117,8 @@ def _tokens(lines: Iterable[_Found]) -> int:
 
 
 def _row(line: _Found) -> str:
-    return f"{line.number}\t{line.text}" + f" (+{line.repeats - 1:,} alike)" * (line.repeats > 1)
+    alike = f" (+{line.repeats - 1:,} alike)" if line.repeats > 1 else ""
+    return f"{line.number}\t{line.text}{alike}"
 
 
 def _split(data: bytes) -> list[str]:
@@ -121,9 +128,10 @@ def _split(data: bytes) -> list[str]:
 def _cut(text: str, focus: int = 0) -> str:
     """As much of a line as is allowed: its start, or if that would not reach `focus`, the part round it."""
     before, after = (re.sub(r"([ =_*#.-])\1{7,}", r"\1\1\1\1", part) for part in (text[:focus], text[focus:]))
-    text, keep = (before + after).rstrip(), _LINE_CHARS
+    text = (before + after).rstrip()
+    keep = _LINE_CHARS
     while True:
         start = 0 if len(before) <= keep * 3 // 4 else max(0, min(len(before) - keep // 2, len(text) - keep))
         if most_tokens(shown := text[start : start + keep]) <= _LINE_TOKENS:
-            return "…" * bool(start) + shown + "…" * (start + keep < len(text))
+            return ("…" if start else "") + shown + ("…" if start + keep < len(text) else "")
         keep = keep * 3 // 4

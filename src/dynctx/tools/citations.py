@@ -17,13 +17,13 @@ _CITATION = re.compile(
 
 
 def checked(session: Session, text: str) -> tuple[str, str]:
-    """The text with each false citation marked, and a sentence that sums up."""
+    """Return the text with each false citation marked, and a sentence that sums up."""
     text, tally = _marked(session, text)
     return text, f"{tally[True]} of {tally.total()} cited places exist." if tally else "It cited nothing."
 
 
 def tallied(session: Session, text: str) -> tuple[int, int]:
-    """How many of its citations are real, and how many it has."""
+    """Return how many of a text's citations are real, and how many it has."""
     tally = _marked(session, text)[1]
     return tally[True], tally.total()
 
@@ -33,22 +33,29 @@ def _marked(session: Session, text: str) -> tuple[str, Counter[bool]]:
     length = cache(partial(_length, session))
 
     def mark(found: re.Match[str]) -> str:
-        written, numbers = found[1] or found[3], [int(each) for each in re.findall(r"\d+", found[2] or found[4])]
-        forms = (written, written.lstrip("([*<"), re.split(r"[(\[]", written)[-1])
-        lines = next((each for each in map(length, forms) if each is not None), None)
-        if lines is None and (
-            found[3] or "://" in written or not ("/" in written or is_code(written) or is_prose(written))
-        ):
-            return found[0]  # Such as `example.com:443`.
-        tally[real := lines is not None and 1 <= min(numbers) <= max(numbers) <= lines] += 1
-        return (
-            found[0] if real else f"{found[0]} [wrong: {'no such file' if lines is None else f'it has {lines} lines'}]"
-        )
+        written = found[1] or found[3]
+        numbers = [int(each) for each in re.findall(r"\d+", found[2] or found[4])]
+        spellings = (written, written.lstrip("([*<"), re.split(r"[(\[]", written)[-1])
+        lines = next((each for each in map(length, spellings) if each is not None), None)
+        if lines is None and (found[3] or not _looks_like_a_file(written)):
+            return found[0]
+        is_real = lines is not None and 1 <= min(numbers) <= max(numbers) <= lines
+        tally[is_real] += 1
+        if is_real:
+            return found[0]
+        problem = "no such file" if lines is None else f"it has {lines} lines"
+        return f"{found[0]} [wrong: {problem}]"
 
     return _CITATION.sub(mark, text), tally
 
 
+def _looks_like_a_file(name: str) -> bool:
+    """Return False for such as the `example.com` of `example.com:443`."""
+    return "://" not in name and ("/" in name or is_code(name) or is_prose(name))
+
+
 def _length(session: Session, name: str) -> int | None:
+    """Return the number of lines of a file that may be read. The end of its path will do, if only one has it."""
     try:
         file = session.files.resolve(name)
         if not file.exists() and (is_code(name) or is_prose(name)):

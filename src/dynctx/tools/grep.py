@@ -66,7 +66,8 @@ async def grep(
             work = partial(search.matches, pattern, context or 0) if pattern else search.files
             answer = await asyncio.to_thread(work, offset or 1)
             if search.found or not glob or await asyncio.to_thread(search.covers_a_file):
-                answer += "\n[Only git-ignored files have such a name.]" * each.ignored
+                if each.ignored:
+                    answer += "\n[Only git-ignored files have such a name.]"
                 break
         finally:
             search.cancelled.set()
@@ -93,9 +94,12 @@ async def grep(
 class _Search:
     def __init__(self, session: Session, where: Try, new_output: Callable[[], Path]) -> None:
         self.cancelled = threading.Event()
-        self.found = self.saved = self.binary = False
+        self.found = False
+        self.saved = False
+        self.binary = False
         self.total = 0
-        self._session, self._new_output = session, new_output
+        self._session = session
+        self._new_output = new_output
         self._room = session.limits.page_bytes // 2
         place = where.place.resolve()
         folder, target = (place, ".") if place.is_dir() else (place.parent, f"./{place.name}")
@@ -147,11 +151,14 @@ class _Search:
             for path in search.binary
             if (place := self._locate(path))
         ]
-        self.found, self.total, self.binary = bool(rows), matches.total, bool(search.binary)
+        self.found = bool(rows)
+        self.total = matches.total
+        self.binary = bool(search.binary)
         return _with_complaints(rows or ["No matches."], search.complaints)
 
     def _page(self, matches: Matches, context: int, first: int) -> list[str]:
-        hits, total = matches.ranked(), matches.total
+        hits = matches.ranked()
+        total = matches.total
         if first > total:
             return [f"(there are only {total:,} matches)"]
         rows, count = matches.page(hits[first - 1 :], context, self._room)
@@ -160,7 +167,8 @@ class _Search:
             return rows
         files = counted(len(matches.files), "file")
         parts = [f"Matches {first}-{last} of {total} in {files}." if count else f"{total} matches in {files}."]
-        parts += [f"More: offset={last + 1}."] * (last < len(hits))
+        if last < len(hits):
+            parts.append(f"More: offset={last + 1}.")
         if (first == 1 and not self._scope.no_ignore) or matches.saved:  # What lies in $CTX is saved already.
             saved = matches.save()
             saved.flush()
@@ -184,7 +192,9 @@ def _way_out(reason: str) -> str:
     reason = reason.partition("\n\nConsider enabling")[0]
     if "look-around" in reason or "backreferences" in reason:
         return f"{reason}\nSearch without that part, or use `grep -P` in the shell."
-    return reason + "\nEscape ( ) [ ] { } + * ? . | with a backslash to match them." * ("parse error" in reason)
+    if "parse error" in reason:
+        return reason + "\nEscape ( ) [ ] { } + * ? . | with a backslash to match them."
+    return reason
 
 
 def _with_complaints(rows: list[str], complaints: list[str]) -> str:

@@ -13,6 +13,7 @@ _SHOWN_BYTES = 2000
 
 
 def awaited(wait: str | None) -> re.Pattern[str] | None:
+    """Compile the argument `wait`."""
     try:
         return re.compile(wait, re.MULTILINE) if wait else None
     except re.error as error:
@@ -28,6 +29,7 @@ async def start_job(
 async def tend_job(
     session: Session, name: str, typed: str | None, pattern: re.Pattern[str] | None, timeout: float, *, stop: bool
 ) -> str:
+    """Type to a job, stop it or wait for it, and return its state and new output."""
     job = session.jobs.named(name)
     if typed is not None and not (stop and not typed):
         # Typing to a program is as good as running it, and the program may be a shell.
@@ -42,6 +44,7 @@ async def tend_job(
 
 
 def report_ended_jobs(session: Session) -> None:
+    """Tell the model, once, of each job that has ended."""
     for job in session.jobs.all:
         if not job.reported and not job.running:
             session.note("shell", describe_job(session, job))
@@ -51,21 +54,25 @@ def describe_job(session: Session, job: Job) -> str:
     state = "is running"
     if not job.running:
         job.reported = True
-        state = "has ended" + f" with exit code {job.command.exit_code}" * (not job.adopted)
+        state = "has ended" if job.adopted else f"has ended with exit code {job.command.exit_code}"
+    if not session.jobs.point_to_logs:
+        return f"{job.name} {state}."
     loss = f"; {job.log.loss}" if job.log.loss else ""
-    log = f" (log: {session.files.display_path(job.log.path)}{loss})" * session.jobs.point_to_logs
-    return f"{job.name} {state}{log}."
+    return f"{job.name} {state} (log: {session.files.display_path(job.log.path)}{loss})."
 
 
 async def _watch(session: Session, job: Job, pattern: re.Pattern[str] | None, timeout: float, echo: str = "") -> str:
+    """Wait for `pattern`, or until the job is quiet. `echo` is what was typed, which does not count as a match."""
     missed = ""
     if not pattern:
         await job.settle()
     elif not echo and job.has_just_printed(pattern):
         missed = " Its last output, which you have seen, already matched wait."
     elif not await job.wait_for(pattern, timeout, echo):
-        missed = " Its new output did not match wait" + f" in {timeout:g} s" * job.running + "."
+        within = f" in {timeout:g} s" if job.running else ""
+        missed = f" Its new output did not match wait{within}."
     most = _SHOWN_BYTES if session.jobs.point_to_logs else session.limits.inline_chars - 300
     text, skipped = job.take_unseen(min(most, session.limits.inline_chars - 300))
-    output = f" New output{f', after {skipped:,} bytes not shown' * bool(skipped)}:\n{text.rstrip()}"
+    gap = f", after {skipped:,} bytes not shown" if skipped else ""
+    output = f" New output{gap}:\n{text.rstrip()}"
     return describe_job(session, job) + missed + (output if text.strip() else " No new output.")

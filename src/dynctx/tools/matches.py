@@ -23,6 +23,8 @@ _SHARE_OF_A_FILE = 10
 
 @dataclass(frozen=True, slots=True)
 class Hit:
+    """A matching line. `file` is its absolute path, and `name` the path that the model is shown."""
+
     file: str
     name: str
     number: int
@@ -38,7 +40,9 @@ class Matches:
         self.total = 0
         self.files: set[str] = set()
         self.saved: CappedFile | None = None
-        self._pattern, self._locate, self._save = pattern, locate, save
+        self._pattern = pattern
+        self._locate = locate
+        self._save = save
         self._kept: dict[tuple[str, str], list[tuple[int, str]]] = {}
 
     def gather(self, search: Iterable[Found], cancelled: threading.Event) -> None:
@@ -85,7 +89,8 @@ class Matches:
             if count and room < 0:
                 break
             room -= 0 if hit.name in chosen else len(hit.name) + 1
-            rows, known = chosen.setdefault(hit.name, {}), lines.get(hit.file, {})
+            rows = chosen.setdefault(hit.name, {})
+            known = lines.get(hit.file, {})
             rows[hit.number] = (
                 f"{hit.number}:{_window(known[hit.number]) if hit.number in known else hit.text[:_WINDOW]}"
             )
@@ -130,14 +135,14 @@ def _window(line: Line) -> str:
         return decode(text)
     start = max(0, min((line.start or 0) - _WINDOW // 3, len(text) - _WINDOW))
     more = f" [of {len(text):,} bytes; more: read offset={line.number}, column={start}]"
-    return (
-        "…" * bool(start)
-        + text[start : start + _WINDOW].decode(errors="ignore")
-        + "…" * (start + _WINDOW < len(text))
-        + more
-    )
+    before = "…" if start else ""
+    after = "…" if start + _WINDOW < len(text) else ""
+    return before + text[start : start + _WINDOW].decode(errors="ignore") + after + more
 
 
 def _listed(name: str, rows: list[tuple[int, str]]) -> bytes:
-    lines = (f"{name}:{number}:{text[:_LONGEST_SAVED]}{'…' * (len(text) > _LONGEST_SAVED)}\n" for number, text in rows)
+    lines = []
+    for number, text in rows:
+        shown = f"{text[:_LONGEST_SAVED]}…" if len(text) > _LONGEST_SAVED else text
+        lines.append(f"{name}:{number}:{shown}\n")
     return "".join(lines).encode(errors="replace")

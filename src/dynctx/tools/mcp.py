@@ -30,11 +30,14 @@ _Arguments = Annotated[dict[str, Any], BeforeValidator(lambda v: json.loads(v or
 
 
 class McpCaller:
+    """Calls the tools of a session's servers, once policy allows it."""
+
     def __init__(self, session: Session, servers: Mapping[str, Server]) -> None:
         self._session = session
         self._servers = servers
 
     async def for_model(self, server: str, name: str, arguments: dict[str, Any]) -> Any:
+        """Return a call's text and images. Each attachment is also saved as a file."""
         reply = await self._call(server, name, arguments)
         texts = list(reply.texts)
         images = []
@@ -50,12 +53,14 @@ class McpCaller:
         return ["\n".join(texts), *images] if images else "\n".join(texts)
 
     async def for_shell(self, server: str, name: str, arguments: dict[str, Any]) -> str:
+        """Return a call's text for a pipe."""
         reply = await self._call(server, name, arguments)
         return reply.piped(str(self._save(*attachment)) for attachment in reply.attachments)
 
     async def _call(self, server_name: str, name: str, arguments: dict[str, Any]) -> Reply:
         server = find_server(self._servers, server_name)
-        target, detail = f"{server.name}/{name}", json.dumps(arguments, ensure_ascii=False)
+        target = f"{server.name}/{name}"
+        detail = json.dumps(arguments, ensure_ascii=False)
         self._session.permissions.refuse_if_denied(Action("mcp", target, read_only=True))
         spec = await server.tool(name, arguments)
         await self._session.permit(Action("mcp", target, detail, read_only=spec.read_only))
@@ -77,7 +82,7 @@ async def mcp(caller: McpCaller, server: str, tool: str, arguments: _Arguments |
 
 
 def direct_tool(caller: McpCaller, server: str, spec: ToolSpec, name: str, *, deferred: bool) -> Tool[Any]:
-    """One MCP tool, offered with its own schema under `name`."""
+    """Return one MCP tool as a tool of its own, with its whole schema, under `name`."""
 
     async def call(**arguments: Any) -> Any:
         try:
@@ -93,7 +98,7 @@ def direct_tool(caller: McpCaller, server: str, spec: ToolSpec, name: str, *, de
 
 
 def _flattened(schema: dict[str, Any]) -> dict[str, Any]:
-    """Providers refuse a union at the top. The call is still checked against the real schema."""
+    """Merge a union at the top of a schema, which providers refuse. Calls are still checked against the real one."""
     branches = [branch for key in _COMBINATORS for branch in schema.get(key, ()) if isinstance(branch, dict)]
     properties = {name: field for part in (*branches, schema) for name, field in part.get("properties", {}).items()}
     return {key: value for key, value in schema.items() if key not in _COMBINATORS} | {"properties": properties}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 
 def paged(items: Sequence[str], first: int, most: int, most_bytes: int, noun: str) -> str:
-    """Items from number `first`, one a line."""
+    """Return the items from number `first` on, one a line, and how to get the rest."""
     if first > len(items) > 0:
         return f"(there are only {len(items):,} {noun})"
     rows: list[str] = []
@@ -13,8 +13,7 @@ def paged(items: Sequence[str], first: int, most: int, most_bytes: int, noun: st
         if most_bytes < 0 and rows:
             break
         rows.append(item)
-    return "\n".join(rows + footer(first, first + len(rows) - 1, len(items), noun))
-
-
-def footer(first: int, last: int, total: int, noun: str) -> list[str]:
-    return [] if last == total else [f"[{noun.capitalize()} {first}-{last} of {total}. More: offset={last + 1}.]"]
+    last = first + len(rows) - 1
+    if last != len(items):
+        rows.append(f"[{noun.capitalize()} {first}-{last} of {len(items)}. More: offset={last + 1}.]")
+    return "\n".join(rows)

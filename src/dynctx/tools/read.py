@@ -27,7 +27,8 @@ DESCRIPTION = (
 )
 
 _PAGE_LINES = 2000
-_LARGE, _LINES_BESIDE_AN_OUTLINE = 30_000, 100
+_LARGE = 30_000
+_LINES_BESIDE_AN_OUTLINE = 100
 _QUICKER_THAN_A_THREAD = 20_000
 _LARGEST_IMAGE = 50_000_000
 
@@ -45,7 +46,8 @@ async def read(
     if not file.exists():
         raise DynctxError(not_found(session, file))
     session.agents_md.enter(file)
-    first, most = offset or 1, min(filter(None, (limit or _PAGE_LINES, session.settings.read_lines)))
+    first = offset or 1
+    most = min(filter(None, (limit or _PAGE_LINES, session.settings.read_lines)))
     if file.is_dir():
         entries = await asyncio.to_thread(_entries, session, file)
         return paged(entries, first, most, session.limits.page_bytes, "entries") or "(empty folder)"
@@ -67,15 +69,17 @@ def not_found(session: Session, file: Path) -> str:
     siblings = _entries(session, file.parent) if file.parent.is_dir() else []
     if near := difflib.get_close_matches(file.name, siblings[:5000], 3, 0.75):
         return f"{session.files.display_path(file)} does not exist. Similar names there: {', '.join(near)}"
-    expired = " Context files expire; make it again if you need it." * file.is_relative_to(session.context.path)
-    return f"{session.files.display_path(file)} does not exist.{expired}"
+    if file.is_relative_to(session.context.path):
+        return f"{session.files.display_path(file)} does not exist. Context files expire; make it again if you need it."
+    return f"{session.files.display_path(file)} does not exist."
 
 
 def _entries(session: Session, folder: Path) -> list[str]:
-    conceals, real = session.policy.concealer(), folder.resolve()
+    conceals = session.policy.concealer()
+    real = folder.resolve()
     with os.scandir(folder) as entries:
         shown = (entry for entry in entries if not conceals(real / entry.name))
-        return sorted(entry.name + "/" * entry.is_dir() for entry in shown)
+        return sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in shown)
 
 
 async def _picture(session: Session, file: Path, name: str) -> list[str | BinaryContent]:

@@ -16,7 +16,8 @@ DESCRIPTION = (
 )
 
 WAIT_SECONDS = 20.0
-_HITS, _SUGGESTIONS = 8, 4
+_HITS = 8
+_SUGGESTIONS = 4
 
 
 @tool(DESCRIPTION, kind="search", subject=("query", "path"), read_only=True, paged=True, from_strategy=True)
@@ -29,12 +30,12 @@ async def search(session: Session, query: str, path: str | None = None) -> str:
     indexes = session.project.context_indexes if in_context else session.project.indexes
     count = max(2, min(_HITS, session.limits.page_bytes // 1000))
     hits, notes = await asyncio.to_thread(indexes.search, query, count, target, WAIT_SECONDS)
-    rows = list(hit_rows(hits, "$CTX/" * in_context)) or ["No hits."]
+    rows = list(hit_rows(hits, "$CTX/" if in_context else "")) or ["No hits."]
     return "\n".join([*rows, *(f"[{note}]" for note in notes)])
 
 
 def suggestions(session: Session, query: str, target: Path) -> list[str]:
-    """For a grep that found nothing or too much. It does not wait for a build."""
+    """Return the best hits, for a grep that found nothing or too much. It does not wait for an index."""
     if not target.is_relative_to(session.root) or not target.is_dir():
         return []
     try:

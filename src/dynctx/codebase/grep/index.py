@@ -200,7 +200,8 @@ class Index:
         first = 0
         end = len(paths)
         if folder:
-            first, end = bisect_left(paths, folder), bisect_left(paths, folder[:-1] + "0")  # "0" follows "/".
+            first = bisect_left(paths, folder)
+            end = bisect_left(paths, folder[:-1] + "0")
             slots = slots[(slots[:, 0] >= first) & (slots[:, 0] < end)]
         too_many = (
             len(slots) > _FEW and slots[:, 2].sum() > _MOST_OF_THE_SCOPE * self.base.files["size"][first:end].sum()

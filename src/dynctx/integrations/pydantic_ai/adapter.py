@@ -118,7 +118,8 @@ class CapabilityHooks(Hooks):
         return Offer(instructions, tools, self.owners | owners_of(tools, self.session))
 
     async def ask(self, parameters: ModelRequestParameters) -> ModelResponse | Rejected:
-        root, context = self._root, self._context
+        root = self._root
+        context = self._context
         context.messages[:] = self.requests.messages()
         self._conversation = deepcopy(context.messages)
         settings = await _called(root.get_model_settings(), context)
@@ -140,7 +141,8 @@ class CapabilityHooks(Hooks):
         return response
 
     async def review(self, response: ModelResponse) -> Rejected | None:
-        root, context = self._root, self._context
+        root = self._root
+        context = self._context
 
         async def process(output: Any) -> Any:
             output = await root.before_output_process(context, output_context=_TEXT_OUTPUT, output=output)
@@ -182,7 +184,8 @@ class CapabilityHooks(Hooks):
         return root.get_wrapper_toolset(prepared) or prepared
 
     async def _request(self, request: ModelRequestContext) -> ModelResponse:
-        root, context = self._root, self._context
+        root = self._root
+        context = self._context
         try:
             request = await root.before_model_request(context, request)
             request = await root.prepare_model_request(context, request)

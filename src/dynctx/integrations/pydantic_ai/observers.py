@@ -69,7 +69,8 @@ class Observers:
     @asynccontextmanager
     async def _node(self, node: Any) -> AsyncIterator[Callable[[Any], None]]:
         """Run the block as the handler of `wrap_node_run`. It names the next node to the function that it is given."""
-        root, context = self._root, self._context
+        root = self._root
+        context = self._context
         entered = asyncio.Event()
         outcome: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
 
@@ -90,7 +91,8 @@ class Observers:
             wrapping.cancel()
 
     async def _show(self, events: Sequence[AgentStreamEvent]) -> None:
-        root, context = self._root, self._context
+        root = self._root
+        context = self._context
 
         async def stream() -> AsyncIterator[AgentStreamEvent]:
             for event in events:
