@@ -162,6 +162,43 @@ async def test_later_changes_are_kept_or_warned_of(person, project):
         assert (project / "b").read_text() == "mine"
 
 
+def test_an_undo_brings_back_the_edits_that_a_redo_overwrote(run, project):
+    write(project / ".gitignore", "*.local")
+    for name in ("a", "b", "c.local"):
+        write(project / name, "old")
+    run("echo turn | tee a made c.local; rm b")
+    redone = tree(project)
+    cli("undo", "--yes")
+    for name in ("a", "b", "made"):
+        write(project / name, f"my {name}")
+    edited = tree(project)
+    for _ in range(2):
+        said = cli("undo", "--redo", "--yes").output
+        assert "`dynctx undo` takes that back" in said
+        assert tree(project) == redone
+        assert "c.local stays as it is" in cli("undo", "--yes").output
+        assert tree(project) == edited
+    write(project / "a", "mine again")
+    assert "restore a, and lose what changed after the undo" in cli("undo", "--redo").output
+
+
+@pytest.mark.parametrize("command", ["cat notes.local >> README.md", "cat notes.local > README.md"])
+async def test_a_file_that_took_in_a_vanished_ignored_file_stays(person, project, command):
+    write(project / ".gitignore", "*.local")
+    for name in ("README.md", "other", "notes.local"):
+        write(project / name, f"Text of {name}")
+    async with person.session():
+        await person.turn("Go.", shell(f"{command} && rm notes.local; echo more >> other"))
+        files = await person.undo()
+    assert "Text of notes.local" in (project / "README.md").read_text()
+    assert files.restored == ["other"]
+    assert files.warnings() == [
+        "The earlier text of notes.local may survive only in other. Only a redo would bring that back.",
+        "README.md stays as it is: it may be the only copy of notes.local",
+        "notes.local is gone and can't be restored: no earlier copy was saved, as it was ignored, hidden or unreadable",
+    ]
+
+
 async def test_ignored_files_are_never_deleted_and_are_restored_if_a_tool_wrote_them(person, project):
     write(project / ".gitignore", ".env\nbuild/\nlocal")
     for name in (".env", "build/old", "local"):
@@ -480,13 +517,17 @@ def test_no_bytes_go_unreported_and_redo_brings_the_tree_back(project, monkeypat
     store = Snapshots(project)
     undoer = Undoer(store, session.id)
 
+    checkpoints = itertools.count(2)
+
     def reverse(number):
+        as_turn = next(checkpoints)
+
         def record():
-            journal.append(Checkpoint(number=number + 1))
-            journal.append(Rewound(checkpoint=number, step=0))
+            journal.append(Checkpoint(number=as_turn))
+            journal.append(Rewound(checkpoint=number, step=0, redo=number != 1))
 
         files = undoer.preview(number, ended)
-        undoer.reverse(number, ended, files, number + 1, record)
+        undoer.reverse(number, ended, files, as_turn, record)
         return files
 
     def is_named(path, names):
@@ -507,6 +548,16 @@ def test_no_bytes_go_unreported_and_redo_brings_the_tree_back(project, monkeypat
         files = reverse(1)
         undone = tree(project)
         reverse(2)
+        assert tree(project) == present
+        reverse(1)
+        assert tree(project) == undone
+        scribbler.change(4)
+        for path in files.restored[:2]:
+            scribbler.overwrite(path)
+        edited = tree(project)
+        reverse(4)
+        reverse(1)
+        assert tree(project) == edited
     journal.close()
 
     touched = {*files.restored, *files.deleted}
@@ -522,7 +573,6 @@ def test_no_bytes_go_unreported_and_redo_brings_the_tree_back(project, monkeypat
             assert undone.get(path) == present.get(path) or path in files.changed_since, path
         elif path in original and undone.get(path, (0, None))[1] != original[path][1]:
             assert is_named(path, files.unsaved), path
-    assert tree(project) == present
 
 
 def test_the_command_takes_back_runs_one_after_another(run, project, provider, monkeypatch):

@@ -62,6 +62,10 @@ class Scribbler:
         with self._file().open("a") as file:
             file.write(self._text())
 
+    def overwrite(self, name):
+        if (self.root / name) in self._paths() and not (self.root / name).is_symlink():
+            self._try(lambda: write(self.root / name, self._text()))
+
     def grow(self):
         write(self._file(), self._text().ljust(self.LARGE))
 

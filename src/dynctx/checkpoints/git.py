@@ -74,17 +74,21 @@ class Git:
         """Yield the content of each blob, with only a batch of them in memory at a time."""
         batch: list[str] = []
         size = 0
-        for line in self._cat("--batch-check", names).decode().splitlines():
-            if line.endswith("missing"):
-                raise DynctxError(f"a saved file is missing from {self.store}")
-            name, _, length = line.split()
+        for name, length in zip(names, self.sizes(names), strict=True):
             batch.append(name)
-            size += int(length)
+            size += length
             if size > _BATCH_BYTES:
                 yield from self._read_batch(batch)
                 batch = []
                 size = 0
         yield from self._read_batch(batch)
+
+    def sizes(self, names: Sequence[str]) -> list[int]:
+        """Return the size of each blob in bytes."""
+        lines = self._cat("--batch-check", names).decode().splitlines()
+        if any(line.endswith("missing") for line in lines):
+            raise DynctxError(f"a saved file is missing from {self.store}")
+        return [int(line.split()[2]) for line in lines]
 
     def _read_batch(self, names: Sequence[str]) -> Iterator[bytes]:
         output = io.BytesIO(self._cat("--batch", names))

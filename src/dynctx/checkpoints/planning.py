@@ -5,7 +5,7 @@ A path is touched only if all three know its content, or that it was absent. Any
 
 import os
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,13 +44,17 @@ class Planner:
     now: Snapshot
     ended: float
     """When the turn's last event was recorded. Without `after`, whatever is newer may be the user's work."""
+    blob_sizes: Callable[[Sequence[str]], list[int]]
 
     def reversal(self) -> Reversal:
         """Return the paths to restore, the paths to delete, and why any other changed path stays."""
         after = self.after or self.now
         changed = sorted(path for path in differing(self.before, after) if self._has_changed(path, after))
         reasons = {path: reason for path in changed if (reason := self._why_it_stays(path, after))}
-        reasons |= self._only_copies(changed, reasons)
+        lost = self._lost(changed)
+        novel = self._with_new_content([path for path in changed if path not in reasons])
+        reasons |= self._merged_into(novel, lost)
+        reasons |= self._only_copies(novel, changed, lost)
         while blocked := self._blocked(changed, reasons):
             reasons |= blocked
         paths = [path for path in changed if path not in reasons]
@@ -59,6 +63,8 @@ class Planner:
             deleted=[path for path in paths if path not in self.before.files],
             changed_since=[path for path in paths if after.state(path) != self.now.state(path)],
             reasons=self._grouped(reasons),
+            lost=lost,
+            may_hold_lost=[path for path in novel if lost and path not in reasons],
         )
 
     def folders_to_make(self, reversal: Reversal) -> dict[str, int | None]:
@@ -116,25 +122,50 @@ class Planner:
             return "stays as it is: the turn's end was not saved, so this may be your own work"
         return None
 
-    def _only_copies(self, changed: list[str], staying: Collection[str]) -> dict[str, str]:
-        """Find the files that may hold the last copy of something that was never saved."""
-        stamps = {path: current_stamp(self.root / path) for path in changed}
-        lost = {path: self.before.unsaved[path] for path in changed if path in self.before.unsaved}
-        origins = {stamp: path for path, stamp in lost.items() if stamp}
-        present = set(stamps.values())
-        untraced = [path for path, stamp in lost.items() if stamp not in present and not is_generated(path)]
-        removed = next((path for path in untraced if stamps[path] is None), None)
-        by_size = {lost[path][SIZE]: path for path in untraced if lost[path]}
+    def _lost(self, changed: list[str]) -> list[str]:
+        """Find the unsaved files that the turn removed or rewrote, other than generated ones and those only moved."""
+        present = {current_stamp(self.root / path) for path in changed}
+        unsaved = (path for path in changed if path in self.before.unsaved)
+        return [path for path in unsaved if self.before.unsaved[path] not in present and not is_generated(path)]
+
+    def _with_new_content(self, paths: list[str]) -> dict[str, Stamp]:
+        """Return the stamp of each file whose present content no saved file had before the turn."""
         saved_blobs = {file.blob for file in self.before.files.values()}
         found = {}
-        for path in changed:
-            stamp = stamps[path]
+        for path in paths:
             file = self.now.files.get(path)
-            if path in staying or not file or not stamp or not stamp[SIZE]:
-                continue
+            stamp = current_stamp(self.root / path)
+            if file and file.blob not in saved_blobs and stamp and stamp[SIZE]:
+                found[path] = stamp
+        return found
+
+    def _merged_into(self, novel: dict[str, Stamp], lost: list[str]) -> dict[str, str]:
+        """Find the older files that have just the size of a lost file, or have grown by just that much."""
+        by_size = self._by_size(lost)
+        if not by_size:
+            return {}
+        older = [path for path in novel if path in self.before.files]
+        earlier_sizes = self.blob_sizes([self.before.files[path].blob for path in older])
+        found = {}
+        for path, earlier_size in zip(older, earlier_sizes, strict=True):
+            size = novel[path][SIZE]
+            if origin := by_size.get(size) or by_size.get(size - earlier_size):
+                found[path] = f"stays as it is: it may be the only copy of {origin}"
+        return found
+
+    def _by_size(self, lost: list[str]) -> dict[int, str]:
+        """Return the lost files by their earlier size, where that is known and not zero."""
+        stamps = {path: self.before.unsaved[path] for path in lost}
+        return {stamp[SIZE]: path for path, stamp in stamps.items() if stamp and stamp[SIZE]}
+
+    def _only_copies(self, novel: dict[str, Stamp], changed: list[str], lost: list[str]) -> dict[str, str]:
+        """Find the files that may be a moved or new copy of something that was never saved."""
+        origins = {stamp: path for path in changed if (stamp := self.before.unsaved.get(path))}
+        removed = next((path for path in lost if current_stamp(self.root / path) is None), None)
+        by_size = self._by_size(lost)
+        found = {}
+        for path, stamp in novel.items():
             is_new = path not in self.before.files
-            if file.blob in saved_blobs:
-                continue
             origin = origins.get(stamp)
             if is_new:
                 origin = origin or by_size.get(stamp[SIZE]) or removed

@@ -1,8 +1,11 @@
 """What an undo would do to the files, and how that is told to the user."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
-from dynctx.text import counted, printable
+from dynctx.text import counted, first_few, printable
+
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -12,11 +15,17 @@ class Reversal:
     restored: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
     changed_since: list[str] = field(default_factory=list)
-    """Those of the above that were changed again after the turn. Only a redo would bring that change back."""
+    """Those of the above that were changed again after the turn. Taking this back brings that change back."""
     reasons: dict[str, str] = field(default_factory=dict)
     """For each path that the turn changed and that stays as it is, the words that say why."""
     saved: bool = True
     """False if the turn has no checkpoint of the files."""
+    reverses: Literal["turn", "undo", "redo"] = "turn"
+    """What made the changes that are taken back."""
+    lost: list[str] = field(default_factory=list)
+    """Files that the turn removed or rewrote, and whose earlier content was never saved."""
+    may_hold_lost: list[str] = field(default_factory=list)
+    """Those of the restored and deleted files into which the turn may have copied that content."""
 
     @property
     def unsaved(self) -> list[str]:
@@ -31,7 +40,13 @@ class Reversal:
         lines = []
         for path in self.changed_since:
             verb = "delete " if path in deleted else "restore"
-            lines.append(f"{verb} {_shown(path)}, and lose what changed after the turn")
+            lines.append(f"{verb} {_shown(path)}, and lose what changed after the {self.reverses}")
+        if self.may_hold_lost:
+            lost = _shown(first_few(self.lost, _MOST_NAMED))
+            holders = _shown(first_few(self.may_hold_lost, _MOST_NAMED))
+            lines.append(
+                f"The earlier text of {lost} may survive only in {holders}. Only a redo would bring that back."
+            )
         return lines + [f"{_shown(path)} {_shown(self.reasons[path])}" for path in self.unsaved]
 
     def actions(self) -> list[str]:

@@ -1,10 +1,13 @@
 """Undo as a transaction over the files and the journal.
 
 The journal's rewind event is the commit. A swap of files that has it is finished, and any other is rolled back.
+An undo or a redo is saved as a turn of its own, and the next one in the other direction reverses that. So each brings
+back whatever the one before it overwrote.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 
 from dynctx.checkpoints.planning import Planner, differing
@@ -34,8 +37,8 @@ class Undoer:
 
     def preview(self, number: int, ended: float) -> Reversal:
         """Return what going back to checkpoint `number` would do. `ended` is the time of that turn's last event."""
-        planner = self._planner(number, ended)
-        return planner.reversal() if planner else Reversal(saved=False)
+        _, reversal = self._plan(number, ended)
+        return reversal
 
     def reverse(self, number: int, ended: float, agreed: Reversal, as_turn: int, record: Callable[[], None]) -> None:
         """Do all that `preview` showed and call `record` to write the journal, or raise with nothing changed.
@@ -46,8 +49,8 @@ class Undoer:
         paths = [*agreed.restored, *agreed.deleted]
         expected = {path: current_stamp(snapshots.root / path) for path in paths}
         try:
-            planner = self._planner(number, ended)
-            if not planner or planner.reversal() != agreed:
+            planner, reversal = self._plan(number, ended)
+            if not planner or reversal != agreed:
                 raise DynctxError("the files have changed again")
             files = {path: planner.before.files[path] for path in agreed.restored}
             swap = self._swap(planner, agreed, as_turn)
@@ -64,6 +67,32 @@ class Undoer:
         finally:
             settle(snapshots)
 
+    def _plan(self, number: int, ended: float) -> tuple[Planner | None, Reversal]:
+        """Plan the way back to checkpoint `number`. If that turn was undone and redone, it is the redo that goes."""
+        rewinds = _rewinds(self._snapshots, self._session)
+        planner = self._planner(number, ended)
+        if not planner:
+            return None, Reversal(saved=False)
+        of_turn = planner.reversal()
+        if number in rewinds:
+            return planner, replace(of_turn, reverses="undo")
+        taken_back_by = {target: rewind for rewind, target in rewinds.items()}
+        undo = taken_back_by.get(number)
+        if undo not in taken_back_by or not (redo_planner := self._planner(taken_back_by[undo], ended)):
+            return planner, of_turn
+        of_redo = redo_planner.reversal()
+        # What the turn changed and the redo did not is still listed.
+        left = dict.fromkeys([*of_turn.restored, *of_turn.deleted], "stays as it is: the redo did not change it")
+        left |= of_turn.reasons
+        touched = {*of_redo.restored, *of_redo.deleted}
+        return redo_planner, replace(
+            of_redo,
+            reverses="redo",
+            reasons={path: reason for path, reason in left.items() if path not in touched} | of_redo.reasons,
+            lost=of_turn.lost,
+            may_hold_lost=[path for path in of_turn.may_hold_lost if path in touched],
+        )
+
     def _planner(self, number: int, ended: float) -> Planner | None:
         """Save the files as they are now, and return a planner for the turn, or None if it has no snapshot."""
         snapshots = self._snapshots
@@ -78,7 +107,7 @@ class Undoer:
             at_stake = {path for path in differing(before, after) if path in before.files or path in after.files}
         # What the turn did not save stays unsaved: a rule that only its session had may have concealed it.
         snapshots.take(self._name(PRESENT), at_stake, without=(after or before).unsaved)
-        return Planner(snapshots.root, before, after, snapshots.load(self._name(PRESENT)), ended)
+        return Planner(snapshots.root, before, after, snapshots.load(self._name(PRESENT)), ended, snapshots.git.sizes)
 
     def _swap(self, planner: Planner, reversal: Reversal, as_turn: int) -> Swap:
         root = self._snapshots.root
@@ -94,7 +123,7 @@ class Undoer:
         return Swap(root, self._snapshots.git.folder.pending_undo, steps)
 
     def _has_rewind(self, number: int) -> bool:
-        return _is_recorded(self._snapshots, self._session, number)
+        return number in _rewinds(self._snapshots, self._session)
 
     def _cause(self, error: DynctxError | OSError) -> str:
         if isinstance(error, OSError) and error.filename:
@@ -112,7 +141,7 @@ def settle(snapshots: Snapshots) -> str | None:
         return None
     session = swap.steps.session
     number = swap.steps.checkpoint
-    if _is_recorded(snapshots, session, number):
+    if number in _rewinds(snapshots, session):
         swap.finish()
         return "An undo had been cut short. It is now finished."
     try:
@@ -126,12 +155,13 @@ def settle(snapshots: Snapshots) -> str | None:
     return "An undo had been cut short. The files are again as they were before it."
 
 
-def _is_recorded(snapshots: Snapshots, session: str, number: int) -> bool:
-    """Return whether the session's journal has the rewind that follows checkpoint `number`."""
+def _rewinds(snapshots: Snapshots, session: str) -> dict[int, int]:
+    """Return the checkpoint of each undo and redo in the session's journal, with the one that it went back to."""
     for folder in snapshots.git.folder.sessions():
         if folder.id == session:
-            return any(
-                isinstance(first, Checkpoint) and first.number == number and isinstance(second, Rewound)
+            return {
+                first.number: second.checkpoint
                 for first, second in pairwise(read_journal(folder.journal))
-            )
-    return False
+                if isinstance(first, Checkpoint) and isinstance(second, Rewound)
+            }
+    return {}

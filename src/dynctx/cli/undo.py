@@ -32,7 +32,8 @@ def undo(yes: bool, redo: bool) -> None:
         files = stored.undo.files
         prompt = one_line(stored.undo.turn.prompt, 60)
         click.echo(f"{verb} “{prompt}”, in session {stored.session.id}:")
-        actions, warnings = files.actions(), files.warnings()
+        actions = files.actions()
+        warnings = files.warnings()
         for line in actions[:_MOST_ACTIONS_LISTED]:
             click.echo(f"  {line}")
         if len(actions) > _MOST_ACTIONS_LISTED:
@@ -46,5 +47,7 @@ def undo(yes: bool, redo: bool) -> None:
                 raise click.ClickException("Nothing was changed, as there is no terminal to ask on. Add --yes.")
             click.confirm(f"{verb}?", abort=True, err=True)
         stored.take_back()
-    done, back = ("Redid", "dynctx undo") if redo else ("Undid", "dynctx undo --redo")
-    click.echo(f"{done} {files.outcome()} `{back}` takes that back.")
+    if redo:
+        click.echo(f"Redid {files.outcome()} `dynctx undo` takes that back.")
+    else:
+        click.echo(f"Undid {files.outcome()} `dynctx undo --redo` takes that back, until the next turn.")

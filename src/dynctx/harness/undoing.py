@@ -24,6 +24,8 @@ _CLOCK_SLACK_SECONDS = 2
 
 @dataclass(frozen=True)
 class Undo:
+    """An undo or a redo that is ready to be confirmed, with what it would do to the files."""
+
     turn: Turn
     files: Reversal
     redo: bool
@@ -43,7 +45,8 @@ class StoredTurn:
 
     def take_back(self) -> None:
         """Do what `undo` shows, or raise with nothing changed."""
-        turn, files = self.undo.turn, self.undo.files
+        turn = self.undo.turn
+        files = self.undo.files
         if not (turn.may_have_changed_files and files.saved):
             self._record()
             return
@@ -52,6 +55,7 @@ class StoredTurn:
             self._undoer.reverse(turn.checkpoint, turn.ended, files, self._turns.last_checkpoint + 1, self._record)
 
     def _preview(self, turn: Turn) -> Reversal:
+        """Return what taking back the turn would do to the files."""
         if not turn.may_have_changed_files:
             return Reversal()
         if not self._snapshots.git.store.exists():
@@ -61,6 +65,7 @@ class StoredTurn:
             return self._undoer.preview(turn.checkpoint, turn.ended)
 
     def _record(self) -> None:
+        """Write the rewind to the journal, which commits it."""
         with closing(Journal(self.session.journal)) as journal:
             for event in self._turns.rewinding(self.undo.turn, redo=self.undo.redo):
                 journal.append(event)
@@ -112,6 +117,7 @@ def screen_old_stores() -> None:
 
 
 def _screen_store(folder: CheckpointFolder) -> None:
+    """Screen one store by the rules of its project, which is found from a session's first event."""
     for session in folder.sessions():
         first = next(read_journal(session.journal), None)
         if isinstance(first, SessionStarted) and checkpoint_folder(root := Path(first.cwd)) == folder:
@@ -144,6 +150,7 @@ def _latest_session(root: Path, *, redo: bool) -> SessionFolder:
 
 
 def _turns_of(session: SessionFolder) -> Turns:
+    """Read a session's turns from its journal."""
     turns = Turns()
     for event in read_journal(session.journal):
         turns.observe(event)
@@ -151,5 +158,6 @@ def _turns_of(session: SessionFolder) -> Turns:
 
 
 def _snapshots(root: Path, session: SessionFolder) -> Snapshots:
+    """Open the project's store, which leaves out what the present settings conceal."""
     settings, _ = project_settings(root, {})
     return Snapshots(root, Policy(root, ContextFolder(session.context), settings).concealer)
