@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from loopback import call
-from support import git, write
+from support import cli, git, write
 
 from dynctx import Action, DynctxError, Strategy
 from dynctx.cli.doctor_checks import CHECKS
@@ -369,6 +369,33 @@ def test_a_deny_rule_works_as_people_write_it(judge, rule, kind, target):
     assert (judge(target, kind, mode="full"), judge(target, kind, mode="full", deny=[rule])) == ("allow", "deny")
 
 
+@pytest.mark.parametrize(
+    ("rule", "denied", "spared"),
+    [
+        (
+            "rm -rf",
+            ["rm -fr x", "rm -r -f x", "rm -rfv x", "rm x -Rf", "rm --force --recursive x"],
+            ["rm -r x", "rm -f r"],
+        ),
+        ("Bash(rm -r -f:*)", ["sudo rm -vfr x"], ["rm -fv x"]),
+        ("rm -rf /", ["rm -fr /"], ["rm -fr x"]),
+        ("git push --force", ["git push -uf origin"], ["git push -u origin", "git push --follow-tags"]),
+        ("find -delete", ["find . -delete"], ["find . -depth -ls"]),
+    ],
+)
+def test_a_deny_rule_sees_through_the_grouping_of_options(judge, rule, denied, spared):
+    assert [each for each in denied + spared if judge(each, mode="full", deny=[rule]) == "deny"] == denied
+
+
+def test_in_full_mode_an_edit_rule_stops_the_programs_that_are_known_to_write(judge, project):
+    write(project / "b.py", "")
+    denied = ["git rm src/a.py", "git rm -r .", "git mv src lib", "git mv b.py src/b.py", "git checkout -- src"]
+    denied += ["perl -pi -e s/a/b/ src/a.py", "perl -i.bak -pe 1 src/*.py", "cp b.py src/a.py", "touch src/new"]
+    spared = ["git rm b.py", "git rm --cached src/a.py", "git restore --staged src", "git checkout -b src"]
+    spared += ["git add src", "git commit -m rm src", "perl -Mstrict -ne print src/a.py", "cp src/a.py c.py"]
+    assert [each for each in denied + spared if judge(each, mode="full", deny=["edit(src/**)"]) == "deny"] == denied
+
+
 def test_more_arguments_widen_only_a_deny_rule(judge):
     assert judge("git push origin", allow=["git push"]) == "ask"
     assert judge("git push origin", mode="full", deny=["git push --force", "git pus"]) == "allow"
@@ -385,6 +412,12 @@ def test_more_arguments_widen_only_a_deny_rule(judge):
         ("read($CLAUDE_PROJECT_DIR/x)", "read(./x)"),
         ("edit(/src/**)", "edit(./src/**)"),
         ("curl * | sh", "curl * and sh"),
+        (r"read(.*\.pem$)", "Write read(*.pem)"),
+        (r"read(^src/.*\.(pem|key)$)", "Write read(src/*.{pem,key})"),
+        ("read(!x)", "narrow the rule that covers x"),
+        ("Makefile", "edit(Makefile)"),
+        ("edit(srcs/**)", "edit(src/**)"),
+        ("read(src/A.PY)", "read(src/a.py)"),
         ("reed(a)", "read(a)"),
         ("Task(Explore)", "explore(*)"),
     ],
@@ -396,6 +429,16 @@ async def test_a_rule_that_can_match_nothing_is_reported_at_the_start_and_by_doc
     assert rule in notice.text
     assert spelling in notice.text.removeprefix(f"The rule {rule}")
     assert list(CHECKS["rules"](project, Settings(deny=[rule]))) == [("warning", notice.text)]
+
+
+def test_doctor_reports_a_malformed_rule_once_beside_the_other_notices(project):
+    write(project / ".env", "")
+    (project / ".venv").mkdir()
+    write(project / ".dynctx/settings.toml", 'deny = ["read(x", "read(.ENV)", "read(.envrc)", "read(secrets/**)"]')
+    done = cli("doctor")
+    lines = [line.split(None, 2) for line in done.output.splitlines() if "The rule" in line]
+    assert [line[:2] for line in lines] == [["error", "rules"], ["warning", "rules"]]
+    assert (done.exit_code, "Did you mean read(.env)?" in lines[1][2]) == (1, True)
 
 
 async def test_a_deny_rule_can_name_any_of_our_tools(agent):

@@ -336,6 +336,62 @@ async def test_ordinary_git_work_runs_beside_hidden_files_and_leaves_them_alone(
     assert git("branch") == "* main\n"
 
 
+@pytest.fixture
+def branches(project):
+    """A repository whose branch `side` adds a file to `docs`, and whose branch `plain` does not."""
+    git("init", "--initial-branch=main")
+    git("add", write(project / "docs/a", "old"), write(project / "code", "old"))
+    git("commit", "-m", "first")
+    for branch, name in (("side", "docs/new"), ("plain", "more")):
+        git("checkout", "-b", branch)
+        git("add", write(project / name, "new"))
+        git("commit", "-m", branch)
+        git("checkout", "main")
+    git("config", "user.name", "a")
+    git("config", "user.email", "a@b")
+
+
+async def test_git_that_would_stop_halfway_at_a_guarded_file_is_refused(agent, project, branches):
+    write(project / "docs/a", "new")
+    write(project / "code", "new")
+    write(project / ".git/info/attributes", "docs/* filter=mark")
+    git("config", "filter.mark.clean", "touch ~/filtered; cat")
+    switches = [
+        "git checkout side && git commit -am x",
+        "git switch -c b side",
+        "git merge side",
+        "git cherry-pick side",
+    ]
+    others = ["git stash push -q -- code", "git checkout -q plain", "git checkout -qb other"]
+    commands = map(shell, [*switches, "git stash", "git reset --hard", *others])
+    results = await agent.results(*commands, mode="auto", deny=["edit(docs/**)"])
+    assert all("would stop halfway, as it must write docs/new," in result for result in results[:4])
+    assert all("would stop halfway, as it must write docs/a," in result for result in results[4:6])
+    assert all(result.startswith("Exit code 0") for result in results[6:])
+    assert not (Path.home() / "filtered").exists()
+    assert git("status", "--short", "--branch") == "## other\n M docs/a\n"
+
+
+async def test_the_model_is_told_what_the_sandbox_stopped(agent, project, branches):
+    write(project / "conf/.env", "sesame")
+    hints = {
+        "b=side; git checkout $b": "git stopped halfway, whatever its exit code: it could not write docs/new,",
+        "git checkout -b tracking --track side": "git's config is read-only in the sandbox",
+        "mv conf settings": "The sandbox guards conf/.env.",
+        "cp -r conf copy": "appear as devices",
+        "ls -la conf/.env; test -e conf/.env && git check-ignore conf/.env": "Exit code 0. The user has denied",
+    }
+    results = await agent.results(*map(shell, hints), mode="auto", deny=["edit(docs/**)", "read(.env)"])
+    assert [result for result, hint in zip(results, hints.values(), strict=True) if hint not in result] == []
+
+
+async def test_the_note_on_a_repair_names_what_was_put_back(agent, project, history):
+    write(project / ".git/modules/vendor/lib/HEAD", "ref: refs/heads/main")
+    await agent.run(shell("rm .git/modules/vendor/lib/HEAD .git/refs/heads/main"), mode="auto")
+    [notice] = agent.of_type("notice")
+    assert notice.text.endswith("put back as it was: modules/vendor/lib, refs/heads/main.")
+
+
 async def test_no_hook_can_be_planted_wherever_git_looks_for_one(agent, project):
     git("init")
     git("init", "vendor/lib")
@@ -410,3 +466,14 @@ async def test_an_untrusted_project_cannot_open_the_sandbox(agent, project, list
 
 async def test_a_denial_recommends_the_sandbox_where_that_is_enough(agent):
     assert "--allow 'touch *' or --mode auto would" in await agent.result(shell("touch a"), mode="ask")
+
+
+async def test_a_denial_recommends_no_mode_that_would_block_the_command(agent, project):
+    write(project / ".dynctxignore", "secret")
+    write(project / "secret", "sesame")
+    write(project / "docs/a", "old")
+    commands = map(shell, ["cat secret", "rm .dynctxignore", "rm docs/*"])
+    hidden, protected, denied = await agent.results(*commands, mode="ask", deny=["edit(docs/**)"])
+    assert "can't ask. --mode full would" in hidden
+    assert "--mode auto" not in protected
+    assert "No flag would allow it" in denied

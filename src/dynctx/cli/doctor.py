@@ -17,10 +17,11 @@ def doctor() -> None:
     \b
     dynctx doctor
     """
-    from dynctx.cli.doctor_checks import CHECKS, Finding
+    from dynctx.cli.doctor_checks import CHECKS, Finding, without_malformed_rules
     from dynctx.policy.project_settings import project_settings
 
     settings, notices = project_settings(Path.cwd(), {})
+    usable = without_malformed_rules(Path.cwd(), settings)
     failed = False
 
     def show(name: str, finding: Finding) -> None:
@@ -30,12 +31,13 @@ def doctor() -> None:
         show("settings", Finding("warning", notice))
     for name, check in CHECKS.items():
         try:
-            findings = list(check(Path.cwd(), settings))
+            findings = list(check(Path.cwd(), settings if name == "rules" else usable))
         except (DynctxError, OSError) as error:
             findings = [Finding("error", str(error))]
         for finding in findings:
             show(name, finding)
-            failed |= finding.level == "error"
+            if finding.level == "error":
+                failed = True
     raise SystemExit(int(failed))
 
 

@@ -17,6 +17,8 @@ _LEAST_FREE = 500_000_000
 
 
 class Finding(NamedTuple):
+    """One line of the report."""
+
     level: Literal["ok", "warning", "error"]
     text: str
 
@@ -24,7 +26,17 @@ class Finding(NamedTuple):
 Check = Callable[[Path, Settings], Iterator[Finding]]
 
 
+def without_malformed_rules(root: Path, settings: Settings) -> Settings:
+    """Return the settings without the rules that can't be read, so that only the check of rules reports those."""
+    from dynctx.policy.rules import rule_error
+
+    allow = [text for text in settings.allow if not rule_error(text, root)]
+    deny = [text for text in settings.deny if not rule_error(text, root)]
+    return settings.model_copy(update={"allow": allow, "deny": deny})
+
+
 def model(root: Path, settings: Settings) -> Iterator[Finding]:
+    """Check that a model is chosen and has its key, without making a request."""
     from dynctx.providers.registry import NoModel, connect, default_model
 
     try:
@@ -40,6 +52,7 @@ def model(root: Path, settings: Settings) -> Iterator[Finding]:
 
 
 def programs(root: Path, settings: Settings) -> Iterator[Finding]:
+    """Check for ripgrep, bash and git."""
     from dynctx.workspace.ripgrep import Ripgrep
 
     next(Ripgrep(Path(__file__).parent, [Path(__file__).name], []).files())
@@ -51,6 +64,7 @@ def programs(root: Path, settings: Settings) -> Iterator[Finding]:
 
 
 def embedder(root: Path, settings: Settings) -> Iterator[Finding]:
+    """Check that one of the wanted embedders is ready, without fetching any."""
     from dynctx.codebase.embedders import open_embedder
 
     reasons = []
@@ -69,19 +83,24 @@ def embedder(root: Path, settings: Settings) -> Iterator[Finding]:
 
 
 def rules(root: Path, settings: Settings) -> Iterator[Finding]:
+    """Report each rule that is malformed or can match nothing."""
     from dynctx.mcp.config import load_entries
     from dynctx.policy.rule_notices import rule_notices
-    from dynctx.policy.rules import Rules
+    from dynctx.policy.rules import Rules, rule_error
     from dynctx.tools.registry import TOOLS
 
+    errors = [error for text in (*settings.allow, *settings.deny) if (error := rule_error(text, root))]
+    yield from (Finding("error", error) for error in dict.fromkeys(errors))
+    settings = without_malformed_rules(root, settings)
     parsed = Rules([*settings.allow, *settings.deny], root).all
     notices = rule_notices(parsed, root, TOOLS, [entry.name for entry in load_entries(root, settings)])
     yield from (Finding("warning", notice) for notice in notices)
-    if parsed and not notices:
+    if parsed and not notices and not errors:
         yield Finding("ok", f"{counted(len(parsed), 'rule')}, and no mistake was found.")
 
 
 def sandbox(root: Path, settings: Settings) -> Iterator[Finding]:
+    """Check that the sandbox starts."""
     from dynctx.policy.survey import guarded_sandbox
 
     with closing(guarded_sandbox(root, settings)) as box:
@@ -89,11 +108,14 @@ def sandbox(root: Path, settings: Settings) -> Iterator[Finding]:
     if not problem:
         yield Finding("ok", "bubblewrap works.")
         return
-    remedy = " It needs Linux, the package bubblewrap, and unprivileged user namespaces." * ("bubblewrap" in problem)
-    yield Finding("warning", f"`auto` mode asks about commands, as {problem}.{remedy}")
+    text = f"`auto` mode asks about commands, as {problem}."
+    if "bubblewrap" in problem:
+        text += " It needs Linux, the package bubblewrap, and unprivileged user namespaces."
+    yield Finding("warning", text)
 
 
 def servers(root: Path, settings: Settings) -> Iterator[Finding]:
+    """Check that each trusted MCP server answers."""
     from dynctx.mcp.config import load_entries
     from dynctx.mcp.probe import try_servers
 
@@ -107,6 +129,7 @@ def servers(root: Path, settings: Settings) -> Iterator[Finding]:
 
 
 def indexes(root: Path, settings: Settings) -> Iterator[Finding]:
+    """Report whether each index is built."""
     from dynctx.codebase.indexes import Indexes
 
     with closing(Indexes(root, settings)) as own:
@@ -118,6 +141,7 @@ def indexes(root: Path, settings: Settings) -> Iterator[Finding]:
 
 
 def team(root: Path, settings: Settings) -> Iterator[Finding]:
+    """Check that the team server, if there is one, accepts the token."""
     from dynctx.codebase.team.client import Client
     from dynctx.codebase.team.link import link_of
 
@@ -128,15 +152,19 @@ def team(root: Path, settings: Settings) -> Iterator[Finding]:
 
 
 def disk(root: Path, settings: Settings) -> Iterator[Finding]:
+    """Check that our folder is writable and has room."""
     from dynctx.store.retention import folder_size
 
     if not os.access(ours := private_folder(home()), os.W_OK):
         raise DynctxError(f"{ours} is not writable. Set DYNCTX_HOME to a folder that is.")
-    sessions, caches = (folder_size(ours / name) / 1e6 for name in ("projects", "cache"))
+    sessions = folder_size(ours / "projects") / 1e6
+    caches = folder_size(ours / "cache") / 1e6
     free = shutil.disk_usage(ours).free
     text = f"{ours} has {sessions:,.0f} MB of sessions and {caches:,.0f} MB of caches; {free / 1e9:,.1f} GB are free."
-    remedy = " `dynctx sessions prune` and `dynctx index --clear` make room."
-    yield Finding("ok", text) if free >= _LEAST_FREE else Finding("warning", text + remedy)
+    if free >= _LEAST_FREE:
+        yield Finding("ok", text)
+    else:
+        yield Finding("warning", f"{text} `dynctx sessions prune` and `dynctx index --clear` make room.")
 
 
 CHECKS: dict[str, Check] = {

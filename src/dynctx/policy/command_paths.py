@@ -53,6 +53,14 @@ class Places:
                 found = self.paths(Word(text, plain.literal)) or ()
                 yield from (Path(os.path.realpath(path)) for path in found if os.path.lexists(path))
 
+    def to_be_made_by(self, command: Simple) -> Iterator[Path]:
+        """Yield the files among its arguments that don't exist yet, in folders that do."""
+        for word in command.words[1:]:
+            if not word.text.startswith("-") and not glob.has_magic(word.text):
+                found = self.paths(_with_known_variables(word)) or ()
+                new = (path for path in found if not os.path.lexists(path) and os.path.isdir(path.parent))  # noqa: PTH112
+                yield from (Path(os.path.realpath(path)) for path in new)
+
 
 def _with_known_variables(word: Word) -> Word:
     """Return what `"$PWD/x"` or `$HOME/x` is likely to name. This is enough to deny a command, but not to allow it."""

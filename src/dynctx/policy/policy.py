@@ -13,14 +13,17 @@ from dynctx.policy.actions import ALLOW, Action, Verdict
 from dynctx.policy.command_paths import Places
 from dynctx.policy.commands import Script, Simple, Word, parse_script
 from dynctx.policy.guards import Guards
-from dynctx.policy.reach import Reach, Risk
+from dynctx.policy.reach import Reach, Risk, shows_only_names
 from dynctx.policy.readonly import files_looked_at
 from dynctx.policy.rule_notices import rule_notices
 from dynctx.policy.rules import Rule, Rules
 from dynctx.policy.survey import Survey
 from dynctx.sandbox.box import Sandbox
 from dynctx.store.context import ContextFolder
+from dynctx.text import first_few
 from dynctx.workspace.hidden import HiddenFiles
+
+_MOST_NAMED = 3
 
 
 class Policy:
@@ -43,26 +46,32 @@ class Policy:
 
     @property
     def sandboxing(self) -> bool:
+        """Return whether commands run in the sandbox."""
         return self.mode == "auto" and not self.sandbox.problem
 
     def allow(self, rules: Iterable[str]) -> None:
+        """Add allow rules for the rest of the session."""
         self._allow.add(rules)
 
     def would_allow(self, action: Action, shell_folder: Path, rules: Iterable[str]) -> bool:
+        """Return whether `action` would be allowed if `rules` were added."""
         trial = copy.copy(self)
         trial._allow = Rules([*(rule.text for rule in self._allow.all), *rules], self._root)
         return trial.judge(action, shell_folder) == ALLOW
 
     def flags_for(self, action: Action, shell_folder: Path) -> str:
-        """The narrowest flags, and the safest mode, under which `action` would not be asked about."""
-        trial = copy.copy(self)
-        trial.mode = "auto"
-        boxed = replace(action, sandboxed=action.kind == "shell" and trial.sandboxing)
-        mode = "--mode auto" if self.mode != "auto" and trial.judge(boxed, shell_folder) == ALLOW else "--mode full"
+        """Name the narrowest flags, and the safest mode, under which `action` would go ahead and not be blocked."""
         narrow = self.judge(action, shell_folder).remedies
-        return f"{' '.join(narrow)} or {mode}" if narrow and mode not in narrow else mode
+        choices = []
+        if narrow:
+            choices.append(" ".join(narrow))
+        mode = self._mode_allowing(action, shell_folder)
+        if mode and f"--mode {mode}" not in narrow:
+            choices.append(f"--mode {mode}")
+        return " or ".join(choices) or "No flag"
 
     def judge(self, action: Action, shell_folder: Path) -> Verdict:
+        """Return whether `action` is allowed, denied or to be asked about."""
         if action.kind in ("read", "edit"):
             return self._file(action.kind, Path(action.target), self.guards.hidden_files())
         if action.kind == "shell":
@@ -71,27 +80,29 @@ class Policy:
             return _denied(rule)
         allowed = self._allow.for_text(action.kind, action.target)
         if action.kind == "mcp":
-            what, wanted = f"calling {action.target}", f"mcp({action.target.partition('/')[0]}/*)"
+            what = f"calling {action.target}"
+            wanted = f"mcp({action.target.partition('/')[0]}/*)"
             if action.read_only and self.mode == "read-only":  # The server's word alone is not enough.
                 return ALLOW if allowed else _ask(what, wanted)
             return self._change(what, wanted, allowed=bool(allowed) or (action.read_only and self.mode == "auto"))
         return self._change(f"the tool {action.kind}", f"{action.kind}(*)", allowed=bool(allowed))
 
     def paths_in(self, command: str, folder: Path) -> list[Path]:
-        """The existing files that a command names."""
+        """Return the existing files that a command names."""
         script = parse_script(command)
         places = Places(script, folder, self._context)
         return [path for simple in script.commands for path in places.named_by(simple)]
 
     def forbidding(self, text: str) -> Rule | None:
-        """The deny rule that `text` would break, were it a command."""
+        """Return the deny rule that `text` would break, were it a command."""
         return self._forbidding_any(parse_script(text))
 
     def forbids(self, action: Action) -> bool:
-        """Whether a deny rule covers a tool that needs no approval."""
+        """Return whether a deny rule covers a tool that needs no approval."""
         return bool(self._deny.for_text(action.kind, action.target))
 
     def concealer(self) -> Callable[[str | Path], bool]:
+        """Return a test of whether an absolute path is out of the agent's sight."""
         return self.guards.concealer()
 
     def new_notices(self, tools: Collection[str] | None, servers: Collection[str] | None = None) -> list[str]:
@@ -101,8 +112,34 @@ class Policy:
         self._noticed.update(new)
         return new
 
+    def _mode_allowing(self, action: Action, shell_folder: Path) -> str | None:
+        """Return the safest mode in which `action` would go ahead, if there is one."""
+        trial = copy.copy(self)
+        trial.mode = "auto"
+        sandboxed = action.kind == "shell" and trial.sandboxing
+        would_be_blocked = sandboxed and self._needs_a_guarded_file(parse_script(action.target), shell_folder)
+        in_auto_mode = replace(action, sandboxed=sandboxed)
+        if self.mode != "auto" and not would_be_blocked and trial.judge(in_auto_mode, shell_folder) == ALLOW:
+            return "auto"
+        trial.mode = "full"
+        return "full" if trial.judge(replace(action, sandboxed=False), shell_folder) == ALLOW else None
+
+    def _needs_a_guarded_file(self, script: Script, folder: Path) -> bool:
+        """Return whether a script names a file that the sandbox would keep it from reading or writing."""
+        places = Places(script, folder, self._context)
+        reach = Reach(self.guards, self._survey, places)
+        conceals = self.guards.concealer()
+        written = [Path(os.path.realpath(path)) for word in script.writes for path in places.paths(word) or ()]
+        for command in script.commands + script.nested:
+            if not shows_only_names(command) and any(map(conceals, places.named_by(command))):
+                return True
+            written += reach.written_by(command)
+        return any(self.guards.denying_rule("edit", path) or self.guards.is_protected(path) for path in written)
+
     def _file(self, kind: str, path: Path, hidden: HiddenFiles) -> Verdict:
-        named, real = Path(os.path.normpath(path)), Path(os.path.realpath(path))
+        """Judge a read or an edit, both by the path as it is named and by where its links lead."""
+        named = Path(os.path.normpath(path))
+        real = Path(os.path.realpath(path))
         for form in dict.fromkeys((named, real)):
             if rule := self.guards.denying_rule(kind, form):
                 return _denied(rule)
@@ -130,6 +167,7 @@ class Policy:
         return Verdict("ask", verdict.reason, ("--mode auto",)) if verdict.decision == "ask" else verdict
 
     def _script(self, script: Script, folder: Path, *, sandboxed: bool) -> Verdict:
+        """Judge a command line by the strictest verdict on any of its parts."""
         if rule := self._forbidding_any(script):
             return _denied(rule)
         verdicts = list(self._parts(script, folder, sandboxed=sandboxed))
@@ -144,13 +182,18 @@ class Policy:
         return _strictest(verdicts)
 
     def _parts(self, script: Script, folder: Path, *, sandboxed: bool) -> Iterator[Verdict]:
-        """In the sandbox the mounts do the guarding, and a denial here only says so sooner and more clearly."""
+        """Yield verdicts on the commands and redirections of a script.
+
+        In the sandbox the mounts do the guarding, and a denial here only says so sooner and more clearly.
+        """
         places = Places(script, folder, self._context)
         hidden = self.guards.hidden_files()
         loops = Simple([Word("for", True), *script.loop_values])
         for command in (*script.commands, *script.nested, loops):
             yield from self._named_files(command, places, hidden, sandboxed=sandboxed)
-        if not sandboxed:
+        if sandboxed:
+            yield from self._git_that_would_stop_halfway(script, places)
+        else:
             yield from self._outside_the_sandbox(script, places, hidden)
         for kind, words in (("read", script.reads), ("edit", script.writes)):
             for word in words:
@@ -163,6 +206,9 @@ class Policy:
     def _named_files(
         self, command: Simple, places: Places, hidden: HiddenFiles, *, sandboxed: bool
     ) -> Iterator[Verdict]:
+        """Yield a verdict for each guarded file among the arguments of a command."""
+        if sandboxed and shows_only_names(command):
+            return
         program = command.words[0].text if command.words else ""
         for path in places.named_by(command):
             if rule := self._deny.for_path("read", path):
@@ -174,7 +220,25 @@ class Policy:
             elif hidden.hider(path, path.is_dir()) or self.guards.is_secret(path):
                 yield self._change(f"naming the hidden {self._name(path)}", None, allowed=False)
 
+    def _git_that_would_stop_halfway(self, script: Script, places: Places) -> Iterator[Verdict]:
+        """Yield a denial for each git command that would have to write a guarded file in the sandbox."""
+        if not places.folders:
+            return
+        for command in script.commands:
+            texts = [word.text for word in command.words]
+            if texts[:1] != ["git"] or not all(word.literal for word in command.words):
+                continue
+            if files := self.sandbox.files_blocking_git(texts[1:], places.folders[-1]):
+                reason = (
+                    f"`{_short(str(command))}` would stop halfway, as it must write {first_few(files, _MOST_NAMED)}, "
+                    "which the sandbox guards. Nothing was run. With no_sandbox, the user is asked"
+                )
+                if texts[1] == "stash" and {"pop", "apply"}.isdisjoint(texts):
+                    reason += ". To stash only other files, use `git stash push -- PATHS`"
+                yield Verdict("deny", reason)
+
     def _outside_the_sandbox(self, script: Script, places: Places, hidden: HiddenFiles) -> Iterator[Verdict]:
+        """Judge each command by the files that it could reach, and by the allow rules."""
         reach = Reach(self.guards, self._survey, places)
         if self.mode != "full" or self._deny.patterns("read") or self._deny.patterns("edit"):
             for command in script.commands + script.nested:
@@ -191,7 +255,7 @@ class Policy:
                 yield self._change(what, _short(wanted), allowed=bool(self._allow.for_text("shell", text)))
 
     def _risky(self, command: Simple, risk: Risk) -> Verdict:
-        """A rule with a wildcard does not cover such a command, but one that spells it out does."""
+        """Judge a command that could reach a guarded file. Only a rule that spells it out allows it."""
         text = str(command)
         what = f"`{_short(text)}`, which could {risk.reason},"
         if self.mode == "full" and risk.breaks_a_rule:
@@ -200,9 +264,11 @@ class Policy:
         return self._change(f"running {what}", None if "*" in text else _short(text), allowed=spelt_out)
 
     def _forbidding_any(self, script: Script) -> Rule | None:
+        """Return the first deny rule that any command of the script breaks."""
         return next(filter(None, map(self._forbidding, script.commands + script.nested)), None)
 
     def _forbidding(self, command: Simple) -> Rule | None:
+        """Return the deny rule that a command breaks, or could break with some value of its variables."""
         for rule in self._deny.of_kind("shell"):
             for words in command.readings():
                 known = " ".join(word.text for word in takewhile(lambda word: word.literal, words))
@@ -212,13 +278,16 @@ class Policy:
         return self._deny.for_text("shell", str(command))
 
     def _is_judged_later(self, command: Simple) -> bool:
+        """Return whether the command only brings another action back to this policy."""
         texts = tuple(word.text for word in command.words)
         return not command.assignments and any(texts[: len(start)] == start for start in self.judged_later)
 
     def _only_looks(self, command: Simple, places: Places, hidden: HiddenFiles) -> bool:
+        """Return whether the command changes nothing, and names only files that may be read unasked."""
         if self._is_judged_later(command):
             return True
-        names, folders = files_looked_at(command), places.folders
+        names = files_looked_at(command)
+        folders = places.folders
         if names is None or folders is None:
             return False
         if command.words[0].text == "git" and any(map(self._in_bare_repository, folders)):
@@ -231,11 +300,15 @@ class Policy:
         return all(self._file("read", path, hidden) == ALLOW for path in paths)
 
     def _in_bare_repository(self, folder: Path) -> bool:
-        """A clone can carry one as plain files, and git would run the programs that its config names."""
+        """Return whether a folder lies in a bare repository inside the project.
+
+        A clone can carry one as plain files, and git would run the programs that its config names.
+        """
         inside = (step for step in (folder, *folder.parents) if step.is_relative_to(self._root))
         return any(os.path.lexists(step / "HEAD") for step in inside)
 
     def _change(self, what: str, rule: str | None, *, allowed: bool) -> Verdict:
+        """Apply the mode to something that may change files. `rule` is the allow rule to suggest."""
         if self.mode == "read-only":
             return Verdict("deny", f"{what} is not allowed in read-only mode")
         return ALLOW if allowed or self.mode == "full" else _ask(what, rule)
@@ -253,11 +326,16 @@ def _denied(rule: Rule) -> Verdict:
 
 
 def _strictest(verdicts: list[Verdict]) -> Verdict:
+    """Return the first denial, or else one question with the remedies for all of them, or else `ALLOW`."""
     asks = [verdict for verdict in verdicts if verdict.decision == "ask"]
     if denial := next((verdict for verdict in verdicts if verdict.decision == "deny"), None):
         return denial
-    remedies = dict.fromkeys(flag for ask in asks for flag in ask.remedies) if all(a.remedies for a in asks) else {}
-    return Verdict("ask", asks[0].reason, tuple(remedies)) if asks else ALLOW
+    if not asks:
+        return ALLOW
+    if not all(ask.remedies for ask in asks):
+        return Verdict("ask", asks[0].reason)
+    remedies = dict.fromkeys(flag for ask in asks for flag in ask.remedies)
+    return Verdict("ask", asks[0].reason, tuple(remedies))
 
 
 def _short(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from dynctx.config.paths import user_folder
 from dynctx.config.settings import PROJECT_FILE, Settings, load_settings, read_file
-from dynctx.policy.rules import Rule
+from dynctx.policy.rules import Rule, rule_error
 from dynctx.store.trust import SETTINGS, Trust
 from dynctx.workspace.hidden import repository_top
 from dynctx.workspace.instructions import folders_down_to
@@ -33,10 +33,16 @@ class SettingsFile:
         values = dict(self.values)
         if self.folder != root:
             for key in values.keys() & {"allow", "deny"}:
-                values[key] = [moved for text in values[key] for moved in Rule.parse(text).written_in(self.folder)]
+                values[key] = [moved for text in values[key] for moved in self._rule_from_below(text)]
             for key in values.keys() & _PATH_LISTS:
                 values[key] = [str(self.folder / os.path.expanduser(name)) for name in values[key]]  # noqa: PTH111
         return values
+
+    def _rule_from_below(self, text: str) -> list[str]:
+        """Rewrite a rule for a folder below. A malformed one stays as it is, and is reported when it is used."""
+        if rule_error(text, self.folder):
+            return [text]
+        return Rule.parse(text).written_in(self.folder)
 
 
 def settings_files(root: Path) -> list[SettingsFile]:

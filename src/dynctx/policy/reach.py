@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path, PurePath
 
 from dynctx.errors import DynctxError
@@ -26,7 +27,13 @@ _GREPS = frozenset("grep egrep fgrep zgrep".split())
 _RECURSIVE = re.compile(r"-[a-zA-Z]*[rRd].*|--(rec|der|dir).*")
 _TAKE_FILES_FROM_INPUT = frozenset("xargs parallel -exec -execdir -ok -okdir -delete".split())
 _READERS = frozenset("awk base64 cat cp cut diff head less nl od rsync sed sort source . tac tail tar xxd zip".split())
-_WRITERS = frozenset("chmod cp dd ln mv rm rsync sed tee touch truncate -delete".split())
+_WRITERS = frozenset("chmod chown cp dd ln mv patch rm rmdir rsync sed shred tee touch truncate unlink -delete".split())
+_MAKERS = frozenset("mv tee touch".split())
+_EDIT_IN_PLACE = frozenset("perl ruby".split())
+_IN_PLACE = re.compile(r"-[0-9aclnpsw]*i.*")
+_GIT_WRITING = frozenset("checkout clean mv restore rm".split())
+_GIT_SPARING_FILES = frozenset("--cached --dry-run -n -b -B".split())
+_GIT_SHOWING_ONLY_NAMES = frozenset("check-attr check-ignore ls-files".split())
 _GIT_PRINTING = frozenset("archive blame cat-file diff format-patch grep show whatchanged".split())
 _GIT_PATCHES = re.compile(r"-[puL].*|--patch.*|--cc")
 _GIT_WITHOUT_CONTENT = frozenset("--stat --numstat --shortstat --name-only --name-status --quiet --no-patch".split())
@@ -59,26 +66,41 @@ class Reach:
         except DynctxError as error:
             return Risk(f"reach a guarded file, as {error}")
 
+    def written_by(self, command: Simple) -> list[Path]:
+        """Return the files that a command names and is known to write, as `rm`, `git mv` and `perl -i` do."""
+        if not _writes(command):
+            return []
+        programs = _programs(command)
+        if "cp" in programs:
+            command = Simple([command.words[0], command.words[-1]])
+        written = [*self._places.named_by(command)]
+        if programs & {*_MAKERS, "cp"} or _git_verb(command) == "mv":
+            written += self._places.to_be_made_by(command)
+        return written
+
     @cached_property
     def _guarded(self) -> Guarded:
         return self._survey.current()
 
     def _risks(self, command: Simple) -> Iterator[Risk]:
         texts = [word.text for word in command.words]
-        programs = {PurePath(texts[start]).name for start in command.starts()} | {"-delete"}.intersection(texts)
+        programs = _programs(command)
+        written = self.written_by(command)
+        yield from self._named_but_uneditable(written, writes=True)
         if texts[0] == "git":
             yield from self._git_risks(command)
+            if written and (file := _first_in(self._guarded.uneditable, written)):
+                yield Risk(f"change {self._name(file)}", True)
+            return
+        if shows_only_names(command):
             return
         from_input = not _TAKE_FILES_FROM_INPUT.isdisjoint(texts)
-        if texts[0] in _SHOW_ONLY_NAMES and not from_input:
-            return
         searches = bool(programs & _SEARCH_THE_FOLDER or (programs & _GREPS and any(map(_RECURSIVE.fullmatch, texts))))
         reads = searches or bool(programs & (_READERS | _GREPS))
         changes = files_looked_at(command) is None
-        writes = changes and bool(programs & _WRITERS)
         named = [*self._places.named_by(command)]
         if changes:
-            yield from self._named_but_uneditable(named, writes=writes and "cp" not in programs)
+            yield from self._named_but_uneditable(named, writes=False)
         if from_input or not self._places.can_tell(command):
             folders = None
         else:
@@ -96,7 +118,7 @@ class Reach:
         if file := _first_in([*guarded.hidden, *(guarded.secrets if folders else ())], folders):
             yield Risk(f"read {self._name(file)}")
         if changes and (file := _first_in(guarded.uneditable, folders)):
-            yield Risk(f"change {self._name(file)}", writes)
+            yield Risk(f"change {self._name(file)}", _writes(command))
 
     def _named_but_uneditable(self, named: list[Path], *, writes: bool) -> Iterator[Risk]:
         for path in named:
@@ -139,6 +161,41 @@ class Reach:
     def _name(self, path: Path) -> str:
         root = self._guards.root
         return str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+def shows_only_names(command: Simple) -> bool:
+    """Return whether a command tells of files, as `ls` and `git check-ignore` do, without opening them."""
+    texts = [word.text for word in command.words]
+    if not texts or not _TAKE_FILES_FROM_INPUT.isdisjoint(texts):
+        return False
+    return texts[0] in _SHOW_ONLY_NAMES or _git_verb(command) in _GIT_SHOWING_ONLY_NAMES
+
+
+def _programs(command: Simple) -> set[str]:
+    """Return the names of the programs that a command may run. `find`'s `-delete` counts as one."""
+    texts = [word.text for word in command.words]
+    return {PurePath(texts[start]).name for start in command.starts()} | {"-delete"}.intersection(texts)
+
+
+def _git_verb(command: Simple) -> str | None:
+    """Return the subcommand of a git command, or None for another program."""
+    texts = [word.text for word in command.words]
+    if texts[:1] != ["git"]:
+        return None
+    return next((text for last, text in pairwise(texts) if not text.startswith("-") and last not in ("-c", "-C")), None)
+
+
+def _writes(command: Simple) -> bool:
+    """Return whether it is the job of a command to write the files that it names."""
+    texts = [word.text for word in command.words]
+    if verb := _git_verb(command):
+        only_the_index = "--staged" in texts and {"--worktree", "-W"}.isdisjoint(texts)
+        may_be_a_branch = verb == "checkout" and len(texts) == 3 and re.fullmatch(r"[\w-]+", texts[2])
+        return verb in _GIT_WRITING and _GIT_SPARING_FILES.isdisjoint(texts) and not (only_the_index or may_be_a_branch)
+    programs = _programs(command)
+    if programs & _EDIT_IN_PLACE and any(map(_IN_PLACE.fullmatch, texts)):
+        return True
+    return bool(programs & _WRITERS) and files_looked_at(command) is None
 
 
 def _first_in(files: list[Path], folders: list[Path] | None) -> Path | None:

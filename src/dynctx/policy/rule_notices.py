@@ -11,6 +11,8 @@ from dynctx.policy.rules import Rule
 
 _SHELL_OPERATOR = re.compile(r"\s*(?:\|\||&&|[|;])\s+|\s+(?:\|\||&&|[|;])\s*")
 _LOOKS_LIKE_A_PATH = re.compile(r"\.\w.*|\*\*?[./].*|~/.*|.*/\*{0,2}|.*\.[A-Za-z]{2,10}|.*\*\*.*")
+_USUAL_FILE_NAME = re.compile(r"[A-Z][a-z]+file|[A-Z_]{6,}")  # Such as Makefile and LICENSE.
+_REGEX_SIGNS = re.compile(r"^\^|\$$|\.[*+]\\\.|\\\..*\.[*+]$|^\.\*[\w/]*\\\.")
 _PROJECT_VARIABLE = re.compile(r"\$\{?(?:PWD|CLAUDE_PROJECT_DIR|workspaceFolder)\}?(?=/)")
 _OTHER_AGENTS_TOOLS = {
     "Agent": "explore(*)",
@@ -54,17 +56,24 @@ def _command_fault(rule: Rule, root: Path) -> str | None:
         return f"is taken for a command. Write {match[1].lower()}({match[2]})."
     if pattern != rule.text or " " in pattern or shutil.which(pattern) or shutil.which(root / pattern):
         return None
-    if _LOOKS_LIKE_A_PATH.fullmatch(pattern) or os.path.lexists(root / pattern):
+    if _LOOKS_LIKE_A_PATH.fullmatch(pattern) or _USUAL_FILE_NAME.fullmatch(pattern) or os.path.lexists(root / pattern):
         return f"is taken for a command. For a path, write read({pattern}) or edit({pattern})."
     return None
 
 
 def _path_fault(rule: Rule, root: Path) -> str | None:
-    kind, pattern = rule.kind, rule.pattern
+    kind = rule.kind
+    pattern = rule.pattern
     if os.path.lexists(root / pattern) and not pattern.startswith(("!", "#")):
         return None
     if pattern.startswith("!"):
-        return f"matches nothing, as a rule can't be an exception. Name what it should cover, as {kind}({pattern[1:]})."
+        remedy = f"Remove it, and narrow the rule that covers {pattern[1:]}."
+        return f"matches nothing, as a rule can't be an exception. {remedy}"
+    if _REGEX_SIGNS.search(pattern):
+        fault = "is taken for a gitignore pattern, not a regular expression."
+        if glob := _as_glob(pattern):
+            return f"{fault} Write {kind}({glob})."
+        return f"{fault} Write it with * and braces, as in {kind}(*.{{pem,key}})."
     if pattern.startswith("#"):
         return f"is taken for a comment. Write {kind}(\\{pattern})."
     if match := _PROJECT_VARIABLE.match(pattern):
@@ -82,7 +91,51 @@ def _path_fault(rule: Rule, root: Path) -> str | None:
     first = pattern.split("/")[1] if pattern.startswith("/") else ""
     if first and rule.text[0].islower() and not os.path.lexists(f"/{first}") and os.path.lexists(root / first):
         return f"is an absolute path. For the project's {first}, write {kind}(.{pattern})."
+    if meant := _respelt(pattern, root):
+        return f"may be mistyped. Did you mean {kind}({meant})?"
     return None
+
+
+def _as_glob(regex: str) -> str | None:
+    """Translate a simple regular expression to a rule's pattern, or return None."""
+    text = regex.removeprefix("^").removesuffix("$")
+    text = re.sub(r"(?<!\\)\.[*+]", "*", text)
+    text = re.sub(r"\((?:\?:)?([\w|]+)\)", lambda group: "{" + group[1].replace("|", ",") + "}", text)
+    text = re.sub(r"\\([./-])", r"\1", text)
+    text = re.sub(r"^\*/", "**/", text)
+    return None if re.search(r"[\\()|+?^$]", text) else text
+
+
+def _respelt(pattern: str, root: Path) -> str | None:
+    """Return the pattern with a mistyped folder or wrong letter case put right, if it has either.
+
+    A file's name is compared only by case, since `.env` is no slip for `.venv`, and may be yet to come.
+    """
+    start = "./" if pattern.startswith("./") else ""
+    parts = pattern.removeprefix(start).split("/")
+    folder = root
+    for position, part in enumerate(parts):
+        if not part or re.search(r"[*?\[{~]", part):
+            break
+        if not os.path.lexists(folder / part):
+            if not (meant := _entry_like(part, folder, is_folder=position < len(parts) - 1)):
+                break
+            return start + "/".join([*parts[:position], meant, *parts[position + 1 :]])
+        folder /= part
+    return None
+
+
+def _entry_like(name: str, folder: Path, *, is_folder: bool) -> str | None:
+    """Return the entry of `folder` that differs from `name` in letter case, or for a folder by a slip."""
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError:
+        return None
+    if same := [entry.name for entry in entries if entry.name.lower() == name.lower()]:
+        return same[0]
+    if not is_folder or name.startswith("."):
+        return None
+    return _nearest(name, [entry.name for entry in entries if os.path.isdir(entry)], 0.75)  # noqa: PTH112
 
 
 def _server_fault(rule: Rule, servers: Collection[str] | None) -> str | None:
@@ -106,7 +159,7 @@ def _tool_fault(name: str, pattern: str, tools: Collection[str] | None) -> str |
     return fault
 
 
-def _nearest(name: str, known: Collection[str]) -> str | None:
+def _nearest(name: str, known: Collection[str], least_likeness: float = 0.7) -> str | None:
     by_lower_case = {each.lower(): each for each in known}
-    near = difflib.get_close_matches(name.lower(), by_lower_case, 1, 0.7)
+    near = difflib.get_close_matches(name.lower(), by_lower_case, 1, least_likeness)
     return by_lower_case[near[0]] if near else None

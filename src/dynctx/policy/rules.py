@@ -29,6 +29,19 @@ _KINDS = {
 }
 # Without brackets, these are the names of commands.
 _KINDS_WITH_A_PATTERN = _KINDS | dict.fromkeys(("grep", "glob", "ls", "notebookread"), "read")
+_SHORT_OPTIONS = re.compile(r"-([A-Za-z]+)\*?")
+# These take whole words after one dash, as in `find -delete`.
+_WITHOUT_SHORT_OPTIONS = frozenset("find go java javac gcc g++ clang ffmpeg openssl terraform tofu xcodebuild".split())
+_FORCE = {"--force": "-f"}
+_RECURSIVE = {"--recursive": "-r", "-R": "-r"}
+_SAME_OPTIONS = {
+    "git": _FORCE,
+    "mv": _FORCE,
+    "rm": _FORCE | _RECURSIVE,
+    "cp": _FORCE | _RECURSIVE,
+    "chmod": {"--recursive": "-R"},
+    "chown": {"--recursive": "-R"},
+}
 
 
 @dataclass(frozen=True)
@@ -68,7 +81,8 @@ class Rule:
     def forbids_words(self, words: Sequence[str]) -> bool:
         """Return whether, as a deny rule, it covers a command.
 
-        More arguments do not get round a deny rule, and neither does their order from the first option on.
+        More arguments do not get round a deny rule, and neither does their order from the first option on,
+        nor how short options are grouped.
         """
         if self.matches_text(" ".join(words)):
             return True
@@ -77,7 +91,11 @@ class Rule:
         if not start or len(words) < len(start) or not all(map(_fits, words, start)):
             return False
         rest = words[len(start) :]
-        return all(any(_fits(word, option) for word in rest) for option in wanted[len(start) :])
+        given = {option for word in rest for option in _single_options(words[0], word)}
+        return all(
+            any(_fits(word, option) for word in rest) or given.issuperset(_single_options(words[0], option))
+            for option in wanted[len(start) :]
+        )
 
     def may_match(self, start: str) -> bool:
         """Whether a command that begins with the words `start`, and goes on with unknown ones, could match."""
@@ -137,6 +155,24 @@ class Rules:
             is_folder = os.path.isdir(path)  # noqa: PTH112
         name = f"{path}/" if is_folder else str(path)
         return next((rule for rule, pattern in self._paths[kind] if pattern.matches(name)), None)
+
+
+def rule_error(text: str, root: Path) -> str | None:
+    """Return why a rule can't be read, or None if it can."""
+    try:
+        Rules([text], root)
+    except DynctxError as error:
+        return str(error)
+    return None
+
+
+def _single_options(program: str, word: str) -> list[str]:
+    """Split a group such as `-Rf` into its options, each in its usual spelling. Any other word stays whole."""
+    options = [word]
+    if program not in _WITHOUT_SHORT_OPTIONS and (match := _SHORT_OPTIONS.fullmatch(word)):
+        options = [f"-{letter}" for letter in match[1]]
+    same = _SAME_OPTIONS.get(program, {})
+    return [same.get(option, option) for option in options]
 
 
 def _plain_pattern(kind: str, pattern: str) -> str:

@@ -14,7 +14,9 @@ from pathlib import Path
 
 from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
+from dynctx.sandbox.git_forecast import VERBS, GitForecast
 from dynctx.sandbox.guarded import Guarded
+from dynctx.sandbox.hints import sandbox_hints
 from dynctx.sandbox.mounts import View, mounts
 from dynctx.sandbox.repairs import (
     disable_new_exceptions,
@@ -24,6 +26,7 @@ from dynctx.sandbox.repairs import (
     set_aside_new_top,
 )
 from dynctx.sandbox.repository import Repository
+from dynctx.workspace.hidden import repository_top
 
 _START_SECONDS = 10
 
@@ -45,6 +48,8 @@ class Sandbox:
         self._repositories: list[Repository] | None = None
         self._watched: Guarded | None = None
         """What was guarded when the commands that may still be running began."""
+        self._latest: Guarded | None = None
+        """What was guarded when the latest command began."""
         self._links: dict[Path, Path] = {}
 
     @property
@@ -57,7 +62,9 @@ class Sandbox:
 
     def wrapper(self, lent: Sequence[Path], scratch: Path, *, terminal: bool) -> list[str]:
         """Return the words to put before a command, which then starts in the project's folder."""
-        guarded = self._watched = self._survey()
+        guarded = self._survey()
+        self._watched = guarded
+        self._latest = guarded
         self._links = guarded_links(guarded)
         if guarded.hooks_folder.is_relative_to(self._root) and (guarded.top / ".git").is_dir():
             make_folder_within(guarded.hooks_folder, self._root)  # No mount can guard what does not exist.
@@ -77,6 +84,22 @@ class Sandbox:
         if terminal:
             words.append("--new-session")
         return [*self._entry(), *words, "--chdir", str(self._root), "--"]
+
+    def files_blocking_git(self, arguments: Sequence[str], folder: Path) -> list[str]:
+        """Return the guarded files at which git, run in `folder` with these arguments, would stop halfway."""
+        if not arguments or arguments[0] not in VERBS:
+            return []
+        guarded = self._survey()
+        if repository_top(folder) != guarded.top:
+            return []
+        forecast = GitForecast(guarded.top, [*guarded.uneditable, *guarded.protected], guarded.unreadable)
+        return forecast.blocked_files(arguments[0], arguments[1:])
+
+    def hints(self, output: str, named: Sequence[Path]) -> list[str]:
+        """Return sentences on what the sandbox did to the latest command, from its output and the files it names."""
+        if not self._latest:
+            return []
+        return sandbox_hints(output, named, self._latest, self._root)
 
     def repair(self) -> list[str]:
         """Take back what commands did that no mount can stop, and return a sentence about each thing.

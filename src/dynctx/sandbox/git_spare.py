@@ -57,8 +57,12 @@ class Spare:
         rewritten = [name for name in changed if name != "index" and (self._copy / name).is_file()]
         return (bool(gone or rewritten) and not self._has_its_head()) or not self._has_an_index()
 
-    def restore(self) -> None:
-        """Put back every file. What a command added stays, and what it overwrote is kept in `.git/dynctx/`."""
+    def restore(self) -> list[str]:
+        """Put back every file, and return the paths in `.git` that had been changed or removed.
+
+        What a command added stays, and what it overwrote is kept in `.git/dynctx/`.
+        """
+        restored = []
         for parent, _, files in os.walk(self._copy):
             folder = self._folder / Path(parent).relative_to(self._copy)
             if folder != self._folder and (folder.is_symlink() or not folder.is_dir()):
@@ -66,12 +70,16 @@ class Spare:
                 folder.mkdir()
             folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
             for name in files:
-                if _is_object(str((folder / name).relative_to(self._folder))):
+                path = str((folder / name).relative_to(self._folder))
+                if _is_object(path):
                     with suppress(FileExistsError):
                         os.link(f"{parent}/{name}", folder / name)
+                        restored.append(path)
                 elif not _is_same(Path(parent, name), folder / name):
                     self._set_aside(folder / name)
                     shutil.copy2(f"{parent}/{name}", folder / name)
+                    restored.append(path)
+        return restored
 
     def _follow(self, name: str) -> None:
         source, target = self._folder / name, self._copy / name

@@ -18,11 +18,14 @@ from filelock import FileLock, Timeout
 from dynctx.errors import DynctxError
 from dynctx.sandbox.git_spare import OURS, Spare
 from dynctx.sandbox.repairs import make_folder_within
+from dynctx.text import first_few
 from dynctx.workspace.git import run_git
 from dynctx.workspace.git_hooks import GitHooks
 from dynctx.workspace.stamps import same, stamp
 
 _RUN_BY_GIT = ("config", "config.worktree", "hooks", "commondir")
+_SUBMODULE = re.compile(r"(modules/.+?)/(?:(?:objects|refs|logs|info|hooks)/.*|[^/]+)")
+_MOST_PARTS_NAMED = 8
 
 
 @dataclass
@@ -71,13 +74,14 @@ class Repository:
         if not self._redirected:
             with suppress(OSError):  # This file would have git take its configuration from elsewhere.
                 (self.folder / "commondir").unlink()
-        damaged = self._kept and self._spare.is_needed()
-        if damaged:
-            self._spare.restore()
+        restored = self._spare.restore() if self._kept and self._spare.is_needed() else None
         self._thaw(self._own)
-        if damaged:
-            return [f"{self.folder} may not be destroyed or replaced from the sandbox, so it was put back as it was."]
-        return []
+        if restored is None:
+            return []
+        text = f"{self.folder} may not be destroyed or replaced from the sandbox, so it was put back as it was"
+        if parts := sorted({_part_of(path) for path in restored}):
+            text += f": {first_few(parts, _MOST_PARTS_NAMED)}"
+        return [f"{text}."]
 
     def close(self) -> None:
         if self._lock.is_locked:
@@ -146,6 +150,13 @@ class Repository:
             still_tracked = run_git(self._tree, "--literal-pathspecs", "ls-files", "-z", "--", *names)
             run_git(self._tree, "update-index", "--no-skip-worktree", "-z", "--stdin", given=still_tracked)
             (own / "frozen").unlink()
+
+
+def _part_of(path: str) -> str:
+    """Name the part of a repository that a file in `.git` belongs to: a submodule, a ref or a top-level entry."""
+    if match := _SUBMODULE.fullmatch(path):
+        return match[1]
+    return path if path.startswith("refs/") else path.partition("/")[0]
 
 
 def _lock_of(own: Path) -> FileLock:

@@ -1,6 +1,5 @@
 """The `shell` tool."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -25,10 +24,6 @@ DESCRIPTION = (
 )
 
 _DEFAULT_TIMEOUT = 120
-_BLOCKED = re.compile(
-    rb"(?i)read-only file ?system|EROFS|resource busy|network is unreachable|ENETUNREACH|EAI_AGAIN|name resolution"
-    rb"|resolve host|dns error|couldn't connect|failed to connect|connection refused|cannot connect"
-)
 _SEARCHED_BYTES = 20_000
 
 
@@ -81,7 +76,7 @@ async def _run(session: Session, text: str, sandbox: Sandbox | None, timeout: fl
         status = f"Killed after {timeout:g} s. Give a longer timeout, or set background."
     running_call().exit_code = command.exit_code
     if sandbox:
-        status += _sandbox_hint(file)
+        status = " ".join([status, *sandbox.hints(_end_of(file), session.policy.paths_in(text, folder))])
     if session.project.shell.folder != folder:
         place = (
             "the project folder"
@@ -100,13 +95,8 @@ async def _run(session: Session, text: str, sandbox: Sandbox | None, timeout: fl
     return LongOutput(file.path, file.lines, file.received, status, file.loss)
 
 
-def _sandbox_hint(file: CappedFile) -> str:
-    """Return a sentence if the end of the output suggests that the sandbox stopped the command."""
+def _end_of(file: CappedFile) -> str:
+    """Return the last part of a command's output, where its errors are most likely to be."""
     with file.path.open("rb") as output:
         output.seek(max(0, file.path.stat().st_size - _SEARCHED_BYTES))
-        end = output.read(_SEARCHED_BYTES)
-    if _BLOCKED.search(end):
-        return " If the sandbox blocked it, run it again with no_sandbox."
-    if b"Permission denied" in end:
-        return " Files that the user has denied or hidden can't be read."
-    return ""
+        return output.read(_SEARCHED_BYTES).decode(errors="replace")
