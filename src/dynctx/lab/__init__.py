@@ -1,1 +1,1 @@
-"""Experiments: the same task under different strategies."""
+"""Runs experiments, which put the same task through different strategies."""

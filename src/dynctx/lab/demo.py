@@ -1,4 +1,4 @@
-"""The bundled task suite, and its first task on its own for the terminal UI."""
+"""Locates the bundled task suite, and sets up its first task on its own for the terminal UI."""
 
 import shutil
 import tempfile
@@ -18,11 +18,12 @@ SUITE = bundled_folder("examples/suite") / "tasks.jsonl"
 
 @contextmanager
 def demo_project(pace: float) -> Iterator[tuple[Path, dict[str, Any], str]]:
-    """A scratch project, its harness's options and the prompt. The project and its sessions are deleted afterwards."""
+    """Yield a scratch project, its harness's options and the prompt. The project and its sessions are then deleted."""
     task = located(read_tasks(SUITE), SUITE, None)[0]
     model, settings = playing({**task.settings, "model": f"{SCRIPT}:{SUITE.with_name('script.py')}"}, pace)
     with tempfile.TemporaryDirectory(prefix="dynctx-demo-") as scratch:
-        lay_out(task, root := Path(scratch).resolve() / "shipping", ())
+        root = Path(scratch).resolve() / "shipping"
+        lay_out(task, root, ())
         try:
             yield root, {**settings, "model": model, "mode": "auto", "isolated": True}, task.prompt
         finally:

@@ -1,4 +1,4 @@
-"""A model that follows a script. It proves the plumbing and counts tokens; it says nothing of real models."""
+"""Provides a model that follows a script. It tests the harness and counts tokens, but says nothing of real models."""
 
 import asyncio
 import json
@@ -32,7 +32,7 @@ Steps = Generator[tuple[str, dict[str, Any]], str, str]
 """Yields a tool's name and arguments, is sent the text that comes back, and returns the final answer."""
 
 Script = Callable[[Callable[[], str]], Steps]
-"""Is given a function that returns the text of the request at hand: the tools, the prompt and the messages."""
+"""Takes a function that returns the text of the request at hand: the tools, the prompt and the messages."""
 
 SCRIPT = "script"
 PRICED_AS = "claude-sonnet-5-5"
@@ -46,40 +46,47 @@ _SUMMARY = "I am part of the way through the task, and go on with its next step.
 
 
 def is_scripted(settings: Mapping[str, Any]) -> bool:
+    """Return whether the settings name a script as their model."""
     return str(settings.get("model")).startswith(f"{SCRIPT}:")
 
 
 def playing(settings: Mapping[str, Any], pace: float = 0) -> tuple[str | Model, dict[str, Any]]:
-    """The model that `settings` name, and the rest of them. `script:FILE` is that file's function `play`."""
+    """Return the model that `settings` name, and the other settings. `script:FILE` is that file's function `play`."""
     rest = {key: value for key, value in settings.items() if key != "model"}
     if not is_scripted(settings):
         return settings["model"], rest
     file = settings["model"].partition(":")[2]
-    if not (Path(file).is_file() and callable(script := runpy.run_path(file).get("play"))):
+    script = runpy.run_path(file).get("play") if Path(file).is_file() else None
+    if not callable(script):
         raise DynctxError(f"A script is a Python file with a function play, and {file} is not.")
-    usual = {"prices": PriceList("anthropic", PRICED_AS).flat(), "context_window": _WINDOW, "explore_model": None}
-    return scripted_model(script, pace), usual | rest
+    defaults = {"prices": PriceList("anthropic", PRICED_AS).flat(), "context_window": _WINDOW, "explore_model": None}
+    return scripted_model(script, pace), defaults | rest
 
 
 def scripted_model(script: Script, pace: float = 0) -> FunctionModel:
-    """The script sees only what is sent to the model. Tokens are estimated, and billed through a cache model."""
+    """Return a model that plays `script`, and waits `pace` seconds before each reply.
+
+    The script sees only what is sent to the model. Tokens are estimated, and billed through a cache model.
+    """
     cache = CacheModel()
     running: dict[str | None, Steps] = {}  # By system prompt: a subagent plays the script anew.
-    sent, numbers = "", count(1)
+    sent = ""
+    call_numbers = count(1)
 
-    def reply_to(messages: list[ModelMessage], speaker: str | None) -> ModelResponsePart:
+    def reply_to(messages: list[ModelMessage], system_prompt: str | None) -> ModelResponsePart:
         if any(isinstance(part, UserPromptPart) and QUESTION[:40] in _text(part) for part in messages[-1].parts):
             return TextPart(_SUMMARY)
         try:
-            if speaker in running:
+            if system_prompt in running:
                 results = (part for part in messages[-1].parts if isinstance(part, ToolReturnPart))
-                name, arguments = running[speaker].send("\n".join(map(_text, results)))
+                name, arguments = running[system_prompt].send("\n".join(map(_text, results)))
             else:
-                name, arguments = next(running.setdefault(speaker, script(lambda: sent)))
+                running[system_prompt] = script(lambda: sent)
+                name, arguments = next(running[system_prompt])
         except StopIteration as done:
-            del running[speaker]
+            del running[system_prompt]
             return TextPart(done.value)
-        return ToolCallPart(name, arguments, f"call_{next(numbers)}")
+        return ToolCallPart(name, arguments, f"call_{next(call_numbers)}")
 
     async def answer(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
         nonlocal sent

@@ -1,1 +1,1 @@
-"""Experiments: the same tasks under several arms, and what can be concluded."""
+"""Runs the same tasks under several arms, and works out what can be concluded."""

@@ -1,4 +1,4 @@
-"""All that an experiment's folder shows, as the data of summary.json."""
+"""Works out all that an experiment's folder shows, as the data of summary.json."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -23,22 +23,27 @@ COMPARED = (*DECIDING, "output_tokens", "steps", "seconds", *RETRIEVAL, "real_ci
 
 
 class Analysis:
+    """Reads an experiment's finished runs, totals them by arm, and compares each arm with the baseline."""
+
     def __init__(self, out: Path) -> None:
         self.experiment = read_experiment(out)
         order = {task.id: index for index, task in enumerate(self.experiment.tasks)}
         arms = list(self.experiment.arms)
         self.slots = sorted(slots(self.experiment, out), key=lambda s: (order[s.task.id], arms.index(s.arm), s.repeat))
-        self.runs = [run for slot in self.slots if (run := finished_run(slot))]
+        self.runs = [run for run in map(finished_run, self.slots) if run]
         self.by_arm = {arm: [run for run in self.runs if run.slot.arm == arm] for arm in arms}
         self.baseline = arms[0]
         self.set_aside = pilot.objections(self.runs)
         self.comparisons = self._comparisons(self.runs, COMPARED)
-        self.screened = self._comparisons([r for r in self.runs if r.slot.task.id not in self.set_aside], DECIDING)
-        self.arms = {arm: _figures(runs) for arm, runs in self.by_arm.items()}
+        kept_runs = [run for run in self.runs if run.slot.task.id not in self.set_aside]
+        self.screened = self._comparisons(kept_runs, DECIDING)
+        self.arms = {arm: _arm_figures(runs) for arm, runs in self.by_arm.items()}
         self.spent = sum(map(spent_on, self.slots))
 
     def summary(self) -> dict[str, Any]:
-        def plain(comparisons: dict[str, list[Comparison]]) -> dict[str, Any]:
+        """Return the content of summary.json."""
+
+        def as_json(comparisons: dict[str, list[Comparison]]) -> dict[str, Any]:
             return {arm: {each.measure: asdict(each) for each in own} for arm, own in comparisons.items()}
 
         return {
@@ -51,63 +56,78 @@ class Analysis:
             "spent": self.spent,
             "baseline": self.baseline,
             "arms": {arm: figures | {"never_called": self.never_called(arm)} for arm, figures in self.arms.items()},
-            "comparisons": plain(self.comparisons),
-            "screened": {"set_aside": self.set_aside, "comparisons": plain(self.screened)},
+            "comparisons": as_json(self.comparisons),
+            "screened": {"set_aside": self.set_aside, "comparisons": as_json(self.screened)},
         }
 
     def never_called(self, arm: str) -> list[str]:
-        """Of the tools that set it apart from some other arm."""
+        """Return the tools that set an arm apart, but that none of its runs called.
+
+        The baseline is set against every other arm, and any other arm against the baseline.
+        """
         offered = {name: {tool for run in runs for tool in run.offered} for name, runs in self.by_arm.items() if runs}
-        others = [self.baseline] if arm != self.baseline else offered
-        own = {tool for name in others if name in offered for tool in offered.get(arm, set()) - offered[name]}
-        return sorted(tool for tool in own if not any(run.calls[tool] for run in self.by_arm[arm]))
+        others = list(offered) if arm == self.baseline else [self.baseline]
+        extra_tools: set[str] = set()
+        for other in others:
+            if other in offered:
+                extra_tools |= offered.get(arm, set()) - offered[other]
+        return sorted(tool for tool in extra_tools if not any(run.calls[tool] for run in self.by_arm[arm]))
 
     def warnings(self) -> list[str]:
-        said = [CAVEAT] * any(map(is_scripted, self.experiment.arms.values()))
+        """Return the caveats that a reader of the results needs."""
+        warnings = []
+        if any(map(is_scripted, self.experiment.arms.values())):
+            warnings.append(CAVEAT)
         for arm in self.by_arm:
             if tools := self.never_called(arm):
-                said.append(f"The arm {arm} never called {', '.join(tools)}: it shows only what offering that costs.")
+                names = ", ".join(tools)
+                warnings.append(f"The arm {arm} never called {names}: it shows only what offering that costs.")
         if missing := len(self.slots) - len(self.runs):
-            voids = Counter(
-                file.read_text("utf-8")[:200] for slot in self.slots if (file := slot.folder / "void.txt").exists()
-            )
-            said.append(
+            void_files = [slot.folder / "void.txt" for slot in self.slots]
+            voids = Counter(file.read_text("utf-8")[:200] for file in void_files if file.exists())
+            warnings.append(
                 f"{missing} of {len(self.slots)} runs are missing, and count as neither success nor failure. So the "
                 "arms' totals may cover different runs; the comparisons use tasks that both have. "
                 "The same command makes them."
             )
-            said += [f"Void ({count}): {reason}" for reason, count in voids.most_common(3)]
+            warnings += [f"Void ({count}): {reason}" for reason, count in voids.most_common(3)]
         if ungraded := [task.id for task in self.experiment.tasks if not task.is_graded]:
-            said.append(f"With no check, rubric or gold files, success only means finishing: {first_few(ungraded, 5)}.")
+            names = first_few(ungraded, 5)
+            warnings.append(f"With no check, rubric or gold files, success only means finishing: {names}.")
         if any(task.instance_id and not task.check for task in self.experiment.tasks):
-            said.append("For benchmark rows, success means finding the gold files. Their tests have not been run.")
+            warnings.append("For benchmark rows, success means finding the gold files. Their tests have not been run.")
         checks = {run.slot.task.id: run.outcome.check.reason for run in self.runs if run.outcome.check}
         if lost := [task for task, reason in checks.items() if reason.startswith(("Exit code 126", "Exit code 127"))]:
-            said.append(f"The check could not be started, which counts as a failure, in: {first_few(lost, 5)}.")
+            warnings.append(f"The check could not be started, which counts as a failure, in: {first_few(lost, 5)}.")
         for status, count in Counter(run.status for run in self.runs if run.status != "done").items():
-            said.append(f"{count} of the runs ended with {status}, and were graded as they stood.")
+            warnings.append(f"{count} of the runs ended with {status}, and were graded as they stood.")
         if any(run.usage.unmeasured_requests for run in self.runs):
-            said.append("The provider reported no usage for some requests, so tokens and cost are too low.")
-        return said
+            warnings.append("The provider reported no usage for some requests, so tokens and cost are too low.")
+        return warnings
 
     def _comparisons(self, runs: Sequence[Run], measures: Sequence[str]) -> dict[str, list[Comparison]]:
+        """Compare each arm with the baseline, on each of the `measures` that both have."""
         values: defaultdict[tuple[str, str], dict[str, list[float]]] = defaultdict(dict)
         for run in runs:
             for measure, value in run.measures.items():
                 values[run.slot.arm, measure].setdefault(run.slot.task.id, []).append(value)
         others = [arm for arm in self.by_arm if arm != self.baseline]
-        return {
-            arm: [each for m in measures if (each := compare(m, values[self.baseline, m], values[arm, m], len(others)))]
-            for arm in others
-        }
+        comparisons: dict[str, list[Comparison]] = {arm: [] for arm in others}
+        for arm in others:
+            for measure in measures:
+                if comparison := compare(measure, values[self.baseline, measure], values[arm, measure], len(others)):
+                    comparisons[arm].append(comparison)
+        return comparisons
 
 
-def _figures(runs: Sequence[Run]) -> dict[str, Any]:
-    """Totals, but for `success` and the other fractions."""
+def _arm_figures(runs: Sequence[Run]) -> dict[str, Any]:
+    """Return the figures of one arm's runs. They are totals, except for `success` and the other fractions."""
     totals = Totals(Charge(usage=run.usage) for run in runs)
-    for source, share in (item for run in runs for item in run.usage.by_source.items()):
-        totals.observe(KeptOut(source=source, tokens=share.kept_out_tokens))
-    solved, cited = sum(run.solved for run in runs), sum(run.outcome.citations for run in runs)
+    for run in runs:
+        for source, share in run.usage.by_source.items():
+            totals.observe(KeptOut(source=source, tokens=share.kept_out_tokens))
+    solved = sum(run.solved for run in runs)
+    cited = sum(run.outcome.citations for run in runs)
     tools = sorted({tool for run in runs for tool in (*run.offered, *run.calls)})
     return {
         "runs": len(runs),

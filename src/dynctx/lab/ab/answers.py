@@ -1,4 +1,4 @@
-"""Which files an answer names."""
+"""Finds the files that an answer names."""
 
 import re
 from collections.abc import Sequence
@@ -7,17 +7,20 @@ _PATH = re.compile(r"[\w@+./-]+")
 
 
 def named_files(answer: str, paths: Sequence[str], gold: Sequence[str]) -> list[str]:
-    """In the answer's order. The end of a path counts if only one file has it."""
+    """Return the files that an answer names, in its order. The end of a path counts if only one file has it."""
     known = {*paths, *gold}
     by_name: dict[str, list[str]] = {}
     for path in known:
         by_name.setdefault(path.rpartition("/")[2], []).append(path)
-    found = {path: answer.index(path) for path in known if not _PATH.fullmatch(path) and path in answer}
+    # A path with unusual characters, such as a space, is not one word of the answer, so it is looked for whole.
+    positions = {path: answer.index(path) for path in known if not _PATH.fullmatch(path) and path in answer}
     for match in _PATH.finditer(answer):
         word = match[0].rstrip(".").removeprefix("./")
-        ending = [
-            path for path in by_name.get(word.rpartition("/")[2], ()) if path.endswith(f"/{word}") and "." in word
-        ]
-        if word in known or len(ending) == 1:
-            found.setdefault(word if word in known else ending[0], match.start())
-    return sorted(found, key=lambda path: found[path])
+        if word in known:
+            positions.setdefault(word, match.start())
+        elif "." in word:
+            same_name = by_name.get(word.rpartition("/")[2], [])
+            candidates = [path for path in same_name if path.endswith(f"/{word}")]
+            if len(candidates) == 1:
+                positions.setdefault(candidates[0], match.start())
+    return sorted(positions, key=lambda path: positions[path])

@@ -1,4 +1,4 @@
-"""A model that grades an answer by a rubric. It gets no transcript and no arm, and no pointer that would betray one."""
+"""Has a model grade an answer by a rubric. It sees no transcript, no arm, and no pointer that would reveal the arm."""
 
 import asyncio
 import re
@@ -31,28 +31,34 @@ _TRIES = 3
 
 
 async def judge(task: Task, answer: str, arm: Arm) -> Verdict:
+    """Grade an answer with the model that `arm` names. Raise if a few tries bring no verdict."""
     if not answer.strip():
         return Verdict(passed=False, reason="There was no answer.")
     blind = re.sub(r"\$\{?CTX\}?[\w./-]*", "(a file)", answer)
     ask = ASK.format(question=fenced(task.prompt), rubric=fenced(task.rubric or ""), answer=fenced(blind))
-    route, cost, problem = connect(arm["model"], Settings(**arm)), 0.0, "It gave neither PASS nor FAIL."
+    connection = connect(arm["model"], Settings(**arm))
+    cost = 0.0
+    problem = "It gave neither PASS nor FAIL."
     try:
         for attempt in range(_TRIES):
             try:
                 messages = [ModelRequest.user_text_prompt(ask)]
-                async with model_request_stream(route.model, messages, model_settings=route.settings) as stream:
+                async with model_request_stream(
+                    connection.model, messages, model_settings=connection.settings
+                ) as stream:
                     async for _ in stream:
                         pass
             except AgentRunError as error:
                 problem = explain(error)
                 await asyncio.sleep(attempt)
                 continue
-            cost += sum(route.prices.cost(reported_usage(response := stream.get())) or ())
-            if found := _VERDICT.search(text := response.text or ""):
-                return Verdict(
-                    passed=found[1].upper() == "PASS", reason=text, cost=cost if route.prices.rates else None
-                )
+            response = stream.get()
+            cost += sum(connection.prices.cost(reported_usage(response)) or ())
+            text = response.text or ""
+            if found := _VERDICT.search(text):
+                passed = found[1].upper() == "PASS"
+                return Verdict(passed=passed, reason=text, cost=cost if connection.prices.rates else None)
     finally:
-        if route.client:
-            await route.client.aclose()
+        if connection.client:
+            await connection.client.aclose()
     raise DynctxError(f"The judge failed. {problem}")

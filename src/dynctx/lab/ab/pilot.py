@@ -1,4 +1,4 @@
-"""Tasks that their own runs show to be poor. No rule looks at which arm is which."""
+"""Finds the tasks that their own runs show to be poor. No rule looks at which arm is which."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from dynctx.lab.ab.runs import Run
 
 
 def objections(runs: Iterable[Run]) -> dict[str, str]:
-    """By task. One that fewer than two arms have run is not judged."""
+    """Return the reason to set each poor task aside, by its id. A task that fewer than two arms ran is not judged."""
     by_task: defaultdict[str, list[Run]] = defaultdict(list)
     for run in runs:
         by_task[run.slot.task.id].append(run)
@@ -16,15 +16,21 @@ def objections(runs: Iterable[Run]) -> dict[str, str]:
 
 
 def _objection(runs: Sequence[Run]) -> str | None:
+    """Return why one task's runs show it to be poor, or None if they don't."""
     scores: defaultdict[str, list[float]] = defaultdict(list)
     for run in runs:
         scores[run.slot.arm].append(run.measures["success"])
     if len(scores) < 2:
         return None
-    answers, gold = {"".join(run.outcome.named[:1]) for run in runs}, runs[0].slot.task.gold
-    if gold and len(answers) == 1 and not answers & {"", *gold} and not any(run.solved for run in runs):
-        return f"the runs agree on another answer, {answers.pop()}"
+    gold = runs[0].slot.task.gold
+    first_named = {run.outcome.named[0] if run.outcome.named else "" for run in runs}
+    if gold and len(first_named) == 1 and not any(run.solved for run in runs):
+        answer = first_named.pop()
+        if answer and answer not in gold:
+            return f"the runs agree on another answer, {answer}"
     if any(len(set(own)) > 1 for own in scores.values()):
         return "its repeats disagree"
     means = {mean(own) for own in scores.values()}
-    return None if len(means) > 1 else "every arm scores 1" if means == {1} else "every arm scores the same"
+    if len(means) > 1:
+        return None
+    return "every arm scores 1" if means == {1} else "every arm scores the same"

@@ -1,4 +1,4 @@
-"""The files that are made from an experiment's journals: its report, trajectories and predictions."""
+"""Writes the files that are made from an experiment's journals: its report, trajectories and predictions."""
 
 import hashlib
 import json
@@ -17,8 +17,10 @@ _COLUMNS = ("success", *TOKENS, "cost", "steps", "seconds", *RETRIEVAL, "real_ci
 
 
 def publish(out: Path) -> tuple[Analysis, Report]:
+    """Analyse the experiment in `out`, and write its report, trajectories and predictions there."""
     analysis = Analysis(out)
-    report, scripted = report_of(analysis), {arm: is_scripted(own) for arm, own in analysis.experiment.arms.items()}
+    report = report_of(analysis)
+    scripted = {arm: is_scripted(own) for arm, own in analysis.experiment.arms.items()}
     rows = [
         {"task": run.slot.task.id, "arm": run.slot.arm, "repeat": run.slot.repeat, "scripted": scripted[run.slot.arm]}
         | {"status": run.status, **{name: run.measures.get(name) for name in _COLUMNS}}
@@ -32,12 +34,18 @@ def publish(out: Path) -> tuple[Analysis, Report]:
 
 
 def _write_predictions(out: Path, analysis: Analysis) -> None:
-    """SWE-bench caches its results by run id and takes an instance once, so each arm and repeat has its own."""
+    """Write the patches of SWE-bench tasks in its predictions format.
+
+    SWE-bench caches its results by run id and takes an instance once, so each arm and repeat has its own id and file.
+    """
     files: dict[str, list[str]] = {}
-    for run in (run for run in analysis.runs if run.slot.task.instance_id):
-        slot, patch = run.slot, run.slot.folder / "patch.diff"
-        mark = hashlib.sha256(f"{out.resolve()}{analysis.experiment.arms[slot.arm]}".encode(errors="replace"))
-        run_id = f"dynctx-{slot.arm.replace('+', '_')}-{slot.repeat}-{mark.hexdigest()[:8]}"
+    for run in analysis.runs:
+        slot = run.slot
+        if not slot.task.instance_id:
+            continue
+        patch = slot.folder / "patch.diff"
+        digest = hashlib.sha256(f"{out.resolve()}{analysis.experiment.arms[slot.arm]}".encode(errors="replace"))
+        run_id = f"dynctx-{slot.arm.replace('+', '_')}-{slot.repeat}-{digest.hexdigest()[:8]}"
         text = patch.read_bytes().decode(errors="replace") if patch.exists() else ""
         row = {"instance_id": slot.task.instance_id, "model_name_or_path": run_id, "model_patch": text}
         files.setdefault(run_id, []).append(f"{json.dumps(row)}\n")

@@ -1,4 +1,4 @@
-"""What an agent read of the project: the lines that `read` or a command such as `cat` showed to it or its subagents."""
+"""Works out which lines of the project `read`, or a command such as `cat`, showed to an agent or its subagents."""
 
 import difflib
 import os
@@ -17,14 +17,14 @@ from dynctx.policy.commands import parse_script
 from dynctx.session.session import Session
 from dynctx.workspace.text import decode
 
-_ROW = re.compile(r"^(\d+)\t", re.MULTILINE)
+_READ_LINE_NUMBER = re.compile(r"^(\d+)\t", re.MULTILINE)
 _NUMBERING = re.compile(r"^(?:\s*\d+(?:\t|$))+")
 _VIEWERS = ("cat", "head", "tail", "sed", "nl", "awk", "bat", "less", "more")
-_LARGEST = 2_000_000
+_LARGEST_FILE = 2_000_000
 
 
 class Reading:
-    """A line or two in a list of hits is not reading."""
+    """Collects the lines and symbols that a session reads. A line or two in a list of hits does not count."""
 
     def __init__(self, session: Session) -> None:
         self.symbols: set[str] = set()
@@ -33,40 +33,55 @@ class Reading:
         self._calls: dict[tuple[str, str], tuple[ToolStarted, Path]] = {}
 
     def spans(self) -> list[Span]:
+        """Return the lines that were read, as sorted ranges."""
         return [(path, *run) for path, lines in sorted(self._lines.items()) for run in runs_of(lines)]
 
     def observe(self, event: Event, under: str = "") -> None:
+        """Take in an event. For a subagent's event, `under` is the id of the call that started the subagent."""
         if isinstance(event, Nested):
             self.observe(event.event, event.id)
         elif isinstance(event, ToolStarted):
             self._calls[under, event.id] = event, self._session.project.shell.folder
         elif isinstance(event, ToolResult) and (started := self._calls.pop((under, event.id), None)):
             with suppress(OSError, DynctxError):
-                self._take(*started, event)
+                self._record_result(*started, event)
 
-    def _take(self, call: ToolStarted, folder: Path, result: ToolResult) -> None:
-        session, command = self._session, str(call.arguments.get("command"))
-        if result.outcome == "success" and call.name == "read":
-            self._add(session.files.resolve(str(call.arguments.get("path"))), map(int, _ROW.findall(result.text)))
-        elif result.outcome == "success" and call.name == "shell":
-            views = [each for each in parse_script(command).commands if each.words and each.words[0].text in _VIEWERS]
-            named = {Path(word.text).name for each in views for word in each.words[1:]}
-            shown = [_NUMBERING.sub("", line).strip() for line in result.text.split("\n")]
-            for file in session.policy.paths_in(command, folder):
-                if any(map(file.match, filter(None, named))) and file.is_file() and file.stat().st_size <= _LARGEST:
-                    self._add(file, _shown_lines(file, shown))
+    def _record_result(self, call: ToolStarted, folder: Path, result: ToolResult) -> None:
+        """Record the lines that a successful call showed. `folder` is where the shell was when it started."""
+        if result.outcome != "success":
+            return
+        if call.name == "read":
+            file = self._session.files.resolve(str(call.arguments.get("path")))
+            self._add(file, map(int, _READ_LINE_NUMBER.findall(result.text)))
+        elif call.name == "shell":
+            self._record_command(str(call.arguments.get("command")), folder, result.text)
+
+    def _record_command(self, command: str, folder: Path, output: str) -> None:
+        """Record the lines of `output` that come from the files which the command gives to a viewer such as `cat`."""
+        views = [each for each in parse_script(command).commands if each.words and each.words[0].text in _VIEWERS]
+        names = {Path(word.text).name for view in views for word in view.words[1:]}
+        shown = [_NUMBERING.sub("", line).strip() for line in output.split("\n")]
+        for file in self._session.policy.paths_in(command, folder):
+            is_viewed = any(file.match(name) for name in names if name)
+            if is_viewed and file.is_file() and file.stat().st_size <= _LARGEST_FILE:
+                self._add(file, _shown_lines(file, shown))
 
     def _add(self, file: Path, numbers: Iterable[int]) -> None:
-        root, file, lines = self._session.root, Path(os.path.realpath(file)), set(numbers)
+        """Record lines of a file, and the symbols that hold them. Files outside the project are ignored."""
+        root = self._session.root
+        file = Path(os.path.realpath(file))
+        lines = set(numbers)
         if lines and file.is_relative_to(root):
-            self._lines[path := str(file.relative_to(root))] |= lines
+            path = str(file.relative_to(root))
+            self._lines[path] |= lines
             self.symbols |= symbols_at(root, path, lines)
 
 
 def symbols_at(root: Path, path: str, lines: set[int]) -> set[str]:
-    """The innermost function, class or type round each line."""
-    file, language = root / path, language_of(path)
-    if not (language and file.is_file() and file.stat().st_size <= _LARGEST):
+    """Return the innermost function, class or type around each line, as `path:name`."""
+    file = root / path
+    language = language_of(path)
+    if not (language and file.is_file() and file.stat().st_size <= _LARGEST_FILE):
         return set()
     source = file.read_bytes()
     owners: dict[int, str] = {}
@@ -77,7 +92,8 @@ def symbols_at(root: Path, path: str, lines: set[int]) -> set[str]:
 
 
 def _shown_lines(file: Path, shown: list[str]) -> set[int]:
+    """Return the numbers of the file's lines that are in `shown`, ignoring matches of three characters or fewer."""
     own = [line.strip() for line in decode(file.read_bytes()).removesuffix("\n").split("\n")]
     blocks = difflib.SequenceMatcher(None, own, shown, autojunk=False).get_matching_blocks()
-    telling = (block for block in blocks if len("".join(own[block.a : block.a + block.size])) > 3)
-    return {number + 1 for block in telling for number in range(block.a, block.a + block.size)}
+    long_enough = (block for block in blocks if len("".join(own[block.a : block.a + block.size])) > 3)
+    return {number + 1 for block in long_enough for number in range(block.a, block.a + block.size)}

@@ -1,4 +1,4 @@
-"""An experiment's folder. These classes are its format: a field may be added with a default.
+"""Reads and writes an experiment's folder. These classes are its format: a field may be added with a default.
 
 experiment.json                      what is run
 runs/TASK/ARM/N/journal.jsonl        a run's events
@@ -27,6 +27,8 @@ _Stored = TypeVar("_Stored", bound=BaseModel)
 
 
 class Experiment(BaseModel):
+    """Describes what is run: the tasks, the arms and the number of repeats."""
+
     version: Literal[1] = 1
     tasks: list[Task]
     fingerprints: dict[str, str]
@@ -40,12 +42,16 @@ class Experiment(BaseModel):
 
 
 class Verdict(BaseModel):
+    """Says whether a run passed a check or a judge, and why."""
+
     passed: bool
     reason: str
     cost: float | None = 0.0
 
 
 class Outcome(BaseModel):
+    """Holds the findings about a run that its journal can't give, because they needed the workspace or a judge."""
+
     version: Literal[1] = 1
     seconds: float
     check: Verdict | None = None
@@ -74,6 +80,7 @@ class Slot:
         return self.folder / "journal.jsonl"
 
     def outcome(self) -> Outcome | None:
+        """Return the saved outcome, or None if the run has yet to be made."""
         file = self.folder / "outcome.json"
         return _read(file, Outcome) if file.exists() and self.journal.exists() else None
 
@@ -81,12 +88,13 @@ class Slot:
         write_atomically(self.folder / "outcome.json", outcome.model_dump_json().encode())
 
     def finished(self) -> Outcome | None:
+        """Return the outcome if nothing is left to do: the run is made and, if its task has a rubric, judged."""
         outcome = self.outcome()
         return outcome if outcome and (outcome.judged or not self.task.rubric) else None
 
 
 def slots(experiment: Experiment, out: Path) -> Iterator[Slot]:
-    """In the order of running: a task's arms are next to each other, and take turns at going first."""
+    """Yield every run in the order of running. A task's arms are next to each other, and take turns at going first."""
     arms = list(experiment.arms)
     for repeat in range(1, experiment.repeats + 1):
         order = list(enumerate(experiment.tasks))
@@ -104,6 +112,7 @@ def read_experiment(out: Path) -> Experiment:
 
 
 def write_experiment(out: Path, experiment: Experiment) -> None:
+    """Save an experiment's description in `out`, and have git ignore the folder if it is new."""
     is_new = not (out / EXPERIMENT_FILE).exists()
     write_atomically(out / EXPERIMENT_FILE, experiment.model_dump_json(indent=1).encode())
     (out / "runs").mkdir(exist_ok=True)
@@ -119,9 +128,9 @@ def _read(file: Path, kind: type[_Stored]) -> _Stored:
 
 
 def _folder_name(name: str) -> str:
-    plain = re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,79}", name)
-    return (
-        name
-        if plain
-        else f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:60]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-    )
+    """Return a task's id as a safe folder name. An unusual id gets a hash, so that two can't share a folder."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,79}", name):
+        return name
+    readable = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:60]
+    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
+    return f"{readable}-{digest}"

@@ -1,4 +1,4 @@
-"""An experiment's analysis as a report's tables and charts."""
+"""Turns an experiment's analysis into a report's tables and charts."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,70 +22,73 @@ TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tok
 
 
 def report_of(analysis: Analysis) -> Report:
-    experiment, arms = analysis.experiment, analysis.arms
+    """Build the report of an experiment."""
+    experiment = analysis.experiment
+    arms = analysis.arms
+    locked = ", locked" if experiment.locked else ""
     sizes = (counted(len(experiment.tasks), "task"), counted(len(arms), "arm"), counted(experiment.repeats, "repeat"))
     about = (
-        f"{' × '.join(sizes)}. Task set {set_hash(experiment.fingerprints)}{', locked' * experiment.locked}. "
+        f"{' × '.join(sizes)}. Task set {set_hash(experiment.fingerprints)}{locked}. "
         f"{dollars(analysis.spent)} was spent in all, failed attempts and judging included."
     )
     by_source = {
-        arm: {name: s["input_tokens"] / max(1, own["runs"]) for name, s in own["by_source"].items()}
-        for arm, own in arms.items()
+        arm: {name: s["input_tokens"] / max(1, figures["runs"]) for name, s in figures["by_source"].items()}
+        for arm, figures in arms.items()
     }
+    settings_rows = [[name, _format_settings(arm)] for name, arm in experiment.arms.items()]
     parts: list[Table | Bars] = [
-        _totals(arms),
-        _comparisons(f"Against {analysis.baseline}", analysis.comparisons, deciding=True),
+        _totals_table(arms),
+        _comparisons_table(f"Against {analysis.baseline}", analysis.comparisons, deciding=True),
         Bars("Input tokens of a run, by source", by_source, "Shares are estimates; they sum to the provider's totals."),
-        _comparisons("Other measures", analysis.comparisons, deciding=False),
-        *_screening(analysis),
-        _tokens(arms),
-        _reading(arms),
-        _tools(arms),
-        _tasks(analysis),
-        Table("Settings", ["Arm", "Settings"], [[arm, _settings(own)] for arm, own in experiment.arms.items()], left=2),
+        _comparisons_table("Other measures", analysis.comparisons, deciding=False),
+        *_screening_tables(analysis),
+        _tokens_table(arms),
+        _reading_table(arms),
+        _tools_table(arms),
+        _tasks_table(analysis),
+        Table("Settings", ["Arm", "Settings"], settings_rows, left=2),
     ]
-    return Report(
-        " against ".join(list(arms)[::-1]) if len(arms) < 4 else f"{len(arms)} arms",
-        about,
-        analysis.warnings(),
-        parts,
-        [*map(_detail, analysis.runs)],
-    )
+    title = " against ".join(reversed(arms)) if len(arms) < 4 else f"{len(arms)} arms"
+    return Report(title, about, analysis.warnings(), parts, [_detail(run) for run in analysis.runs])
 
 
-def _totals(arms: dict[str, Any]) -> Table:
+def _totals_table(arms: dict[str, Any]) -> Table:
     rows = [
         [
             arm,
-            str(own["runs"]),
-            _share(own["success"]),
-            f"{own['input_tokens']:,}",
-            dollars(own["cost"]),
-            "-" if own["cost_per_solved"] is None else dollars(own["cost_per_solved"]),
-            f"{own['steps']:,}",
-            f"{own['seconds']:,.1f}",
+            str(figures["runs"]),
+            _percent(figures["success"]),
+            f"{figures['input_tokens']:,}",
+            dollars(figures["cost"]),
+            "-" if figures["cost_per_solved"] is None else dollars(figures["cost_per_solved"]),
+            f"{figures['steps']:,}",
+            f"{figures['seconds']:,.1f}",
         ]
-        for arm, own in arms.items()
+        for arm, figures in arms.items()
     ]
     return Table(
         "Totals", ["Arm", "Runs", "Success", "Input", "Cost", "Per solved", "Steps", "Seconds"], rows, headline=True
     )
 
 
-def _comparisons(title: str, comparisons: dict[str, list[Comparison]], *, deciding: bool) -> Table:
-    chosen = [(arm, each) for arm, own in comparisons.items() for each in own if (each.measure in DECIDING) == deciding]
-    rows: list[list[str | Range]] = [
-        [
+def _comparisons_table(title: str, comparisons: dict[str, list[Comparison]], *, deciding: bool) -> Table:
+    """Return a table of the measures that get a verdict or, unless `deciding`, of all the others."""
+    chosen: list[tuple[str, Comparison]] = []
+    for arm, of_arm in comparisons.items():
+        chosen += [(arm, each) for each in of_arm if (each.measure in DECIDING) == deciding]
+    rows = []
+    for arm, each in chosen:
+        row: list[str | Range] = [
             arm,
             each.measure.replace("_", " "),
-            _change(each, each.change),
-            " to ".join(_change(each, bound) for bound in each.interval) if each.interval else "-",
+            _format_change(each, each.change),
+            " to ".join(_format_change(each, bound) for bound in each.interval) if each.interval else "-",
             Range(each.change, each.interval, each.verdict in ("higher", "lower")),
             str(each.tasks),
-            *[_verdict(each)] * deciding,
         ]
-        for arm, each in chosen
-    ]
+        if deciding:
+            row.append(_format_verdict(each))
+        rows.append(row)
     note = "95% intervals, with no verdict: among so many, some would leave out zero by chance."
     if deciding and chosen:
         note = (
@@ -93,11 +96,14 @@ def _comparisons(title: str, comparisons: dict[str, list[Comparison]], *, decidi
             f"Intervals are {chosen[0][1].confidence:.1%}, for a 5% chance of any false verdict, "
             f"and need {FEWEST_TASKS} tasks."
         )
-    headings = ["Arm", "Measure", "Change", "Interval", "", "Tasks", *["Verdict"] * deciding]
+    headings = ["Arm", "Measure", "Change", "Interval", "", "Tasks"]
+    if deciding:
+        headings.append("Verdict")
     return Table(title, headings, rows, note, left=2, prose=deciding, headline=deciding)
 
 
-def _screening(analysis: Analysis) -> Iterator[Table]:
+def _screening_tables(analysis: Analysis) -> Iterator[Table]:
+    """Yield the comparisons without the tasks that screening sets aside, and a list of those, if there are any."""
     if not analysis.set_aside:
         return
     title = f"Without the {counted(len(analysis.set_aside), 'task')} that screening sets aside"
@@ -105,62 +111,55 @@ def _screening(analysis: Analysis) -> Iterator[Table]:
         "Screening sets aside the tasks that did not tell the arms' success apart. It used these same runs, which "
         "exaggerates differences in success. Confirm with fresh runs."
     )
-    yield replace(_comparisons(title, analysis.screened, deciding=True), note=note)
+    yield replace(_comparisons_table(title, analysis.screened, deciding=True), note=note)
     yield Table("Set aside", ["Task", "Reason"], [list(item) for item in analysis.set_aside.items()], left=2)
 
 
-def _tokens(arms: dict[str, Any]) -> Table:
+def _tokens_table(arms: dict[str, Any]) -> Table:
+    """Return a table with a row for each arm as a whole, followed by one for each of its strategies."""
+
+    def row(arm: str, source: str, share: dict[str, Any], kept_out: str) -> list[str]:
+        return [arm, source, *(f"{share[kind]:,}" for kind in TOKENS), dollars(share["cost"]), kept_out]
+
+    rows = []
+    for arm, figures in arms.items():
+        rows.append(row(arm, "all", figures, ""))
+        for source, share in figures["by_source"].items():
+            if source in STRATEGIES:
+                rows.append(row(arm, source, share, f"{share.get('kept_out_tokens') or 0:,}"))
+    headings = ["Arm", "Strategy", "Input", "Cache read", "Cache write", "Output", "Cost", "Kept out"]
+    return Table("Tokens by kind and strategy", headings, rows, left=2)
+
+
+def _reading_table(arms: dict[str, Any]) -> Table:
     rows = [
         [
             arm,
-            source,
-            *(f"{share[kind]:,}" for kind in TOKENS),
-            dollars(share["cost"]),
-            f"{share.get('kept_out_tokens') or 0:,}" * (share is not own),
+            *(
+                f"{_percent(figures[f'{level}_precision'])} / {_percent(figures[f'{level}_recall'])}"
+                for level in LEVELS
+            ),
+            f"{_percent(figures['real_citations'])} of {figures['citations']}",
         ]
-        for arm, own in arms.items()
-        for source, share in {
-            "all": own,
-            **{name: s for name, s in own["by_source"].items() if name in STRATEGIES},
-        }.items()
-    ]
-    return Table(
-        "Tokens by kind and strategy",
-        ["Arm", "Strategy", "Input", "Cache read", "Cache write", "Output", "Cost", "Kept out"],
-        rows,
-        left=2,
-    )
-
-
-def _reading(arms: dict[str, Any]) -> Table:
-    rows = [
-        [
-            arm,
-            *(f"{_share(own[f'{level}_precision'])} / {_share(own[f'{level}_recall'])}" for level in LEVELS),
-            f"{_share(own['real_citations'])} of {own['citations']}",
-        ]
-        for arm, own in arms.items()
+        for arm, figures in arms.items()
     ]
     note = "Precision / recall against the gold, as means of the runs. Reading nothing scores 0."
     return Table("What was read and cited", ["Arm", "Files", "Symbols", "Lines", "Real citations"], rows, note)
 
 
-def _tools(arms: dict[str, Any]) -> Table:
-    tools = sorted({tool for own in arms.values() for tool in own["tools"]})
-    rows = [
-        [
-            tool,
-            *(
-                f"{use['runs']} of {own['runs']} ({use['calls']})" if (use := own["tools"].get(tool)) else "-"
-                for own in arms.values()
-            ),
-        ]
-        for tool in tools
-    ]
+def _tools_table(arms: dict[str, Any]) -> Table:
+    tools = sorted({tool for figures in arms.values() for tool in figures["tools"]})
+    rows = []
+    for tool in tools:
+        row = [tool]
+        for figures in arms.values():
+            use = figures["tools"].get(tool)
+            row.append(f"{use['runs']} of {figures['runs']} ({use['calls']})" if use else "-")
+        rows.append(row)
     return Table("Tool use", ["Tool", *arms], rows, "Runs that used it at all, and calls in all. A dash: not offered.")
 
 
-def _tasks(analysis: Analysis) -> Table:
+def _tasks_table(analysis: Analysis) -> Table:
     def cell(runs: list[Run]) -> str:
         tokens = sum(run.usage.input_tokens for run in runs) / max(1, len(runs))
         return f"{sum(run.solved for run in runs)} of {len(runs)} · {tokens:,.0f}" if runs else "-"
@@ -179,7 +178,9 @@ def _tasks(analysis: Analysis) -> Table:
 
 
 def _detail(run: Run) -> Detail:
-    slot, outcome = run.slot, run.outcome
+    """Return a run's own entry in the report, with its grading and its transcript."""
+    slot = run.slot
+    outcome = run.outcome
     ending = "" if run.status == "done" else f" ({run.status})"
     title = (
         f"{slot.arm}, repeat {slot.repeat}: {'solved' if run.solved else 'not solved'}{ending} · "
@@ -202,23 +203,30 @@ def _transcript(journal: Path) -> str:
     return export(read_journal(journal))
 
 
-def _settings(arm: dict[str, Any]) -> str:
-    """Without addresses and paths, which may hold a secret and mean nothing to a reader elsewhere."""
+def _format_settings(arm: dict[str, Any]) -> str:
+    """Return an arm's settings as KEY=VALUE words.
+
+    Addresses and paths are left out, as they may hold a secret and mean nothing to a reader elsewhere.
+    """
     shown = {key: value for key, value in arm.items() if value not in ([], False) and key != "base_url"}
-    shown |= {"model": "script"} if is_scripted(arm) else {}
-    shown |= {"mcp_config": [Path(each).name for each in arm["mcp_config"]]} if arm.get("mcp_config") else {}
+    if is_scripted(arm):
+        shown["model"] = "script"
+    if arm.get("mcp_config"):
+        shown["mcp_config"] = [Path(each).name for each in arm["mcp_config"]]
     return " ".join(f"{key}={','.join(value) if isinstance(value, list) else value}" for key, value in shown.items())
 
 
-def _change(comparison: Comparison, value: float) -> str:
+def _format_change(comparison: Comparison, value: float) -> str:
+    """Return a signed change, in percent for a ratio and in percentage points for a rate."""
     return f"{value:+.1%}" if comparison.measure in RATIOS else f"{value * 100:+.0f} pt"
 
 
-def _verdict(each: Comparison) -> str:
+def _format_verdict(each: Comparison) -> str:
     if each.tasks_needed and each.sought:
-        return f"{each.verdict}; to see {_change(each, each.sought)[1:]} takes about {each.tasks_needed:,} tasks"
+        size = _format_change(each, each.sought)[1:]  # Without its sign.
+        return f"{each.verdict}; to see {size} takes about {each.tasks_needed:,} tasks"
     return each.verdict or ""
 
 
-def _share(value: float | None) -> str:
+def _percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.0%}"

@@ -1,4 +1,4 @@
-"""Precision and recall of what was read, against the gold files, symbols and lines."""
+"""Measures the precision and recall of what was read, against the gold files, symbols and lines."""
 
 from collections.abc import Iterable, Sequence, Set
 
@@ -12,7 +12,7 @@ MEASURES = tuple(f"{level}_{kind}" for level in LEVELS for kind in ("precision",
 def retrieval(
     task: Task, read: Sequence[Span], symbols_read: Iterable[str] = (), gold_symbols: Iterable[str] = ()
 ) -> dict[str, float]:
-    """A level at which the task has no gold is left out. Reading nothing scores 0 on both."""
+    """Return the precision and recall at each level for which the task has gold. Reading nothing scores 0 on both."""
     return {
         **_scores("file", {path for path, _, _ in read}, set(task.gold)),
         **_scores("symbol", set(symbols_read), set(gold_symbols)),
@@ -25,5 +25,7 @@ def _lines(spans: Iterable[Span]) -> set[tuple[str, int]]:
 
 
 def _scores(level: str, read: Set[object], gold: Set[object]) -> dict[str, float]:
+    if not gold:
+        return {}
     right = len(read & gold)
-    return {f"{level}_precision": right / max(1, len(read)), f"{level}_recall": right / len(gold)} if gold else {}
+    return {f"{level}_precision": right / max(1, len(read)), f"{level}_recall": right / len(gold)}

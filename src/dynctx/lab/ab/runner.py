@@ -1,4 +1,4 @@
-"""Making an experiment's missing runs, a few at a time, under a cap on the whole bill."""
+"""Makes an experiment's missing runs, a few at a time, under a cap on the whole bill."""
 
 import asyncio
 import tempfile
@@ -22,6 +22,7 @@ _MOST_VOID_IN_A_ROW = 5
 
 @contextmanager
 def holding(out: Path) -> Iterator[None]:
+    """Lock an experiment's folder while the block runs. Raise if another process has it."""
     out.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(out / "lock", blocking=False).acquire()
@@ -32,23 +33,29 @@ def holding(out: Path) -> Iterator[None]:
 
 
 def spent_on(slot: Slot) -> float:
-    """Every attempt, and the judge."""
+    """Return the dollars spent on a run, counting every attempt and the judge."""
     outcome = slot.outcome()
     judging = outcome.judged.cost if outcome and outcome.judged else 0
-    return (judging or 0) + sum(Totals(read_journal(file)).cost or 0 for file in slot.folder.glob("*.jsonl"))
+    attempts = sum(Totals(read_journal(file)).cost or 0 for file in slot.folder.glob("*.jsonl"))
+    return (judging or 0) + attempts
 
 
 @dataclass
 class Runner:
+    """Makes the runs that an experiment still lacks, until all are tried, the budget is spent or too many are void.
+
+    A run is void if it says nothing of its arm, as when the provider fails.
+    """
+
     experiment: Experiment
     out: Path
     budget: float
     private: Collection[Path]
     watch: Callable[[Slot, Event], None] = lambda slot, event: None
     ended: Callable[[Slot, str | None], None] = lambda slot, problem: None
-    """Is given the reason if the run is void."""
+    """Called when a run ends, with the reason if it is void."""
     stopped: str | None = field(default=None, init=False)
-    """Why it ended early."""
+    """Why the experiment ended early, if it did."""
 
     def __post_init__(self) -> None:
         everything = list(slots(self.experiment, self.out))
@@ -58,6 +65,7 @@ class Runner:
         self._void_in_a_row = 0
 
     async def run(self, jobs: int) -> None:
+        """Make the missing runs, `jobs` at a time."""
         self._check_budget()
         with tempfile.TemporaryDirectory(prefix="dynctx-ab-", ignore_cleanup_errors=True) as scratch:
             queue = iter(self.missing)
@@ -67,16 +75,17 @@ class Runner:
                     raise error
 
     def stop(self, reason: str) -> None:
-        """The runs under way are void. Requests in flight may take the bill a little past the cap."""
+        """Cancel the runs under way, which become void. Requests in flight may take the bill a little past the cap."""
         if not self.stopped:
             self.stopped = reason
             for worker in self._workers:
                 worker.get_loop().call_soon(worker.cancel)
 
     async def _work(self, queue: Iterator[Slot], scratch: Path) -> None:
+        """Make runs from the shared queue one after another, and record why any is void."""
         while not self.stopped and (slot := next(queue, None)):
             try:
-                await self._fill(slot, scratch)
+                await self._complete(slot, scratch)
             except (DynctxError, OSError) as error:
                 (slot.folder / "void.txt").write_text(str(error), "utf-8", "replace")
                 self.ended(slot, str(error))
@@ -88,7 +97,9 @@ class Runner:
                 (slot.folder / "void.txt").unlink(missing_ok=True)
                 self.ended(slot, None)
 
-    async def _fill(self, slot: Slot, scratch: Path) -> None:
+    async def _complete(self, slot: Slot, scratch: Path) -> None:
+        """Make a run unless its outcome is already saved, and then have it judged if its task has a rubric."""
+
         def watch(event: Event) -> None:
             self.watch(slot, event)
             if isinstance(event, Charge):
@@ -98,7 +109,8 @@ class Runner:
         slot.folder.mkdir(parents=True, exist_ok=True)
         if not (outcome := slot.outcome()):
             if slot.journal.exists():
-                slot.journal.rename(slot.folder / f"void-{len([*slot.folder.glob('*.jsonl')])}.jsonl")
+                attempts = len(list(slot.folder.glob("*.jsonl")))
+                slot.journal.rename(slot.folder / f"void-{attempts}.jsonl")
             outcome = await run_trial(slot, self.experiment.arms[slot.arm], scratch, [*self.private, self.out], watch)
             slot.save(outcome)
         if slot.task.rubric and self.experiment.judge:

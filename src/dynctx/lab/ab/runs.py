@@ -1,4 +1,4 @@
-"""A finished run's measures, from its journal and its outcome. No model and no workspace is needed."""
+"""Computes a finished run's measures from its journal and its outcome. No model and no workspace is needed."""
 
 import json
 import re
@@ -16,14 +16,16 @@ _FILES_CONSIDERED = 5
 
 @dataclass(frozen=True)
 class Run:
+    """Holds a finished run and what was measured of it."""
+
     slot: Slot
     outcome: Outcome
     status: str
     usage: Usage
     measures: dict[str, float]
-    """Those that apply to it."""
+    """The value of each measure that applies to this run."""
     offered: frozenset[str]
-    """Tools, and `mcp:SERVER` for each server."""
+    """The names of the tools that the model had, and `mcp:SERVER` for each server."""
     calls: Counter[str]
 
     @property
@@ -32,6 +34,7 @@ class Run:
 
 
 def finished_run(slot: Slot) -> Run | None:
+    """Load and measure the run in a slot, or return None if it is not finished."""
     if not (outcome := slot.finished()):
         return None
     events = list(read_journal(slot.journal))
@@ -47,13 +50,16 @@ def finished_run(slot: Slot) -> Run | None:
         **retrieval(slot.task, outcome.read, outcome.symbols_read, outcome.gold_symbols),
         **({"real_citations": outcome.real_citations / outcome.citations} if outcome.citations else {}),
     }
-    calls = Counter(name for event in events if isinstance(event, ToolStarted) for name in _used(event, outcome))
+    calls = Counter(name for event in events if isinstance(event, ToolStarted) for name in _tools_used(event, outcome))
     status = "timeout" if result.status == "interrupted" else result.status
-    return Run(slot, outcome, status, usage, measures, _offered(events, outcome), calls)
+    return Run(slot, outcome, status, usage, measures, _offered_tools(events, outcome), calls)
 
 
 def _is_solved(slot: Slot, outcome: Outcome, result: Result) -> bool:
-    """By gold files, all must be among the first few that it names or changes: listing everything earns nothing."""
+    """Return whether a run solved its task: by the check and the judge, else by gold files, else by finishing.
+
+    The gold files must all be among the first few that it names or changes, so that listing everything earns nothing.
+    """
     if verdicts := [each.passed for each in (outcome.check, outcome.judged) if each]:
         return all(verdicts)
     if gold := set(slot.task.gold):
@@ -61,13 +67,14 @@ def _is_solved(slot: Slot, outcome: Outcome, result: Result) -> bool:
     return result.status == "done"
 
 
-def _offered(events: list[Event], outcome: Outcome) -> frozenset[str]:
+def _offered_tools(events: list[Event], outcome: Outcome) -> frozenset[str]:
     tools = {json.loads(tool.text)["name"] for event in events if isinstance(event, PromptSet) for tool in event.tools}
-    return frozenset({*(name for name in tools if not name.startswith("mcp")), *(f"mcp:{s}" for s in outcome.servers)})
+    names = {name for name in tools if not name.startswith("mcp")}
+    return frozenset(names | {f"mcp:{server}" for server in outcome.servers})
 
 
-def _used(call: ToolStarted, outcome: Outcome) -> list[str]:
-    """An MCP call counts for its server, however it was made."""
+def _tools_used(call: ToolStarted, outcome: Outcome) -> list[str]:
+    """Return the names under which a call is counted. An MCP call counts for its server, however it was made."""
     piped = re.findall(r"dynctx mcp call ['\"]?([^\s'\"]+)", str(call.arguments.get("command", "")))
     servers = [
         server
@@ -76,4 +83,5 @@ def _used(call: ToolStarted, outcome: Outcome) -> list[str]:
         or (call.name == "mcp" and call.arguments.get("server") == server)
         or call.name.startswith(f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}__")
     ]
-    return [*[call.name] * (not call.name.startswith("mcp")), *(f"mcp:{server}" for server in servers)]
+    names = [] if call.name.startswith("mcp") else [call.name]
+    return names + [f"mcp:{server}" for server in servers]

@@ -1,18 +1,18 @@
-"""One run: a fresh workspace, the agent, and then what can only be found out while the workspace is there."""
+"""Makes one run: lays out a fresh workspace, runs the agent, and measures what needs the workspace."""
 
 import asyncio
 import os
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from dynctx.agent.loop import Loop
-from dynctx.agent.open_session import open_session
+from dynctx.agent.open_session import OpenSession, open_session
 from dynctx.agent.user_input import UserInput
 from dynctx.checkpoints.snapshots import Snapshots
 from dynctx.config.paths import index_folder, project_folder
@@ -36,7 +36,7 @@ from dynctx.store.journal import Journal, read_journal
 from dynctx.store.secrets import Secrets
 from dynctx.tools.citations import tallied
 
-_INDEXED_IN_NO_TIME = 300
+_FILES_INDEXED_QUICKLY = 300
 _LOG_BYTES = 1_000_000
 
 _T = TypeVar("_T")
@@ -49,61 +49,60 @@ class Void(DynctxError):
 async def run_trial(
     slot: Slot, arm: Arm, scratch: Path, private: Collection[Path], watch: Callable[[Event], None]
 ) -> Outcome:
-    """`private` are the files and folders that hold the answers. The workspace is made and removed in `scratch`."""
-    task, root = slot.task, scratch / secrets.token_hex(4) / (Path(slot.task.repo).name or "project")
+    """Run a task under an arm, in a workspace that is made in `scratch` and removed afterwards.
+
+    `private` are the files and folders that hold the answers, which are hidden from the agent.
+    """
+    task = slot.task
+    root = scratch / secrets.token_hex(4) / (Path(task.repo).name or "project")
     root.parent.mkdir()
     hidden = [scratch, *private, *await asyncio.to_thread(with_the_answer, task)]
-    own = {"isolated": True, "cache_prefix": secrets.token_hex(4), "sandbox_hide": [*map(str, hidden)]}
+    isolation = {"isolated": True, "cache_prefix": secrets.token_hex(4), "sandbox_hide": [*map(str, hidden)]}
     try:
         await _in_thread(lambda: lay_out(task, root, private))
-        if task.setup and not (done := await _command(task.setup, task, root, slot.folder / "setup.log", None)).passed:
-            raise Void(f"Its setup failed. {done.reason}")
-        if not (task.check or task.rubric) and (missing := [path for path in task.gold if not (root / path).exists()]):
-            raise Void(f"Its gold file {missing[0]} is not in the tree.")
-        return await _run(slot, combined(checked(task.settings, task.id), arm, own), root, watch)
+        if task.setup:
+            setup = await _run_command(task.setup, task, root, slot.folder / "setup.log", None)
+            if not setup.passed:
+                raise Void(f"Its setup failed. {setup.reason}")
+        if not (task.check or task.rubric):
+            for path in task.gold:
+                if not (root / path).exists():
+                    raise Void(f"Its gold file {path} is not in the tree.")
+        flags = combined(checked(task.settings, task.id), arm, isolation)
+        return await _run_and_measure(slot, flags, root, watch)
     finally:
-        await _in_thread(partial(_remove, root))
+        await _in_thread(partial(_remove_workspace, root))
 
 
-def _remove(root: Path) -> None:
+def _remove_workspace(root: Path) -> None:
     for folder in (root.parent, project_folder(root), index_folder(root)):
         shutil.rmtree(folder, ignore_errors=True)
 
 
-async def _run(slot: Slot, flags: Arm, root: Path, watch: Callable[[Event], None]) -> Outcome:
-    task, snapshots = slot.task, Snapshots(root)
-    protected = {root / path: _content(root / path) for path in task.protect}
+async def _run_and_measure(slot: Slot, flags: Arm, root: Path, watch: Callable[[Event], None]) -> Outcome:
+    """Run the agent in the workspace `root`, then the task's check, and return what was found."""
+    task = slot.task
+    snapshots = Snapshots(root)
+    protected = {root / path: _read_protected(root / path) for path in task.protect}
     gold = {name for path, first, last in task.gold_spans for name in symbols_at(root, path, {*range(first, last + 1)})}
     await _in_thread(lambda: _snapshot(snapshots, "before"))
     model, flags = playing(flags)
     async with open_session(root, model, False, (), None, flags) as opened:
         session = opened.session
-        await _in_thread(lambda: _index(session))
-        journal, reading = Journal(slot.journal), Reading(session)
-        for event in read_journal(session.project.folder.journal):
-            journal.append(event)
-        leave = [session.bus.subscribe(each) for each in (journal.append, reading.observe, watch)]
-        began = time.monotonic()
-        try:
-            with suppress(TimeoutError):
-                loop = Loop(session, opened.connection, opened.strategies, hooks_for)
-                await asyncio.wait_for(loop.run(UserInput(task.prompt)), task.timeout)
-        finally:
-            for each in leave:
-                each()
-            journal.close()
-        seconds = time.monotonic() - began
-        result = _result(list(read_journal(slot.journal)), task.timeout)
+        await _in_thread(lambda: _build_index(session))
+        reading = Reading(session)
+        seconds = await _run_agent(opened, slot, [reading.observe, watch])
+        result = _usable_result(list(read_journal(slot.journal)), task.timeout)
         real, cited = await asyncio.to_thread(tallied, session, result.text)
         named = named_files(result.text.replace(f"{root}/", ""), await asyncio.to_thread(listing, root), task.gold)
         servers = [entry.name for entry in load_entries(root, session.settings) if entry.trusted]
         sandboxing = session.policy.sandboxing
-    changed = await _in_thread(lambda: _changes(snapshots, slot.folder / "patch.diff"))
+    changed = await _in_thread(lambda: _save_patch(snapshots, slot.folder / "patch.diff"))
     check = None
     if task.check:
-        _put_back(protected)
-        boxed = session.settings.model_copy(update={"sandbox_hide": []}) if sandboxing else None
-        check = await _command(task.check, task, root, slot.folder / "check.log", boxed)
+        _restore_protected(protected)
+        sandbox_settings = session.settings.model_copy(update={"sandbox_hide": []}) if sandboxing else None
+        check = await _run_command(task.check, task, root, slot.folder / "check.log", sandbox_settings)
     outcome = Outcome(
         seconds=seconds,
         check=check,
@@ -118,7 +117,27 @@ async def _run(slot: Slot, flags: Arm, root: Path, watch: Callable[[Event], None
     return session.project.secrets.cleaned(outcome)
 
 
-def _result(events: list[Event], timeout: float) -> Result:
+async def _run_agent(opened: OpenSession, slot: Slot, observers: Sequence[Callable[[Event], None]]) -> float:
+    """Run the task until it ends or times out, copy its events to the slot's journal, and return the seconds taken."""
+    session = opened.session
+    journal = Journal(slot.journal)
+    for event in read_journal(session.project.folder.journal):
+        journal.append(event)
+    unsubscribers = [session.bus.subscribe(observer) for observer in (journal.append, *observers)]
+    began = time.monotonic()
+    try:
+        with suppress(TimeoutError):
+            loop = Loop(session, opened.connection, opened.strategies, hooks_for)
+            await asyncio.wait_for(loop.run(UserInput(slot.task.prompt)), slot.task.timeout)
+    finally:
+        for unsubscribe in unsubscribers:
+            unsubscribe()
+        journal.close()
+    return time.monotonic() - began
+
+
+def _usable_result(events: list[Event], timeout: float) -> Result:
+    """Return the run's result. Raise `Void` if the provider failed, or the time ran out while waiting for it."""
     result = next(event for event in events if isinstance(event, Result))
     if result.provider_failed:
         raise Void(result.reason)
@@ -132,10 +151,10 @@ def _result(events: list[Event], timeout: float) -> Result:
     return result
 
 
-def _index(session: Session) -> None:
-    """As it would be in daily use. Otherwise each run would find it still being built."""
+def _build_index(session: Session) -> None:
+    """Build the search index ahead, as it would be in daily use. Otherwise each run would find it unfinished."""
     wanted = {"search", "symbols"} - set(session.settings.without)
-    if wanted and len(session.project.indexes.paths()) > _INDEXED_IN_NO_TIME:
+    if wanted and len(session.project.indexes.paths()) > _FILES_INDEXED_QUICKLY:
         session.project.indexes.ranked.build()
 
 
@@ -144,7 +163,8 @@ def _snapshot(snapshots: Snapshots, name: str) -> None:
         snapshots.take(name)
 
 
-def _changes(snapshots: Snapshots, patch: Path) -> list[str]:
+def _save_patch(snapshots: Snapshots, patch: Path) -> list[str]:
+    """Write the run's changes to `patch`, and return the files that it changed or deleted, but not those it added."""
     _snapshot(snapshots, "after")
     with suppress(DynctxError), snapshots.git.locked():
         patch.write_bytes(snapshots.patch("before", "after", to_apply=True))
@@ -152,13 +172,15 @@ def _changes(snapshots: Snapshots, patch: Path) -> list[str]:
     return []
 
 
-def _content(file: Path) -> tuple[bytes, int]:
+def _read_protected(file: Path) -> tuple[bytes, int]:
+    """Return a protected file's content and mode."""
     if not file.is_file():
         raise Void(f"The protected file {file.name} does not exist.")
     return file.read_bytes(), file.stat().st_mode
 
 
-def _put_back(files: dict[Path, tuple[bytes, int]]) -> None:
+def _restore_protected(files: dict[Path, tuple[bytes, int]]) -> None:
+    """Put the protected files back as they were before the run, so that the agent can't alter its own check."""
     for file, (content, mode) in files.items():
         with suppress(OSError):  # Then the check fails, as it should.
             file.unlink(missing_ok=True)
@@ -168,9 +190,13 @@ def _put_back(files: dict[Path, tuple[bytes, int]]) -> None:
                 file.chmod(mode)
 
 
-async def _command(text: str, task: Task, root: Path, log: Path, boxed: Settings | None) -> Verdict:
-    """A check runs what the agent wrote, so it is sandboxed if the agent was."""
-    keys, sandbox = Secrets(os.environ), guarded_sandbox(root, boxed) if boxed else None
+async def _run_command(text: str, task: Task, root: Path, log: Path, sandbox_settings: Settings | None) -> Verdict:
+    """Run a task's setup or check, and return whether it succeeded in time.
+
+    A check runs what the agent wrote, so it is sandboxed if the agent was.
+    """
+    keys = Secrets(os.environ)
+    sandbox = guarded_sandbox(root, sandbox_settings) if sandbox_settings else None
     shell = Shell(
         root, project_folder(root) / "shell", secrets.token_hex(4), keys.withheld_from(os.environ, ()), keys.redact
     )
@@ -186,7 +212,7 @@ async def _command(text: str, task: Task, root: Path, log: Path, boxed: Settings
 
 
 async def _in_thread(work: Callable[[], _T]) -> _T:
-    """A cancel waits for it, or the workspace would be removed from under it."""
+    """Run `work` in a thread. A cancellation waits for it, or the workspace would be removed from under it."""
     task = asyncio.create_task(asyncio.to_thread(work))
     try:
         return await asyncio.shield(task)

@@ -1,1 +1,1 @@
-"""Recorded runs of any agent, pushed through our strategies and a cache model."""
+"""Replays the recorded runs of any agent through our strategies and a cache model."""

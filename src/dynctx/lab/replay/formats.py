@@ -1,4 +1,4 @@
-"""Reading the runs of Claude Code, mini-swe-agent, any agent that writes ATIF, and our own."""
+"""Reads the runs of Claude Code, mini-swe-agent, any agent that writes ATIF, and our own."""
 
 import json
 import re
@@ -15,14 +15,15 @@ from dynctx.events import Share, Text, Thinking
 from dynctx.lab.replay.recording import Recording, Step
 from dynctx.store.journal import read_journal
 
-_LARGEST, _DEEPEST = 500_000_000, 100
+_LARGEST_FILE = 500_000_000
+_DEEPEST_NESTING = 100
 _ACTION = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.DOTALL)
 
 
 def read_recordings(path: Path, warn: Callable[[str], None]) -> list[Recording]:
-    """One, or for a run that compacted itself, one for each stretch."""
+    """Read the run in a file. If the run compacted itself, each stretch between compactions is its own recording."""
     try:
-        recordings = [each for each in _recognised(path, _documents(path, warn)) if each.steps]
+        recordings = [each for each in _read_any_format(path, _read_json(path, warn)) if each.steps]
     except TooDeep as error:
         raise DynctxError(f"{path}: {error}.") from error
     except (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError) as error:
@@ -32,37 +33,49 @@ def read_recordings(path: Path, warn: Callable[[str], None]) -> list[Recording]:
     return recordings
 
 
-def _documents(path: Path, warn: Callable[[str], None]) -> list[Any]:
-    """One JSON document, or one a line."""
-    text = read_text(path, _LARGEST)
+def _read_json(path: Path, warn: Callable[[str], None]) -> list[Any]:
+    """Read a file as one JSON document, or else as one on each line.
+
+    Lines that are not JSON are skipped with a warning, unless they are half or more, in which case nothing is
+    returned.
+    """
+    text = read_text(path, _LARGEST_FILE)
     try:
-        whole = shallow(json.loads, text, _DEEPEST)
+        whole = shallow(json.loads, text, _DEEPEST_NESTING)
         return whole if isinstance(whole, list) else [whole]
     except json.JSONDecodeError:
-        documents, skipped = [], []
+        pass
+    documents = []
+    skipped = []
     for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
         try:
-            documents += [shallow(json.loads, line, _DEEPEST)] if line.strip() else []
+            documents.append(shallow(json.loads, line, _DEEPEST_NESTING))
         except json.JSONDecodeError:
             skipped.append(number)
-    if skipped and len(documents) > len(skipped):
+    if len(documents) <= len(skipped):
+        return []
+    if skipped:
         warn(f"{path}: skipped {len(skipped)} lines that are not JSON, the first being line {skipped[0]}.")
-    return documents if len(documents) > len(skipped) else []
+    return documents
 
 
-def _recognised(path: Path, documents: list[Any]) -> list[Recording]:
+def _read_any_format(path: Path, documents: list[Any]) -> list[Recording]:
+    """Tell from the documents which agent wrote them, and read them in its format."""
     first = documents[0] if documents else {}
     if str(first.get("schema_version")).startswith("ATIF"):
-        return [_atif(path, first)]
+        return [_read_atif(path, first)]
     if "messages" in first or "role" in first:
-        return [_mini(path, first.get("messages", documents), first.get("info", {}))]
+        return [_read_mini_swe_agent(path, first.get("messages", documents), first.get("info", {}))]
     if any(line.get("type") == "response" for line in documents):
-        return [_journal(path)]
+        return [_read_dynctx(path)]
     stretches = groupby(documents, lambda line: line.get("subtype") == "compact_boundary")
-    return [_claude(path, list(lines)) for boundary, lines in stretches if not boundary]
+    return [_read_claude_code(path, list(lines)) for boundary, lines in stretches if not boundary]
 
 
 def _text(content: Any) -> str:
+    """Return a message's content as text. A block with no text is shown as its tool's name or its type."""
     if isinstance(content, list):
         return "\n".join(block.get("text") or f"[{block.get('tool_name') or block.get('type')}]" for block in content)
     return str(content or "")
@@ -74,43 +87,43 @@ def _time(value: str | float | None) -> datetime | None:
     return datetime.fromtimestamp(value, UTC) if value else None
 
 
-def _claude(path: Path, lines: list[Any]) -> Recording:
-    """Each block of a message is a line of its own. A subagent has its own context, so its lines are left out."""
+def _read_claude_code(path: Path, lines: list[Any]) -> Recording:
+    """Read Claude Code's log, in which each block of a message is a line of its own.
+
+    A subagent has its own context, so its lines are left out, unless the log is that subagent's own.
+    """
     recording = Recording(str(path), "Claude Code")
-    steps: dict[str, Step] = {}
-    owners: dict[str, Step] = {}
+    steps_by_message: dict[str, Step] = {}
+    steps_by_call: dict[str, Step] = {}
     now = None
-    alone = all(line.get("isSidechain") for line in lines if line.get("type") == "assistant")
+    is_subagent_log = all(line.get("isSidechain") for line in lines if line.get("type") == "assistant")
     for line in lines:
-        inner = line.get("parent_tool_use_id") or (line.get("isSidechain") and not alone)
-        if inner or line.get("type") not in ("user", "assistant") or line["message"].get("model") == "<synthetic>":
+        from_subagent = line.get("parent_tool_use_id") or (line.get("isSidechain") and not is_subagent_log)
+        if from_subagent or line.get("type") not in ("user", "assistant"):
             continue
         message = line["message"]
+        if message.get("model") == "<synthetic>":
+            continue
         content = message["content"]
         blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
         if line["type"] == "user":
             now = _time(line.get("timestamp")) or now
-            for block in blocks:
-                if block["type"] != "tool_result":
-                    recording.say(_text([block]))
-                elif step := owners.get(block["tool_use_id"]):
-                    step.results[block["tool_use_id"]] = _text(inside := block.get("content"))
-                    step.changes_tools |= isinstance(inside, list) and any("tool_name" in each for each in inside)
+            _add_user_blocks(recording, blocks, steps_by_call)
             continue
-        key = message.get("id") or str(len(steps))
-        if not (step := steps.get(key)):
-            recording.steps.append(step := steps.setdefault(key, Step(time=now)))
+        key = message.get("id") or str(len(steps_by_message))
+        if key not in steps_by_message:
+            steps_by_message[key] = Step(time=now)
+            recording.steps.append(steps_by_message[key])
+        step = steps_by_message[key]
         recording.model = recording.model or message.get("model")
         if usage := message.get("usage"):
-            read, written = (usage.get(f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
-            total = usage["input_tokens"] + read + written
-            step.billed = Share(input_tokens=total, cache_read_tokens=read, cache_write_tokens=written)
+            step.billed = _billed_input(usage)
             if (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens"):
                 recording.cache_seconds = 3600
         for block in blocks:
             if block["type"] == "tool_use":
                 step.add_call(block["id"], block["name"], block["input"])
-                owners[block["id"]] = step
+                steps_by_call[block["id"]] = step
             elif block["type"] == "thinking":
                 step.parts.append(Thinking(text=block["thinking"]))
             elif block.get("text", "").strip():
@@ -118,22 +131,47 @@ def _claude(path: Path, lines: list[Any]) -> Recording:
     return recording
 
 
-def _mini(path: Path, messages: list[Any], info: dict[str, Any]) -> Recording:
-    """Its command is a block in the text or, from version 2, a tool call. Its usage counts unrecorded reasoning."""
+def _add_user_blocks(recording: Recording, blocks: list[Any], steps_by_call: dict[str, Step]) -> None:
+    """Add a user message of Claude Code's. Each tool result goes to the step that made the call."""
+    for block in blocks:
+        if block["type"] != "tool_result":
+            recording.say(_text([block]))
+        elif step := steps_by_call.get(block["tool_use_id"]):
+            content = block.get("content")
+            step.results[block["tool_use_id"]] = _text(content)
+            if isinstance(content, list) and any("tool_name" in each for each in content):
+                step.changes_tools = True
+
+
+def _billed_input(usage: dict[str, Any]) -> Share:
+    """Convert Anthropic's usage figures, whose `input_tokens` leaves out the cached ones."""
+    read = usage.get("cache_read_input_tokens") or 0
+    written = usage.get("cache_creation_input_tokens") or 0
+    total = usage["input_tokens"] + read + written
+    return Share(input_tokens=total, cache_read_tokens=read, cache_write_tokens=written)
+
+
+def _read_mini_swe_agent(path: Path, messages: list[Any], info: dict[str, Any]) -> Recording:
+    """Read a mini-swe-agent run, whose command is a block in the text or, from version 2, a tool call.
+
+    Its usage figures are not used, because they count reasoning that is not recorded.
+    """
     recording = Recording(str(path), "mini-swe-agent", info.get("config", {}).get("model", {}).get("model_name"))
     unanswered: list[str] = []
     for message in messages:
-        text, extra = _text(message.get("content")), message.get("extra") or {}
+        text = _text(message.get("content"))
+        extra = message.get("extra") or {}
         if message["role"] == "system":
             recording.system += text
         elif message["role"] == "assistant":
             response = extra.get("response")
-            recording.steps.append(
-                step := Step(time=_time(response.get("created") if isinstance(response, dict) else None))
-            )
+            created = response.get("created") if isinstance(response, dict) else None
+            step = Step(time=_time(created))
+            recording.steps.append(step)
             actions = [] if message.get("tool_calls") else _ACTION.findall(text)
             thought = _ACTION.sub("", text) if len(actions) == 1 else text
-            step.parts += [Text(text=thought.strip())] * bool(thought.strip())
+            if thought.strip():
+                step.parts.append(Text(text=thought.strip()))
             if len(actions) == 1:
                 step.add_call(f"call_{len(recording.steps)}", "shell", {"command": actions[0]})
             for call in message.get("tool_calls") or ():
@@ -146,7 +184,8 @@ def _mini(path: Path, messages: list[Any], info: dict[str, Any]) -> Recording:
     return recording
 
 
-def _atif(path: Path, trajectory: dict[str, Any]) -> Recording:
+def _read_atif(path: Path, trajectory: dict[str, Any]) -> Recording:
+    """Read an ATIF trajectory. A result that names no call goes to the step's first unanswered one."""
     agent = trajectory["agent"]
     recording = Recording(str(path), agent["name"], agent.get("model_name"))
     recording.system = json.dumps(agent["tool_definitions"]) if agent.get("tool_definitions") else ""
@@ -157,23 +196,26 @@ def _atif(path: Path, trajectory: dict[str, Any]) -> Recording:
         elif entry["source"] != "agent":
             recording.say(text)
         else:
-            recording.steps.append(step := Step(time=_time(entry.get("timestamp"))))
+            step = Step(time=_time(entry.get("timestamp")))
+            recording.steps.append(step)
             recording.model = recording.model or entry.get("model_name")
-            step.parts += [Text(text=text)] * bool(text.strip())
+            if text.strip():
+                step.parts.append(Text(text=text))
             for call in entry.get("tool_calls") or ():
                 step.add_call(call["tool_call_id"], call["function_name"], call["arguments"])
         unanswered = [call["tool_call_id"] for call in entry.get("tool_calls") or ()]
         for result in (entry.get("observation") or {}).get("results", ()):
-            if (owner := result.get("source_call_id") or next(iter(unanswered), "")) in unanswered:
-                unanswered.remove(owner)
-                recording.steps[-1].results[owner] = _text(result.get("content"))
+            call_id = result.get("source_call_id") or next(iter(unanswered), "")
+            if call_id in unanswered:
+                unanswered.remove(call_id)
+                recording.steps[-1].results[call_id] = _text(result.get("content"))
             else:
                 recording.say(_text(result.get("content")))
     return recording
 
 
-def _journal(path: Path) -> Recording:
-    """Its folds and summaries are undone. A long result is whole again if its file is still there."""
+def _read_dynctx(path: Path) -> Recording:
+    """Read one of our journals, ignoring its folds and summaries. A long result is whole if its file is still there."""
     recording = Recording(str(path), "dynctx")
     outputs: dict[str | None, Path] = {}
     for event in read_journal(path):
@@ -189,6 +231,8 @@ def _journal(path: Path) -> Recording:
                 outputs[event.id] = path.parent / f"ctx/outputs/{event.number}.txt"
             case events.ToolResult():
                 file = outputs.pop(event.id, None)
-                small = file and file.is_file() and file.stat().st_size < 1_000_000
-                recording.steps[-1].results[event.id] = file.read_text("utf-8") if file and small else event.text
+                text = event.text
+                if file and file.is_file() and file.stat().st_size < 1_000_000:
+                    text = file.read_text("utf-8")
+                recording.steps[-1].results[event.id] = text
     return recording

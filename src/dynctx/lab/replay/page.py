@@ -1,4 +1,4 @@
-"""A replay as a report's files."""
+"""Writes a replay as a report's files."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -25,11 +25,12 @@ _COLUMNS = (
 
 
 def publish(runs: Sequence[report.Replayed], out: Path) -> None:
+    """Write the HTML page, the summary and the CSV of replayed runs to `out`."""
     summary = report.summary(runs)
     names = [f"{number}. {Path(run.recording.name).name}" for number, run in enumerate(runs, 1)]
     by_source = {
-        arm: {source: share["input_tokens"] / len(runs) for source, share in own["by_source"].items()}
-        for arm, own in summary["arms"].items()
+        arm: {source: share["input_tokens"] / len(runs) for source, share in figures["by_source"].items()}
+        for arm, figures in summary["arms"].items()
     }
     bills = [
         [name, str(len(run.recording.steps)), *(dollars(run.input_cost(arm)) for arm in ARMS)]
@@ -51,14 +52,16 @@ def publish(runs: Sequence[report.Replayed], out: Path) -> None:
         f"A replay of {counted(len(runs), 'run')}", about, [f"This is a replay. {report.CAVEAT}"], parts, details
     )
     rows = [
-        {"run": run["file"], "arm": arm, "replayed": True, **{name: own[name] for name in _COLUMNS}}
+        {"run": run["file"], "arm": arm, "replayed": True, **{name: figures[name] for name in _COLUMNS}}
         for run in summary["runs"]
-        for arm, own in run["arms"].items()
+        for arm, figures in run["arms"].items()
     ]
     write_report(out, page, summary, rows)
 
 
 def _transcript(recording: Recording) -> str:
+    """Render a recording as one of our own sessions is exported."""
+
     def events() -> Iterator[Event]:
         yield from (UserMessage(text=text) for text in recording.opening)
         for step in recording.steps:

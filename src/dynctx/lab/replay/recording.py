@@ -1,4 +1,4 @@
-"""A recorded run, whichever agent made it."""
+"""Holds a recorded run in one form, whichever agent made it."""
 
 import json
 from dataclasses import dataclass, field
@@ -10,12 +10,14 @@ from dynctx.events import Call, Part, Share
 
 @dataclass
 class Step:
+    """Holds one message from the model, with the results of its calls by their ids."""
+
     parts: list[Part] = field(default_factory=list)
     results: dict[str, str] = field(default_factory=dict)
     said: list[str] = field(default_factory=list)
     """What the user or the harness added after the results."""
     billed: Share | None = None
-    """For the request that this step answered, if the file has figures that match its text."""
+    """The usage of the request that this step answered, if the file has figures that match its text."""
     time: datetime | None = None
     changes_tools: bool = False
     """Whether its results add tool definitions, which breaks the cache."""
@@ -27,6 +29,8 @@ class Step:
 
 @dataclass
 class Recording:
+    """Holds one run: its system prompt, the messages before the model's first, and its steps."""
+
     name: str
     agent: str
     model: str | None = None
@@ -40,5 +44,10 @@ class Recording:
         return "grep" if tool == "Glob" else tool.lower()
 
     def say(self, text: str) -> None:
-        if text.strip():
-            (self.steps[-1].said if self.steps else self.opening).append(text)
+        """Add a message from the user or the harness after the latest step. Blank text is ignored."""
+        if not text.strip():
+            return
+        if self.steps:
+            self.steps[-1].said.append(text)
+        else:
+            self.opening.append(text)

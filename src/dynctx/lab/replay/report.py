@@ -1,4 +1,4 @@
-"""Every arm of every recording, and the sums that the report shows."""
+"""Replays each recording under every arm, and computes the sums that the report shows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,34 +22,43 @@ _USUAL_PRICES = Prices(input=3, output=15, cache_read=0.3, cache_write=3.75)
 
 @dataclass(frozen=True)
 class Replayed:
+    """Holds one recording, and what it would have used under each arm."""
+
     recording: Recording
     priced_as: str
     prices: PriceList
     arms: dict[str, Outcome]
 
     def input_cost(self, arm: str) -> float:
+        """Return the simulated bill for the run's input under an arm."""
         assert self.prices.rates
         return self.prices.rates.input_cost(self.arms[arm].usage)
 
     def billed_input_cost(self) -> float | None:
-        """By the file's own usage figures, if it has them for every request."""
+        """Return the input bill by the file's own usage figures, or None unless it has them for every request."""
         assert self.prices.rates
         bills: list[Share] = [step.billed for step in self.recording.steps if step.billed]
         return sum(map(self.prices.rates.input_cost, bills)) if len(bills) == len(self.recording.steps) else None
 
 
 def replay(recording: Recording, model: str | None, own: Prices | None, window: int) -> Replayed:
+    """Simulate a recording under every arm.
+
+    It is priced by the user's `own` prices, or else as `model`, or else as the recorded model, or else at usual
+    prices.
+    """
     name = (model or recording.model or "").rpartition(":")[2].rpartition("/")[2]
-    prices, priced_as = PriceList(None, name, own), "the given prices" if own else name
+    prices = PriceList(None, name, own)
+    priced_as = "the given prices" if own else name
     if not (own or (name and prices.rates)):
         if model:
             raise DynctxError(f"No prices are known for {model}. Give --prices.")
-        prices, priced_as = PriceList(None, name, _USUAL_PRICES), "$3 in, $15 out (its model has no known price)"
+        prices = PriceList(None, name, _USUAL_PRICES)
+        priced_as = "$3 in, $15 out (its model has no known price)"
     prices = PriceList(None, name, prices.flat())
     sizes: Sizes = {}
-    return Replayed(
-        recording, priced_as, prices, {arm: simulate(recording, arm, prices, window, sizes) for arm in ARMS}
-    )
+    outcomes = {arm: simulate(recording, arm, prices, window, sizes) for arm in ARMS}
+    return Replayed(recording, priced_as, prices, outcomes)
 
 
 def total_usage(runs: Sequence[Replayed], arm: str) -> Usage:
@@ -57,6 +66,8 @@ def total_usage(runs: Sequence[Replayed], arm: str) -> Usage:
 
 
 def summary(runs: Sequence[Replayed]) -> dict[str, Any]:
+    """Return each arm's figures as JSON values, over all the runs and for each run."""
+
     def figures(some: Sequence[Replayed], arm: str) -> dict[str, Any]:
         counts = {
             name: sum(getattr(run.arms[arm], name) for run in some) for name in ("look_backs", "folds", "summaries")
@@ -83,12 +94,18 @@ def summary(runs: Sequence[Replayed]) -> dict[str, Any]:
 
 
 def arm_rows(arms: dict[str, Any]) -> list[list[str]]:
-    """For the arms of a `summary`, under `HEADINGS`."""
-    base, rows = arms["recorded"], []
+    """Return a table row for each arm of a `summary`, to go under `HEADINGS`."""
+    base = arms["recorded"]
+
+    def change(arm: dict[str, Any], key: str) -> str:
+        if arm is base:
+            return ""
+        return f"{arm[key] / (base[key] or 1) - 1:+.1%}"
+
+    rows = []
     for name, arm in arms.items():
-        tokens, bill = (
-            f"{arm[key] / (base[key] or 1) - 1:+.1%}" * (arm is not base) for key in ("input_tokens", "input_cost")
-        )
+        tokens = change(arm, "input_tokens")
+        bill = change(arm, "input_cost")
         counts = (str(arm[key]) for key in ("folds", "look_backs", "runs_dearer"))
         rows.append(
             [name, f"{arm['input_tokens']:,}", tokens, dollars(arm["input_cost"]), bill, dollars(arm["cost"]), *counts]

@@ -1,4 +1,4 @@
-"""One recorded run under one set of strategies. The decisions and the ledger are those of a real session."""
+"""Simulates one recorded run under one set of strategies. The decisions and the ledger are those of a real session."""
 
 import tempfile
 from collections.abc import Hashable, Iterator, Sequence
@@ -82,6 +82,8 @@ def simulate(recording: Recording, arm: str, prices: PriceList, window: int, siz
 
 
 class _Simulation:
+    """Feeds a recording's steps to the context core, and bills each request through a cache model."""
+
     def __init__(
         self, recording: Recording, arm: str, prices: PriceList, window: int, sizes: Sizes, scratch: Path
     ) -> None:
@@ -100,7 +102,11 @@ class _Simulation:
         self._unmeasured: dict[tuple[int, str, int], Piece] = {}
         self._replaced_pieces: list[Piece] = []
         """The cache knows pieces by identity, so they are kept alive."""
-        self._tool_changes = self._look_backs = self._folds = self._summaries = self._spills = 0
+        self._tool_changes = 0
+        self._look_backs = 0
+        self._folds = 0
+        self._summaries = 0
+        self._spills = 0
         first = recording.steps[0].billed
         self._warm = first.cache_read_tokens if first else 0
         """The start of the prompt that earlier sessions had left in the cache."""
@@ -132,6 +138,7 @@ class _Simulation:
         return strategy in self._strategies
 
     def _shorten(self) -> None:
+        """Fold and summarise before a request, if the arm has those strategies and they decide to."""
         state = self._state
         if self._uses("fold") and (parts := decide_fold(state, self._now)):
             compaction.fold(state, parts, self._emit)
@@ -155,12 +162,14 @@ class _Simulation:
             self._emit(ToolResult(id=call.id, name=call.name, text=text))
         for text in step.said:
             self._emit(UserMessage(text=text))
-        self._tool_changes += step.changes_tools
+        if step.changes_tools:
+            self._tool_changes += 1
         for index, piece in enumerate(self._pieces[start:]):
             if not (self._uses("outputs") and piece.source == "outputs"):
                 self._unmeasured[number, piece.key, index] = piece
 
     def _spill(self, text: str, call_id: str) -> str:
+        """Save a long result to a file, and return its preview."""
         self._hidden.append(_Hidden("outputs", text, set(names_in(text))))
         self._spills += 1
         output = save_output(plain_text(text), self._scratch / f"{self._spills}.txt", self._settings.output_quota)

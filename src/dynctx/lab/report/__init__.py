@@ -1,1 +1,1 @@
-"""A report, and its forms: a terminal, HTML and CSV."""
+"""Describes a report, and renders it for a terminal, as HTML and as CSV."""

@@ -1,4 +1,4 @@
-"""A report's files: one HTML page that needs nothing else and runs no script, a summary and a CSV."""
+"""Writes a report's files: one HTML page that needs nothing else and runs no script, a summary and a CSV."""
 
 import csv
 import io
@@ -20,6 +20,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def write_report(out: Path, report: Report, summary: Mapping[str, Any], rows: Sequence[Mapping[str, Any]]) -> None:
+    """Write report.html, summary.json and runs.csv to `out`."""
     out.mkdir(parents=True, exist_ok=True)
     files = {"report.html": _page(report), "summary.json": json.dumps(summary, indent=1), "runs.csv": _csv(rows)}
     for name, text in files.items():
@@ -27,16 +28,25 @@ def write_report(out: Path, report: Report, summary: Mapping[str, Any], rows: Se
 
 
 def _csv(rows: Sequence[Mapping[str, Any]]) -> str:
-    """A spreadsheet would run text that starts like a formula, so such text gets an apostrophe."""
-    writer = csv.writer(text := io.StringIO())
-    for row in [*rows[:1], *(row.values() for row in rows)]:
-        writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row
-        )
+    """Return the rows as CSV, under a header made of the first row's keys."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    if rows:
+        writer.writerow(map(_escape_formula, rows[0].keys()))
+    for row in rows:
+        writer.writerow(map(_escape_formula, row.values()))
     return text.getvalue()
 
 
+def _escape_formula(cell: object) -> object:
+    """Put an apostrophe before text that starts like a formula, which a spreadsheet would otherwise run."""
+    if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS):
+        return f"'{cell}"
+    return cell
+
+
 def _page(report: Report) -> str:
+    """Render the HTML page. The transcripts share a size limit equally, and one that is too long loses its middle."""
     room = _TRANSCRIPT_CHARS // max(1, len(report.details))
     groups: dict[str, list[Detail]] = {}
     for detail in report.details:
@@ -44,8 +54,10 @@ def _page(report: Report) -> str:
 
     def fitted(detail: Detail) -> str:
         text = detail.transcript()
+        if len(text) <= room:
+            return text
         gap = f"\n\n[{len(text) - room:,} characters are left out here. They are in {detail.source}]\n\n"
-        return text if len(text) <= room else f"{text[: room // 2]}{gap}{text[-room // 2 :]}"
+        return f"{text[: room // 2]}{gap}{text[-room // 2 :]}"
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("dynctx.lab.report", "."),
@@ -66,12 +78,16 @@ def _page(report: Report) -> str:
 
 
 def _stacked(chart: Bars) -> dict[str, Any]:
-    """The largest sources by name and the rest as one, with widths in percent of the longest bar."""
+    """Lay out a stacked bar chart, with the largest sources by name and the rest as one.
+
+    Widths are in percent of the longest bar.
+    """
     sizes = sum((Counter(parts) for parts in chart.bars.values()), Counter[str]())
     names = [name for name, _ in sizes.most_common(_NAMED_SOURCES)]
     longest = max((sum(parts.values()) for parts in chart.bars.values()), default=0) or 1
     bars = []
     for label, parts in chart.bars.items():
-        values = [*(parts.get(name, 0) for name in names), sum(v for name, v in parts.items() if name not in names)]
+        values = [parts.get(name, 0) for name in names]
+        values.append(sum(value for name, value in parts.items() if name not in names))
         bars.append((label, sum(values), [(value, round(100 * value / longest, 2)) for value in values]))
     return {"names": [*names, "the rest"], "bars": bars}

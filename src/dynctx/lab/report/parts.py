@@ -1,4 +1,4 @@
-"""What a report is made of. All of it is plain text."""
+"""Defines the parts that a report is made of. All their text is plain, with no markup."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ class Range:
 
 @dataclass(frozen=True)
 class Table:
+    """Holds a titled table, with a note to go below it."""
+
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[str | Range]]
@@ -22,15 +24,17 @@ class Table:
     left: int = 1
     """How many of the first columns are words."""
     prose: bool = False
-    """Whether the last is too."""
+    """Whether the last column is words too."""
     headline: bool = False
     """Whether the terminal shows it."""
     linked: bool = False
-    """Whether the first cell of a row is the group of some details."""
+    """Whether the first cell of a row links to the details whose `group` it names."""
 
 
 @dataclass(frozen=True)
 class Bars:
+    """Holds a stacked bar chart. `bars` maps each bar's label to the sizes of its parts."""
+
     title: str
     bars: Mapping[str, Mapping[str, float]]
     note: str = ""
@@ -38,16 +42,20 @@ class Bars:
 
 @dataclass(frozen=True)
 class Detail:
+    """Holds one run's entry in a report. Its transcript is made only when the page is written."""
+
     group: str
     title: str
     facts: Sequence[str]
     transcript: Callable[[], str]
     source: str
-    """Where all of it is."""
+    """The file that has the whole transcript, to name if the page cuts it."""
 
 
 @dataclass(frozen=True)
 class Report:
+    """Holds all that a report shows, whatever form it is shown in."""
+
     title: str
     about: str
     warnings: Sequence[str]

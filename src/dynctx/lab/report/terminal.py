@@ -1,4 +1,4 @@
-"""A report's headline, in a terminal."""
+"""Shows a report's headline in a terminal."""
 
 from rich.console import Console
 
@@ -8,6 +8,7 @@ from dynctx.text import printable
 
 
 def show(report: Report) -> None:
+    """Print a report's headline tables and its warnings."""
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(f"\n{printable(report.about)}")
     for part in report.parts:
@@ -18,7 +19,10 @@ def show(report: Report) -> None:
             console.print("There is nothing to compare.", style="dim")
             continue
         headings = [heading for heading in part.headings if heading]
-        table = tables.table(*headings, left=[*range(part.left), *[len(headings) - 1] * part.prose])
+        left_aligned = list(range(part.left))
+        if part.prose:
+            left_aligned.append(len(headings) - 1)
+        table = tables.table(*headings, left=left_aligned)
         table.columns[-1].no_wrap = not part.prose
         for row in part.rows:
             table.add_row(*(printable(cell) for cell in row if isinstance(cell, str)))

@@ -1,1 +1,1 @@
-"""Task sets: reading, mining, screening and locking them, and the tree that each task is run in."""
+"""Reads, mines, screens and locks task sets, and lays out the tree that each task is run in."""

@@ -1,4 +1,4 @@
-"""Fixing a task set by hashes, so that two experiments can be known to have run the same thing."""
+"""Locks a task set by its hashes, so that two experiments can be known to have run the same thing."""
 
 import hashlib
 import json
@@ -16,6 +16,9 @@ from dynctx.lab.tasks.trees import tree_digest
 from dynctx.store.atomic import write_atomically
 from dynctx.text import first_few
 
+_ANSWER_FIELD = re.compile(rb'"(gold_(files|spans|context)|problem_statement)"')
+_BYTES_TO_SNIFF = 1 << 16
+
 
 class _LockFile(BaseModel):
     version: Literal[1] = 1
@@ -27,28 +30,34 @@ def lock_file(file: Path) -> Path:
 
 
 def private_files(file: Path) -> list[Path]:
-    """The task file, its lock, and any task file beside it, such as the one that it was screened from."""
-    file, others = file.resolve(), []
+    """Return the files that hold the answers, which the agent must not see.
+
+    They are the task file, its lock, and any task file beside it, such as the one that it was screened from.
+    """
+    file = file.resolve()
+    files = [file, lock_file(file)]
     for other in file.parent.glob("*.jsonl"):
         with suppress(OSError), other.open("rb") as stream:
-            others += [other] * bool(
-                re.search(rb'"(gold_(files|spans|context)|problem_statement)"', stream.read(1 << 16))
-            )
-    return list(dict.fromkeys([file, lock_file(file), *others]))
+            if _ANSWER_FIELD.search(stream.read(_BYTES_TO_SNIFF)):
+                files.append(other)
+    return list(dict.fromkeys(files))
 
 
 def fingerprints(tasks: Sequence[Task], without: Collection[Path]) -> dict[str, str]:
-    """Of each task and its tree, wherever that lies."""
-    trees = {key: tree_digest(task, without) for key, task in {(t.repo, t.commit): t for t in tasks}.items()}
-    return {
-        task.id: _hash(
-            [task.model_dump(exclude={"repo", "commit"}, exclude_defaults=True), trees[task.repo, task.commit]]
-        )
-        for task in tasks
-    }
+    """Return a hash of each task and its tree, by the task's id. Where the tree lies makes no difference."""
+    tree_digests: dict[tuple[str, str | None], str] = {}
+    hashes = {}
+    for task in tasks:
+        tree = (task.repo, task.commit)
+        if tree not in tree_digests:
+            tree_digests[tree] = tree_digest(task, without)
+        fields = task.model_dump(exclude={"repo", "commit"}, exclude_defaults=True)
+        hashes[task.id] = _hash([fields, tree_digests[tree]])
+    return hashes
 
 
 def set_hash(prints: Mapping[str, str]) -> str:
+    """Return one short hash for a whole task set, from its tasks' fingerprints."""
     return _hash(prints)[:16]
 
 
@@ -57,7 +66,7 @@ def write_lock(file: Path, prints: Mapping[str, str]) -> None:
 
 
 def check_lock(file: Path, prints: Mapping[str, str]) -> bool:
-    """Whether the set is locked. Raises if it differs from its lock."""
+    """Return whether the task set is locked. Raise if it differs from its lock."""
     if not (lock := lock_file(file)).exists():
         return False
     try:
@@ -72,6 +81,7 @@ def check_lock(file: Path, prints: Mapping[str, str]) -> bool:
 
 
 def differing(old: Mapping[str, str], new: Mapping[str, str]) -> str:
+    """Name the first few tasks whose fingerprints differ, or return an empty string if none does."""
     return first_few(sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name)), 5)
 
 

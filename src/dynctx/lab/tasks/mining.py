@@ -1,4 +1,4 @@
-"""Localisation tasks from a git history: a commit's message is the question, and its changes the answer."""
+"""Makes localisation tasks from a git history: a commit's message is the question, and its changes the answer."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,17 +22,21 @@ _MOST_COMMITS = 5000
 
 
 def mine(repo: Path, written_as: str, most_files: int) -> Iterator[Task]:
-    """The latest first. A commit that adds or renames code is passed over: its parent does not have that place."""
+    """Yield a task for each suitable commit, the latest first. `written_as` is the `repo` that the tasks get.
+
+    A commit that adds or renames code is skipped, because its parent does not have that file.
+    """
     log = git(repo, "log", "--no-merges", "--min-parents=1", f"-{_MOST_COMMITS}", "-z", "--format=%H %P %B", "--", ".")
     for entry in filter(None, log.split("\0")):
         commit, parent, body = entry.split(" ", 2)
-        if len((message := without_trailers(body)).split()) < _FEWEST_WORDS:
+        message = without_trailers(body)
+        if len(message.split()) < _FEWEST_WORDS:
             continue
         diff = ("diff-tree", "-r", "--no-renames", "--relative", parent, commit)
         records = git(repo, *diff, "--name-status", "-z").split("\0")
         code = {
-            path: how
-            for how, path in zip(records[::2], records[1::2], strict=False)
+            path: status
+            for status, path in zip(records[::2], records[1::2], strict=False)
             if is_code(path) and not is_test(path)
         }
         if not (0 < len(code) <= most_files) or "A" in code.values() or "\N{REPLACEMENT CHARACTER}" in "".join(code):

@@ -1,4 +1,4 @@
-"""Which lines of the old files a patch touches."""
+"""Finds the lines of the old files that a patch touches."""
 
 import codecs
 
@@ -10,7 +10,7 @@ Span = tuple[str, int, int]
 
 
 def changed_spans(patch: str) -> list[Span]:
-    """Lines that go, and the line above each pure insertion. A new file has none."""
+    """Return the lines that a patch removes, and the line above each pure insertion. A new file has none."""
     try:
         files = [file for file in PatchSet(patch) if not file.is_added_file]
     except UnidiffParseError as error:
@@ -19,7 +19,8 @@ def changed_spans(patch: str) -> list[Span]:
     for file in files:
         lines = set()
         for hunk in file:
-            above = hunk.source_start - bool(hunk.source_length)
+            # A hunk with no old lines gives the line above it as its start.
+            above = hunk.source_start - 1 if hunk.source_length else hunk.source_start
             for line in hunk:
                 above = line.source_line_no or above
                 if line.is_added or line.is_removed:
@@ -29,10 +30,15 @@ def changed_spans(patch: str) -> list[Span]:
 
 
 def runs_of(numbers: set[int]) -> list[tuple[int, int]]:
-    starts, ends = (sorted(n for n in numbers if n + step not in numbers) for step in (-1, 1))
+    """Return the first and last number of each run of consecutive numbers, in order."""
+    starts = sorted(number for number in numbers if number - 1 not in numbers)
+    ends = sorted(number for number in numbers if number + 1 not in numbers)
     return list(zip(starts, ends, strict=True))
 
 
 def _unquoted(name: str) -> str:
-    """git writes an unusual name as a C string."""
-    return codecs.escape_decode(name[1:-1].encode())[0].decode(errors="replace") if name.startswith('"') else name
+    """Decode a file's name from a patch. git writes an unusual name as a C string."""
+    if not name.startswith('"'):
+        return name
+    unescaped, _ = codecs.escape_decode(name[1:-1].encode())
+    return unescaped.decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Finding, before any run, the tasks that can't be solved or that one grep solves."""
+"""Finds, before any run, the tasks that can't be solved or that one grep solves."""
 
 import re
 import tempfile
@@ -20,11 +20,12 @@ _LARGEST_FILE = 2_000_000
 
 
 def objection(task: Task, without: Collection[Path]) -> str | None:
-    """Why the task is rejected. One with no gold files can't be judged here, and passes."""
+    """Return why a task is rejected, or None. A task with no gold files can't be judged here, and passes."""
     if not (gold := set(task.gold)):
         return None
     with tempfile.TemporaryDirectory(prefix="dynctx-screen-") as scratch:
-        lay_out(task, root := Path(scratch, "tree"), without)
+        root = Path(scratch, "tree")
+        lay_out(task, root, without)
         if missing := sorted(path for path in gold if not (root / path).is_file()):
             return f"the gold file {missing[0]} is not in the tree that the agent gets"
         if all(map(is_test, gold)):
@@ -36,29 +37,39 @@ def objection(task: Task, without: Collection[Path]) -> str | None:
     question = task.prompt
     for frame in PROMPT.split("{message}"):
         question = question.replace(frame.strip(), "")
-    if literal := _finding(_literals(question), texts, gold, 0):
+    if literal := _first_giveaway(_literals(question), texts, gold, 0):
         return f"one literal grep, for {literal!r}, gives exactly the gold files"
     # An agent passes over tests and prose, and looks at names as well as text.
     code = {name: text for name, text in texts.items() if name in gold or not (is_test(name) or is_prose(name))}
     words = list(dict.fromkeys(_WORD.findall(question.lower())))
-    for haystack in ({name: name.lower() for name in code}, {name: text.lower() for name, text in code.items()}):
-        if word := _finding(words, haystack, gold, _SPARE_FILES):
+    lowercase_names = {name: name.lower() for name in code}
+    lowercase_texts = {name: text.lower() for name, text in code.items()}
+    for haystack in (lowercase_names, lowercase_texts):
+        if word := _first_giveaway(words, haystack, gold, _SPARE_FILES):
             return f"one word of the prompt, {word!r}, finds the gold files, with at most {_SPARE_FILES} others"
     return None
 
 
 def _literals(question: str) -> list[str]:
-    """What is quoted, and each run of a few words."""
+    """Return the strings that someone might grep for: whatever is quoted, and each run of a few words."""
+    literals = ["".join(groups) for groups in _QUOTED.findall(question)]
     words = question.split()
-    runs = (" ".join(words[at : at + size]) for size in range(1, _LONGEST_PHRASE + 1) for at in range(len(words)))
-    found = [*("".join(groups) for groups in _QUOTED.findall(question)), *(run.strip("`'\".,:;()") for run in runs)]
-    return [each for each in dict.fromkeys(found) if len(each) >= 3]
+    for size in range(1, _LONGEST_PHRASE + 1):
+        for start in range(len(words)):
+            phrase = " ".join(words[start : start + size])
+            literals.append(phrase.strip("`'\".,:;()"))
+    return [literal for literal in dict.fromkeys(literals) if len(literal) >= 3]
 
 
-def _finding(needles: Iterable[str], texts: dict[str, str], gold: set[str], spare: int) -> str | None:
-    """The first that is in every gold text and at most `spare` others. In a tiny tree, half of them is too many."""
+def _first_giveaway(needles: Iterable[str], texts: dict[str, str], gold: set[str], spare: int) -> str | None:
+    """Return the first needle that is in every gold text and in at most `spare` others.
+
+    In a tiny tree, a needle that is in half of the others is too common to count.
+    """
     others = [text for name, text in texts.items() if name not in gold]
-    for needle in (needle for needle in needles if all(needle in texts[name] for name in gold)):
+    for needle in needles:
+        if not all(needle in texts[name] for name in gold):
+            continue
         hits = len(list(islice((text for text in others if needle in text), spare + 1)))
         if hits <= spare and (not hits or hits < len(others) / 2):
             return needle

@@ -1,4 +1,4 @@
-"""A task, and the files that hold them: our own rows, SWE-bench's and ContextBench's."""
+"""Defines a task, and reads task files with our own rows, SWE-bench's or ContextBench's."""
 
 import difflib
 import re
@@ -13,21 +13,21 @@ from dynctx.errors import DynctxError
 from dynctx.lab.tasks.patches import Span, changed_spans
 
 _LAST_LINE = 2_000_000
-_IN_A_CONTAINER = re.compile(r"^/(?:workspace/[^/]+__[^/]+|workspace|testbed|app)/")
+_CONTAINER_PREFIX = re.compile(r"^/(?:workspace/[^/]+__[^/]+|workspace|testbed|app)/")
 
 
-def _ordered(span: Span) -> Span:
+def _checked_span(span: Span) -> Span:
     if not 1 <= span[1] <= span[2] <= _LAST_LINE:
         raise ValueError("a span is [path, first, last], with lines from 1 and the first not after the last")
     return span
 
 
-_Inside = Annotated[str, AfterValidator(path_inside)]
-_Paths = Annotated[list[_Inside], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+_RelativePath = Annotated[str, AfterValidator(path_inside)]
+_Paths = Annotated[list[_RelativePath], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 class Task(BaseModel):
-    """docs/lab.md describes each field."""
+    """Describes work for the agent, and how to grade it. docs/lab.md describes each field."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True)
 
@@ -40,7 +40,7 @@ class Task(BaseModel):
     protect: _Paths = []
     rubric: str | None = None
     gold_files: _Paths = []
-    gold_spans: list[Annotated[tuple[_Inside, int, int], AfterValidator(_ordered)]] = []
+    gold_spans: list[Annotated[tuple[_RelativePath, int, int], AfterValidator(_checked_span)]] = []
     timeout: float = Field(1800, gt=0, allow_inf_nan=False)
     settings: dict[str, Any] = {}
     instance_id: str | None = None
@@ -48,6 +48,7 @@ class Task(BaseModel):
 
     @property
     def gold(self) -> list[str]:
+        """The files that hold the answer, from both `gold_files` and `gold_spans`."""
         return list(dict.fromkeys([*self.gold_files, *(path for path, _, _ in self.gold_spans)]))
 
     @property
@@ -55,29 +56,36 @@ class Task(BaseModel):
         return bool(self.check or self.rubric or self.gold)
 
     def row(self) -> str:
+        """Return the task as a line of a task file."""
         return self.model_dump_json(exclude_defaults=True)
 
 
 def read_tasks(file: Path) -> list[Task]:
-    """`repo` is left as it is written."""
+    """Read and validate a task file. Each `repo` is left as it is written, for `located` to resolve."""
     tasks: dict[str, Task] = {}
     for place, row in read_rows(file):
         try:
-            task = Task.model_validate(_as_ours(row))
+            task = Task.model_validate(_in_our_format(row))
         except ValidationError as error:
             fault = error.errors()[0]
             raise DynctxError(f"{place}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from error
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise DynctxError(f"{place}: {'it lacks ' * isinstance(error, KeyError)}{error}") from error
-        if tasks.setdefault(task.id, task) is not task:
+        except KeyError as error:
+            raise DynctxError(f"{place}: it lacks {error}") from error
+        except (TypeError, ValueError, AttributeError) as error:
+            raise DynctxError(f"{place}: {error}") from error
+        if task.id in tasks:
             raise DynctxError(f"{place}: the id {task.id!r} is used twice.")
+        tasks[task.id] = task
     if not tasks:
         raise DynctxError(f"{file} has no tasks.")
     return list(tasks.values())
 
 
 def located(tasks: Iterable[Task], file: Path, clones: Path | None) -> list[Task]:
-    """With each `repo` as an absolute folder: beside the file, here, or among the `clones` by its name."""
+    """Return the tasks with each `repo` as an absolute folder.
+
+    It is looked for among the `clones` by its name, then beside the task file, then in the current folder.
+    """
     found = []
     for task in tasks:
         name = task.repo.removesuffix(".git").split("github.com/")[-1]
@@ -89,7 +97,8 @@ def located(tasks: Iterable[Task], file: Path, clones: Path | None) -> list[Task
     return found
 
 
-def _as_ours(row: dict[str, Any]) -> dict[str, Any]:
+def _in_our_format(row: dict[str, Any]) -> dict[str, Any]:
+    """Convert a SWE-bench or ContextBench row to our fields. A row of our own is checked for misspelt ones."""
     row = {key: value for key, value in row.items() if value not in (None, "")}
     if "prompt" in row or not row.keys() & {"problem_statement", "gold_context"}:
         for key in row.keys() - Task.model_fields.keys():
@@ -99,7 +108,7 @@ def _as_ours(row: dict[str, Any]) -> dict[str, Any]:
     spans = changed_spans(row.get("patch", ""))
     if context := row.get("gold_context"):
         spans = [
-            (_IN_A_CONTAINER.sub("", span["file"]), span["start_line"], span["end_line"])
+            (_CONTAINER_PREFIX.sub("", span["file"]), span["start_line"], span["end_line"])
             for span in (parse_json(context) if isinstance(context, str) else context)
         ]
     name = row.get("instance_id") or row["id"]
