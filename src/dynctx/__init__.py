@@ -32,7 +32,7 @@ __all__ = [
     "Usage",
 ]
 
-_HOMES = {
+_MODULES = {
     "Action": "policy.actions",
     "Codebase": "codebase.api",
     "Match": "codebase.api",
@@ -48,6 +48,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    """Import a public name on its first use."""
+    if name not in _MODULES:
         raise AttributeError(f"module 'dynctx' has no attribute {name!r}")
-    return getattr(import_module(f"dynctx.{_HOMES[name]}"), name)
+    return getattr(import_module(f"dynctx.{_MODULES[name]}"), name)

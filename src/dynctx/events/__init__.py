@@ -1,7 +1,7 @@
-"""The typed events of a session.
+"""Defines the typed events of a session.
 
 Front ends subscribe to them, and the journal stores all but `Delta` and `Nested`. What the model is sent,
-the ledger and every export are folds over the stored ones, so these classes are the journal's format:
+the ledger and every export are computed from the stored ones, so these classes are the journal's format:
 a field may be added with a default, and any other change needs a new `JOURNAL_FORMAT` and a migration.
 """
 
@@ -61,7 +61,7 @@ class _Data(BaseModel):
 
 
 class Share(_Data):
-    """Tokens and dollars. `input_tokens` includes the cached ones; `cost` is None without a known price."""
+    """Counts tokens and dollars. `input_tokens` includes the cached ones; `cost` is None without a known price."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -95,17 +95,23 @@ class _Part(_Data):
 
 
 class Text(_Part):
+    """Words that the model wrote for the user."""
+
     kind: Literal["text"] = "text"
     text: str
 
 
 class Thinking(_Part):
+    """The model's reasoning, with the provider's signature for it if there is one."""
+
     kind: Literal["thinking"] = "thinking"
     text: str
     signature: str | None = None
 
 
 class Call(_Part):
+    """The model's request to run a tool."""
+
     kind: Literal["call"] = "call"
     id: str
     name: str
@@ -121,16 +127,23 @@ Part = Annotated[Text | Thinking | Call, Field(discriminator="kind")]
 
 
 def keyed_parts(parts: Iterable[Part]) -> Iterator[tuple[str, Part]]:
-    """Each with the key by which a `Pointer` names it. That of a call's result is `result:` and the call's id."""
-    texts = count()
+    """Yield each part with the key by which a `Pointer` names it.
+
+    The key of a call's result is `result:` and the call's id.
+    """
+    text_numbers = count()
     for part in parts:
         if isinstance(part, Call):
             yield f"call:{part.id}", part
+        elif isinstance(part, Text):
+            yield f"text:{next(text_numbers)}", part
         else:
-            yield f"text:{next(texts)}" if isinstance(part, Text) else "thinking", part
+            yield "thinking", part
 
 
 class Pointer(_Data):
+    """The short text that is sent in the place of a folded part, which `step` and `key` identify."""
+
     step: int
     key: str
     text: str
@@ -138,6 +151,8 @@ class Pointer(_Data):
 
 
 class Image(_Data):
+    """An image that the user attached or a tool returned."""
+
     media_type: str
     base64: str
 
@@ -163,6 +178,8 @@ class SessionStarted(_Event):
 
 
 class RunStarted(_Event):
+    """A run has begun, with this model, mode and strategies."""
+
     type: Literal["run"] = "run"
     session: str
     model: str
@@ -183,6 +200,8 @@ class PromptSet(_Event):
 
 
 class UserMessage(_Event):
+    """The user has sent a message."""
+
     type: Literal["user"] = "user"
     text: str
     images: list[Image] = []
@@ -208,7 +227,7 @@ class Response(_Event):
 
     @property
     def is_step(self) -> bool:
-        """One with nothing but thinking can't be sent back."""
+        """Whether this counts as a step. A message with nothing but thinking can't be sent back, so it does not."""
         return any(not isinstance(part, Thinking) for part in self.parts)
 
 
@@ -218,7 +237,7 @@ class Charge(_Event):
     type: Literal["usage"] = "usage"
     usage: Usage
     aside: bool = False
-    """Whether the request was no step of the conversation, as that for a summary."""
+    """Whether the request was made outside the conversation's steps, as the request for a summary is."""
 
 
 class Folded(_Event):
@@ -230,7 +249,7 @@ class Folded(_Event):
 
 
 class Summarised(_Event):
-    """Everything up to and with `last_step` is replaced by `sections`, one of which holds the summary."""
+    """Everything up to and including `last_step` is replaced by `sections`, one of which holds the summary."""
 
     type: Literal["summary"] = "summary"
     summary: str
@@ -255,6 +274,8 @@ class Rewound(_Event):
 
 
 class ToolStarted(_Event):
+    """A tool call has started."""
+
     type: Literal["tool_call"] = "tool_call"
     id: str
     name: str
@@ -275,7 +296,7 @@ class OutputOpened(_Event):
 
 
 class KeptOut(_Event):
-    """A strategy put a pointer in the place of text. If `id` names a call, it is charged for the result."""
+    """A strategy put a pointer in the place of text. If `id` names a call, the strategy pays for its result."""
 
     type: Literal["kept_out"] = "kept_out"
     source: str
@@ -295,7 +316,7 @@ class FileSeen(_Event):
 
 
 class Edited(_Event):
-    """For the user: what the running `write` or `edit` changed, as a unified diff. A very long one is cut."""
+    """Shows the user what the running `write` or `edit` changed, as a unified diff. A very long diff is cut."""
 
     type: Literal["edit"] = "edit"
     path: str
@@ -303,6 +324,8 @@ class Edited(_Event):
 
 
 class ToolResult(_Event):
+    """A tool call has ended. `text` and `images` are what the model is sent."""
+
     type: Literal["tool_result"] = "tool_result"
     id: str
     name: str
@@ -323,7 +346,7 @@ class Retry(_Event):
 
 
 class Notice(_Event):
-    """For the user; the model never sees it."""
+    """A message for the user, which the model never sees."""
 
     type: Literal["notice"] = "notice"
     text: str
@@ -334,7 +357,7 @@ class Notice(_Event):
 
 
 class Delta(_Event):
-    """Text or thinking as it streams. Not stored."""
+    """A piece of text or thinking has streamed in. The journal does not store it."""
 
     type: Literal["delta"] = "delta"
     kind: Literal["text", "thinking"]
@@ -342,7 +365,10 @@ class Delta(_Event):
 
 
 class Nested(_Event):
-    """An event of the call's subagent. Not stored: its transcript is a file, and its bill a `Charge`."""
+    """Wraps an event of the subagent that the call `id` started.
+
+    The journal does not store it: the subagent's transcript is a file, and its bill is a `Charge`.
+    """
 
     type: Literal["nested"] = "nested"
     id: str

@@ -1,4 +1,4 @@
-"""The library's way in."""
+"""Defines `Harness`, the class through which a program runs the agent."""
 
 import asyncio
 import io
@@ -38,8 +38,8 @@ class Harness:
         strategies: Your own, in addition to the built-in ones.
         approve: Asked about each `Action` that needs approval. Without it, such actions are denied.
         tools: Your own functions or pydantic-ai tools. They need no approval.
-        before_tool: Is given each call, a subagent's too. If it returns a reason, the call is denied.
-        after_tool: Is given each call and its result. If it returns text, the model gets that instead.
+        before_tool: Called before each tool call, a subagent's too. If it returns a reason, the call is denied.
+        after_tool: Called with each call and its result. If it returns text, the model gets that instead.
         settings: Any setting, such as `mode="auto"` or `max_cost=2.0`. These win over files and variables.
             With `checkpoints=True`, `dynctx undo` can take a run back.
     """
@@ -87,28 +87,30 @@ class Harness:
 
     @property
     def session_id(self) -> str:
+        """The session's id, which `resume` takes."""
         return self._open.session.id
 
     async def run(self, prompt: str) -> Result:
         """Work on `prompt` until it is done or a limit is reached. Raises `DynctxError` if the provider fails."""
-        return await _outcome(self.stream(prompt))
+        return await _final_result(self.stream(prompt))
 
     def stream(self, prompt: str) -> AsyncGenerator[Event]:
-        """As `run`, yielding each event. The last is always a `Result`, also when the provider fails."""
+        """Work on `prompt` and yield each event. The last is always a `Result`, also when the provider fails."""
         if not prompt.strip():
             raise DynctxError("The prompt is empty.")
         return self._events(UserInput(prompt))
 
     async def compact(self) -> Result:
         """Summarise the conversation now."""
-        return await _outcome(self._events(None))
+        return await _final_result(self._events(None))
 
-    async def _events(self, said: UserInput | None) -> AsyncGenerator[Event]:
+    async def _events(self, user_input: UserInput | None) -> AsyncGenerator[Event]:
+        """Run one turn, or with None a summary, and yield its events. Closing the generator cancels the run."""
         opened = self._open
         self._require_idle()
         session = opened.session
-        checkpoints = session.project.checkpoints if said else None
-        if said and self._marks_turns():
+        checkpoints = session.project.checkpoints if user_input else None
+        if user_input and self._marks_turns():
             session.emit(Checkpoint(number=self._turns.last_checkpoint + 1))
         if checkpoints:
             checkpoints.begin(self._turns.last_checkpoint, ahead=session.policy.mode != "read-only")
@@ -116,10 +118,11 @@ class Harness:
         unsubscribe = session.bus.subscribe(queue.put_nowait)
         while opened.notices:
             queue.put_nowait(opened.notices.pop(0))
-        if said:
-            said.notes[:0] = self._attached.notes
+        if user_input:
+            user_input.notes[:0] = self._attached.notes
             self._attached = UserInput("")
-        task = self._task = asyncio.create_task(self._loop.run(said))
+        task = asyncio.create_task(self._loop.run(user_input))
+        self._task = task
         task.add_done_callback(lambda _: queue.put_nowait(None))
         try:
             while (event := await queue.get()) and not isinstance(event, Result):
@@ -143,6 +146,7 @@ class Harness:
                     await checkpoints.end()
 
     async def _open_checkpoints(self) -> None:
+        """Settle any undo that was cut short, and set up checkpoints if this harness makes them."""
         session = self._open.session
         if settled := await asyncio.to_thread(settle_undo, session.root):
             self._open.notices.append(Notice(text=settled))
@@ -194,6 +198,7 @@ class Harness:
         return self._opened
 
     async def _stop(self) -> None:
+        """Cancel the current run, if there is one, and wait for it to end."""
         if self._task and not self._task.done():
             self.cancel()
             await asyncio.wait([self._task])
@@ -206,7 +211,8 @@ class UndoableHarness(Harness):
         return settings.checkpoints
 
 
-async def _outcome(stream: AsyncGenerator[Event]) -> Result:
+async def _final_result(stream: AsyncGenerator[Event]) -> Result:
+    """Consume a run's events and return its result. Raise `DynctxError` if the run ended in an error."""
     async with aclosing(stream) as events:
         async for event in events:
             last = event

@@ -1,4 +1,4 @@
-"""A session with a person at it. The TUI and ACP share this; it is not part of the public surface."""
+"""Drives a session that has a person at it. The TUI and ACP share this; it is not part of the public surface."""
 
 import io
 import os
@@ -29,7 +29,10 @@ from dynctx.strategies.skills import SkillUser
 
 
 class Interactive(UndoableHarness):
-    """Its front end follows `session.bus.subscribe`, which also has what happens between runs."""
+    """Adds what a front end needs to the harness: approvals, steering, planning, model changes and undo.
+
+    The front end follows events with `session.bus.subscribe`, which also delivers those that happen between runs.
+    """
 
     def __init__(self, root: Path, ask: Ask, model: str | Model | None = None, **options: Any) -> None:
         approvals = Approvals(ask)
@@ -45,74 +48,99 @@ class Interactive(UndoableHarness):
 
     @property
     def planning(self) -> bool:
+        """Whether the session is in plan mode."""
         return self._mode_after_plan is not None
 
     def past(self) -> list[Event]:
-        """What a front end shows when the session opens. Of the notices, only those that still hold."""
+        """Return the events to show when the session opens. Of the notices, only those that still hold are included."""
         stored = [event for event in read_journal(self.session.project.folder.journal) if not isinstance(event, Notice)]
         events = [*stored, *self._open.notices]
         self._open.notices.clear()
         return events
 
     def skills(self) -> dict[str, Skill]:
-        return next((each.skills for each in self.loop.strategies if isinstance(each, SkillUser)), {})
+        """Return the session's skills by name."""
+        for strategy in self.loop.strategies:
+            if isinstance(strategy, SkillUser):
+                return strategy.skills
+        return {}
 
     def compose(self, text: str, pastes: Mapping[str, str]) -> UserInput:
-        """A message with its `@` files, its pastes, and the skill that a leading `/name` asks for."""
-        said = UserInput(text)
-        add_mentions(self.session, said)
+        """Build a message with its `@` files, its pastes, and the skill that a leading `/name` asks for."""
+        user_input = UserInput(text)
+        add_mentions(self.session, user_input)
         for label, paste in pastes.items():
-            said.add_note(save_input(self.session, io.BytesIO(paste.encode(errors="replace")), label))
-        if text.startswith("/") and (name := text.split()[0][1:]) in (skills := self.skills()):
-            copy = self.session.context.path / "skills" / name
-            place = self.session.files.display_path(copy if copy.exists() else skills[name].file.parent)
-            said.add_note(f"The user asks for the skill {name}. Its paths start at {place}/.\n\n{skills[name].body}")
-        return said
+            user_input.add_note(save_input(self.session, io.BytesIO(paste.encode(errors="replace")), label))
+        if text.startswith("/"):
+            self._add_skill(user_input, text.split()[0][1:])
+        return user_input
 
-    async def send(self, said: UserInput | None) -> Result:
-        """One turn, or with None a summary. A provider's failure is in the result."""
+    def _add_skill(self, user_input: UserInput, name: str) -> None:
+        """Add the text of the skill `name` to a message, if there is such a skill."""
+        skill = self.skills().get(name)
+        if skill is None:
+            return
+        copy = self.session.context.path / "skills" / name
+        folder = self.session.files.display_path(copy if copy.exists() else skill.file.parent)
+        user_input.add_note(f"The user asks for the skill {name}. Its paths start at {folder}/.\n\n{skill.body}")
+
+    async def send(self, user_input: UserInput | None) -> Result:
+        """Run one turn, or with None a summary. A provider's failure is reported in the result, and not raised."""
         self._require_idle()
-        if said and self.planning:
-            said.notes.append(planning.asking_note())
-        async with aclosing(self._events(said)) as events:
+        if user_input and self.planning:
+            user_input.notes.append(planning.asking_note())
+        async with aclosing(self._events(user_input)) as events:
             async for event in events:
                 last = event
         assert isinstance(last, Result)
         return last
 
-    def steer(self, said: UserInput) -> bool:
-        """Have it go with the run's next request. False if no run is going on. Any thread may call these three."""
-        if running := self._running:
-            self.loop.steering.append(said)
-        return running
+    def steer(self, user_input: UserInput) -> bool:
+        """Queue a message for the run's next request. Return False if no run is going on.
 
-    def is_waiting(self, said: UserInput) -> bool:
-        return said in self.loop.steering
+        Any thread may call `steer`, `is_waiting` and `withdraw`.
+        """
+        if not self._running:
+            return False
+        self.loop.steering.append(user_input)
+        return True
 
-    def withdraw(self, said: UserInput) -> bool:
-        """False if it has been sent."""
+    def is_waiting(self, user_input: UserInput) -> bool:
+        """Return whether a message that was given to `steer` has yet to be sent."""
+        return user_input in self.loop.steering
+
+    def withdraw(self, user_input: UserInput) -> bool:
+        """Take back a message that was given to `steer`. Return False if it has already been sent."""
         try:
-            self.loop.steering.remove(said)
+            self.loop.steering.remove(user_input)
         except ValueError:
             return False
         return True
 
     def set_mode(self, mode: Mode) -> None:
-        self.session.policy.mode, self._mode_after_plan = mode, None
+        """Switch to another permission mode, which also ends planning."""
+        self.session.policy.mode = mode
+        self._mode_after_plan = None
 
     def begin_planning(self) -> None:
+        """Make the session read-only, and remember the mode to go back to."""
         self._mode_after_plan = self._mode_after_plan or self.session.policy.mode
         self.session.policy.mode = "read-only"
 
     def end_planning(self) -> None:
+        """Go back to the mode from before planning, without approving a plan."""
         self.set_mode(self._mode_after_plan or self.session.policy.mode)
 
     def approve_plan(self, plan: str) -> UserInput:
-        """The message that starts the work."""
-        self.set_mode("ask" if self._mode_after_plan in (None, "read-only") else self._mode_after_plan or "ask")
+        """Leave planning for a mode that can change files, and return the message that starts the work."""
+        mode = self._mode_after_plan
+        if mode is None or mode == "read-only":
+            mode = "ask"
+        self.set_mode(mode)
         return UserInput(planning.GO_AHEAD, [planning.approval_note(plan)])
 
     def set_model(self, name: str) -> None:
+        """Switch to another model. Call only while idle."""
         self._require_idle()
         session = self.session
         connection = checked_connection(name, settings_for(name, session.settings, self._first_connection))
@@ -125,6 +153,7 @@ class Interactive(UndoableHarness):
         self.loop.set_model(connection)
 
     async def preview_undo(self, *, redo: bool) -> Undo:
+        """Return what an undo or a redo would change, without changing anything. Raise if there is none to make."""
         self._require_idle()
         if not (turn := self._turns.latest(redo=redo)):
             raise DynctxError(f"There is nothing to {'redo' if redo else 'undo'}.")
@@ -137,7 +166,8 @@ class Interactive(UndoableHarness):
     async def undo(self, agreed: Undo) -> None:
         """Do what `preview_undo` showed, or raise with nothing changed."""
         self._require_idle()
-        turn, checkpoints = agreed.turn, self.session.project.checkpoints
+        turn = agreed.turn
+        checkpoints = self.session.project.checkpoints
         checkpoint, rewound = self._turns.rewinding(turn, redo=agreed.redo)
 
         def record() -> None:
@@ -150,7 +180,7 @@ class Interactive(UndoableHarness):
             record()
 
     async def diff(self) -> str:
-        """How the files differ from what they were when the session began."""
+        """Return a patch of how the files differ from what they were when the session began."""
         if not self.session.project.checkpoints:
             raise DynctxError("There is nothing to compare with: the setting checkpoints is false.")
         return await self.session.project.checkpoints.patch()

@@ -1,4 +1,4 @@
-"""`@path` in a message: a short file comes with it, a long one as a pointer, and an image as itself."""
+"""Handles `@path` in a message: a short file is sent whole, a long one as a pointer, and an image as itself."""
 
 import os
 import re
@@ -15,33 +15,42 @@ _MENTION = re.compile(r"""(?<![^\s(])@(?:"([^"\n\0]+)"|([^\s\0]+))""")
 _MOST_MENTIONS = 20
 
 
-def add_mentions(session: Session, said: UserInput) -> None:
-    """What names no file is just text, such as a decorator or a user's handle."""
-    paths = (_existing(session, quoted or bare) for quoted, bare in _MENTION.findall(said.text))
+def add_mentions(session: Session, user_input: UserInput) -> None:
+    """Add the files that a message mentions. An `@word` that names no file, such as a decorator, stays just text."""
+    paths = (_mentioned_path(session, quoted or bare) for quoted, bare in _MENTION.findall(user_input.text))
     for path in list(dict.fromkeys(filter(None, paths)))[:_MOST_MENTIONS]:
-        add_file(session, said, path)
+        add_file(session, user_input, path)
 
 
-def add_file(session: Session, said: UserInput, path: Path) -> None:
+def add_file(session: Session, user_input: UserInput, path: Path) -> None:
+    """Add one file to a message, or a note on why it is left out. Raise if policy denies reading it."""
     name = session.files.display_path(path)
     session.permissions.refuse_if_denied(Action("read", str(path)))
     if not path.is_file():
         return
     if path.suffix.lower() in IMAGE_SUFFIXES:
-        said.add_image(session, path, name)
+        user_input.add_image(session, path, name)
         return
-    size, room = path.stat().st_size, session.limits.inline_chars - sum(len(note.text) for note in said.notes)
+    size = path.stat().st_size
+    room = session.limits.inline_chars - sum(len(note.text) for note in user_input.notes)
     try:
         require_text(path, name)
     except DynctxError as error:
-        said.add_note(str(error))
+        user_input.add_note(str(error))
         return
     if size > room:
-        said.add_note(f"{name} has {size:,} bytes. Read or grep what you need of it.")
+        user_input.add_note(f"{name} has {size:,} bytes. Read or grep what you need of it.")
     else:
-        said.add_note(f"{name} reads:\n{decode(path.read_bytes())}")
+        user_input.add_note(f"{name} reads:\n{decode(path.read_bytes())}")
 
 
-def _existing(session: Session, name: str) -> Path | None:
-    names = (name, name.rstrip(".,;:!?)'"), re.sub(r"(:\d+(-\d+)?|'s)?\W*$", "", name[:1000]))
-    return next((path for each in names if each and os.path.exists(path := session.files.resolve(each))), None)  # noqa: PTH110
+def _mentioned_path(session: Session, name: str) -> Path | None:
+    """Return the existing path that a mention names, allowing for punctuation, `'s` or line numbers after it."""
+    without_punctuation = name.rstrip(".,;:!?)'")
+    without_suffix = re.sub(r"(:\d+(-\d+)?|'s)?\W*$", "", name[:1000])
+    for candidate in (name, without_punctuation, without_suffix):
+        if candidate:
+            path = session.files.resolve(candidate)
+            if os.path.exists(path):  # noqa: PTH110
+                return path
+    return None

@@ -1,4 +1,4 @@
-"""Understanding a provider's errors, and putting them into words."""
+"""Classifies a provider's errors, and puts them into words."""
 
 import re
 
@@ -17,22 +17,23 @@ LONGEST_WAIT = 300.0
 _TOO_LONG = re.compile(r"exceeds the available context size|exceed context limit")
 """llama.cpp's wording and that for older Claude models, which pydantic-ai does not know."""
 _TOO_MANY_IMAGES = re.compile(r"too much media|too many images", re.IGNORECASE)
-_STATED = re.compile(r"(?:(?:tokens|\+ \d+) > |context length is |(?:context size|tokens allowed) \()(\d+)")
+_STATED_WINDOW = re.compile(r"(?:(?:tokens|\+ \d+) > |context length is |(?:context size|tokens allowed) \()(\d+)")
 
 
 def is_overflow(error: Exception) -> bool:
-    """Whether a summary may mend it: there were too many tokens, bytes or images."""
+    """Return whether a summary may mend the error, because there were too many tokens, bytes or images."""
     too_heavy = isinstance(error, ModelHTTPError) and error.status_code == 413
     return too_heavy or has_too_many_tokens(error) or bool(_TOO_MANY_IMAGES.search(str(error)))
 
 
 def has_too_many_tokens(error: Exception) -> bool:
+    """Return whether the provider refused a request for not fitting the model's window."""
     return isinstance(error, ModelContextWindowExceededError) or bool(_TOO_LONG.search(str(error)))
 
 
 def stated_window(error: Exception) -> int | None:
     """Return the window that a refusal names, in tokens."""
-    found = _STATED.search(str(error))
+    found = _STATED_WINDOW.search(str(error))
     return int(found[1]) if found else None
 
 

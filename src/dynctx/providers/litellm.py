@@ -1,4 +1,4 @@
-"""Every other provider: an HTTP transport that answers Chat Completions requests with litellm, in process."""
+"""Reaches every other provider, through an HTTP transport that answers requests with litellm, in process."""
 
 import json
 import os
@@ -16,7 +16,8 @@ _RETRY_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry")
 _CACHE_POINTS = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
 
 
-def _import() -> Any:
+def _import_litellm() -> Any:
+    """Import litellm without letting it use the network or the project's files."""
     # Without these, the import fetches a price table and loads the project's .env.
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
     os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
@@ -29,12 +30,14 @@ def _import() -> Any:
 
 
 class LiteLLMTransport(httpx2.AsyncBaseTransport):
+    """Answers Chat Completions requests by calling litellm, in the place of a server."""
+
     def __init__(self, model: str, base_url: str | None) -> None:
         self._model = model
         self._base_url = base_url
         provider = model.partition("/")[0]
         try:
-            self._litellm = _import()
+            self._litellm = _import_litellm()
         except DynctxError as error:  # The provider may be a misspelt one of ours.
             raise DynctxError(f"{provider!r} is not a built-in provider ({_BUILT_IN}). {error}") from error
         if provider not in self._litellm.provider_list:
@@ -44,7 +47,7 @@ class LiteLLMTransport(httpx2.AsyncBaseTransport):
             )
 
     def profile(self) -> ModelProfile:
-        """From litellm's own table. Its lookup functions would ask some servers."""
+        """Return the model's profile from litellm's own table. Its lookup functions would ask some servers."""
         table = self._litellm.model_cost
         known = table.get(self._model) or table.get(self._model.partition("/")[2]) or {}
         return ModelProfile(
@@ -61,12 +64,13 @@ class LiteLLMTransport(httpx2.AsyncBaseTransport):
             )
         except Exception as error:
             status, payload = self._failure(error)
-            theirs = getattr(error, "litellm_response_headers", None) or {}
-            headers = {name: theirs[name] for name in _RETRY_HEADERS if name in theirs}
+            provider_headers = getattr(error, "litellm_response_headers", None) or {}
+            headers = {name: provider_headers[name] for name in _RETRY_HEADERS if name in provider_headers}
             return httpx2.Response(status, json=payload, headers=headers)
         return httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=self._events(chunks))
 
     async def _events(self, chunks: Any) -> AsyncIterator[bytes]:
+        """Yield litellm's chunks as server-sent events. A failure becomes the last event."""
         try:
             async for chunk in chunks:
                 data = chunk.model_dump(exclude_none=True)
@@ -84,6 +88,7 @@ class LiteLLMTransport(httpx2.AsyncBaseTransport):
                 await chunks.aclose()
 
     def _failure(self, error: Exception) -> tuple[int, dict[str, Any]]:
+        """Return the HTTP status and the body, in OpenAI's format, for an error from litellm."""
         status = getattr(error, "status_code", 400)
         code = str(status)
         if isinstance(error, self._litellm.ContextWindowExceededError):

@@ -1,4 +1,4 @@
-"""The conversation as pydantic-ai's messages, and the model's messages as our own parts."""
+"""Converts the conversation to pydantic-ai's messages, and the model's messages to our own parts."""
 
 import base64
 import json
@@ -27,7 +27,7 @@ from pydantic_ai.messages import (
 from dynctx.context.conversation import Exchange, parsed_arguments
 from dynctx.events import Call, Image, Part, Share, Text, Thinking
 
-_LOST = "The result of this call was lost from the journal. Check what it did before you repeat it."
+_LOST_RESULT = "The result of this call was lost from the journal. Check what it did before you repeat it."
 
 
 def messages_of(exchanges: Iterable[Exchange], *, images: bool = True) -> list[ModelMessage]:
@@ -35,10 +35,10 @@ def messages_of(exchanges: Iterable[Exchange], *, images: bool = True) -> list[M
     messages: list[ModelMessage] = []
     for exchange in exchanges:
         if response := exchange.response:
-            parts = [_sendable(part) for part in response.parts]
-            said = ModelResponse(parts, model_name=response.model, provider_name=response.provider)
-            messages.append(with_pointers(said, exchange.folded))
-        answer: list[ModelRequestPart] = [_returned(call, exchange, images) for call in exchange.calls]
+            parts = [_response_part(part) for part in response.parts]
+            message = ModelResponse(parts, model_name=response.model, provider_name=response.provider)
+            messages.append(with_pointers(message, exchange.folded))
+        answer: list[ModelRequestPart] = [_tool_return_part(call, exchange, images) for call in exchange.calls]
         answer += [_user_part(group, images) for group in exchange.texts if group]
         messages.append(with_pointers(ModelRequest(answer), exchange.folded))
     return messages
@@ -85,12 +85,14 @@ def sanitize_call_ids(provider: str, messages: list[ModelMessage]) -> list[Model
         if isinstance(message, ModelResponse):
             foreign = [call.tool_call_id for call in message.tool_calls if message.provider_name != provider]
             ids = {old: f"call_{xxhash.xxh3_64_hexdigest(f'{place} {old}'.encode())}" for old in foreign}
-        sent.append(own := copy(message))
-        own.parts = [*map(mended, message.parts)]
+        sanitized = copy(message)
+        sanitized.parts = [mended(part) for part in message.parts]
+        sent.append(sanitized)
     return sent
 
 
 def reported_usage(response: ModelResponse) -> Share:
+    """Return the token counts that the provider reported for a response."""
     usage = response.usage
     return Share(
         input_tokens=usage.input_tokens,
@@ -123,7 +125,8 @@ def stored_part(part: ModelResponsePart, source: str) -> Part | None:
     return Text(text=part.content, **marks) if part.content.strip() else None
 
 
-def _sendable(part: Part) -> ModelResponsePart:
+def _response_part(part: Part) -> ModelResponsePart:
+    """Convert a stored part for sending. Arguments that are not valid JSON are wrapped in an object that is."""
     marks: dict[str, Any] = {"id": part.item_id, "provider_name": part.provider, "provider_details": part.details}
     if isinstance(part, Call):
         valid = parsed_arguments(part.arguments) is not None
@@ -134,23 +137,24 @@ def _sendable(part: Part) -> ModelResponsePart:
     return TextPart(part.text, **marks)
 
 
-def _returned(call: Call, exchange: Exchange, images: bool) -> ToolReturnPart:
+def _tool_return_part(call: Call, exchange: Exchange, images: bool) -> ToolReturnPart:
+    """Return a call's result for sending, or a failure if the journal has none."""
     result = exchange.results.get(call.id)
     if result is None:
-        return ToolReturnPart(call.name, _LOST, call.id, outcome="failed")
+        return ToolReturnPart(call.name, _LOST_RESULT, call.id, outcome="failed")
     if call.tool_kind and result.outcome == "success" and (data := parsed_arguments(result.text)):
         return ToolReturnPart.narrow_type(ToolReturnPart(call.name, data, call.id, tool_kind=call.tool_kind))
     content: Any = result.text
     if result.images and images and f"result:{call.id}" not in exchange.folded:
-        content = [result.text, *map(_picture, result.images)]
+        content = [result.text, *map(_image_content, result.images)]
     return ToolReturnPart(call.name, content, call.id, outcome="success" if result.outcome == "success" else "failed")
 
 
 def _user_part(group: list[str | Image], images: bool) -> UserPromptPart:
     text = "\n\n".join(item for item in group if isinstance(item, str))
-    pictures = [_picture(item) for item in group if images and isinstance(item, Image)]
+    pictures = [_image_content(item) for item in group if images and isinstance(item, Image)]
     return UserPromptPart([text, *pictures] if pictures else text)
 
 
-def _picture(image: Image) -> BinaryContent:
+def _image_content(image: Image) -> BinaryContent:
     return BinaryContent(base64.b64decode(image.base64), media_type=image.media_type)

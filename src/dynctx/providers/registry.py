@@ -1,4 +1,4 @@
-"""From `PROVIDER:NAME` to a pydantic-ai model. Only the SDK that is needed gets imported."""
+"""Turns `PROVIDER:NAME` into a pydantic-ai model. Only the SDK that is needed gets imported."""
 
 import os
 from dataclasses import dataclass
@@ -52,6 +52,7 @@ class ModelConnection:
     """The setting, if there was one."""
 
     def limits(self, settings: Settings) -> ModelLimits:
+        """Return the size limits that follow from this model's window."""
         return ModelLimits.sized(self.window, settings.inline_chars, takes_images=self.takes_images)
 
     @property
@@ -69,19 +70,20 @@ class NoModel(DynctxError):
     """No model is named, and no key is set."""
 
 
-def _defaults() -> list[str]:
+def _models_with_keys() -> list[str]:
     return [name for variable, name in _DEFAULTS.items() if os.environ.get(variable, "").strip()]
 
 
 def suggested_models() -> list[str]:
     """Return the models of the providers whose keys are set."""
-    defaults = _defaults()
+    defaults = _models_with_keys()
     providers = tuple(f"{name.partition(':')[0]}:" for name in defaults)
     return list(dict.fromkeys([*defaults, *(name for name in known_model_names() if name.startswith(providers))]))
 
 
 def default_model() -> str:
-    if defaults := _defaults():
+    """Return the default model of the first provider whose key is set, or raise `NoModel`."""
+    if defaults := _models_with_keys():
         return defaults[0]
     raise NoModel(
         "No model is configured. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a local one, such as "
@@ -100,44 +102,45 @@ def connect(choice: str | Model, settings: Settings) -> ModelConnection:
     """Build the model that `PROVIDER:NAME` names, or take the caller's own. No request is made."""
     options: dict[str, Any] = {"max_retries": 0, "cache": True}
     if settings.effort:
-        options["thinking"] = settings.effort != "off" and settings.effort
+        options["thinking"] = False if settings.effort == "off" else settings.effort
     if isinstance(choice, Model):
         model = choice
         client = None
         vendor = model.system
-        listed = model.model_name
-        name = f"{vendor}:{listed}"
+        model_name = model.model_name
+        name = f"{vendor}:{model_name}"
         options["framing_announcement"] = "never"
     else:
         name = choice
-        vendor, _, listed = choice.partition(":")
-        if not vendor or not listed:
+        vendor, _, model_name = choice.partition(":")
+        if not vendor or not model_name:
             raise DynctxError(f"Give the model as PROVIDER:NAME, such as anthropic:claude-sonnet-5-5, not {choice!r}.")
-        model, client = _build(vendor.lower(), listed, settings, options)
+        model, client = _build_model(vendor.lower(), model_name, settings, options)
         vendor = model.system
-        listed = model.model_name
+        model_name = model.model_name
         if vendor == "litellm":
-            vendor, _, listed = listed.partition("/")
+            vendor, _, model_name = model_name.partition("/")
     known_window = model.profile.get("context_window")
     takes_images = settings.images
     if takes_images is None:  # pydantic-ai assumes that a model it has never heard of takes them.
         takes_images = bool(model.profile.get("supports_image_input", True) and (known_window or not client))
     window = settings.context_window or known_window or _UNKNOWN_WINDOW
-    prices = PriceList(vendor, listed, settings.prices)
+    prices = PriceList(vendor, model_name, settings.prices)
     return ModelConnection(
         name, model, cast(ModelSettings, options), prices, window, takes_images, client, settings.base_url
     )
 
 
-def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]) -> tuple[Model, PrefixClient]:
+def _build_model(provider: str, name: str, settings: Settings, options: dict[str, Any]) -> tuple[Model, PrefixClient]:
+    """Return a provider's model and its HTTP client, and adjust `options` in place to suit the provider."""
     if provider == "anthropic":
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
         if settings.context_window:
             options["max_tokens"] = settings.context_window // 4
-        key = _key("ANTHROPIC_API_KEY")
-        url = _address(settings, "ANTHROPIC_BASE_URL")
+        key = _required_key("ANTHROPIC_API_KEY")
+        url = _base_url(settings, "ANTHROPIC_BASE_URL")
         client = PrefixClient()
         anthropic = AnthropicProvider(api_key=key, base_url=url, http_client=client)
         return AnthropicModel(name, provider=anthropic, profile=_PROFILE), client
@@ -149,8 +152,8 @@ def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]
     profile = _CHAT_PROFILE
     server: OpenAIProvider | OpenAICompatibleProvider
     if provider in ("openai", "openai-chat", "openai-responses"):
-        url = _address(settings, "OPENAI_BASE_URL")
-        key = os.environ.get("OPENAI_API_KEY", "").strip() or ("none" if url else _key("OPENAI_API_KEY"))
+        url = _base_url(settings, "OPENAI_BASE_URL")
+        key = os.environ.get("OPENAI_API_KEY", "").strip() or ("none" if url else _required_key("OPENAI_API_KEY"))
         client = PrefixClient()
         server = OpenAIProvider(api_key=key, base_url=url, http_client=client)
         # Other servers speak Chat Completions, on which OpenAI's own reasoning models refuse tools.
@@ -160,7 +163,7 @@ def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]
             options["openai_store"] = False
             return OpenAIResponsesModel(name, provider=server, profile=_PROFILE), client
     elif provider in _LOCAL:
-        url = _address(settings, f"{provider.upper()}_BASE_URL") or _LOCAL[provider]
+        url = _base_url(settings, f"{provider.upper()}_BASE_URL") or _LOCAL[provider]
         client = PrefixClient()
         key = os.environ.get(f"{provider.upper()}_API_KEY", "").strip()
         server = OpenAICompatibleProvider(provider, base_url=url, api_key=key, http_client=client)
@@ -178,7 +181,8 @@ def _build(provider: str, name: str, settings: Settings, options: dict[str, Any]
     return OpenAIChatModel(name, provider=server, profile=profile), client
 
 
-def _address(settings: Settings, variable: str) -> str | None:
+def _base_url(settings: Settings, variable: str) -> str | None:
+    """Return the checked address from the `base_url` setting or else from `variable`, if either is set."""
     url = settings.base_url or os.environ.get(variable) or None
     try:
         return url and str(AnyHttpUrl(url))
@@ -187,7 +191,7 @@ def _address(settings: Settings, variable: str) -> str | None:
         raise DynctxError(f"{origin} must be an address such as http://127.0.0.1:8080/v1.") from error
 
 
-def _key(variable: str) -> str:
+def _required_key(variable: str) -> str:
     if not (key := os.environ.get(variable, "").strip()):
         raise DynctxError(f"Set {variable} to use this model.")
     return key

@@ -1,4 +1,4 @@
-"""Requests to the provider: streamed for the user to watch, retried in this one place, and handed on whole."""
+"""Makes requests to the provider, streams them for the user to watch, and retries them in this one place."""
 
 import asyncio
 import random
@@ -80,7 +80,7 @@ class RetryingModel(WrapperModel):
             except ModelAPIError as error:
                 backoff = min(_LONGEST_BACKOFF, FIRST_WAIT * 2 ** (attempt - 1)) * random.uniform(0.75, 1)
                 wait = asked_wait(error) or backoff
-                if not _may_pass(error) or attempt > self._retries or wait > LONGEST_WAIT:
+                if not _is_retryable(error) or attempt > self._retries or wait > LONGEST_WAIT:
                     raise
                 self._emit(Retry(attempt=attempt, seconds=round(wait, 2), reason=explain(error)))
                 await asyncio.sleep(wait)
@@ -89,8 +89,10 @@ class RetryingModel(WrapperModel):
     async def _attempt(
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
     ) -> ModelResponse:
+        """Make one request and bill it. Raise if the message was refused or did not arrive whole."""
         if isinstance(self.wrapped, FunctionModel) and not self.wrapped.stream_function:
-            self._bill(response := await self.wrapped.request(messages, settings, parameters))
+            response = await self.wrapped.request(messages, settings, parameters)
+            self._bill(response)
             return response
         async with self.wrapped.request_stream(messages, settings, parameters) as stream:
             try:
@@ -102,7 +104,8 @@ class RetryingModel(WrapperModel):
                 if self._keep and isinstance(error, asyncio.CancelledError):
                     self._keep(stream.get())
                 raise
-        self._bill(response := stream.get())
+        response = stream.get()
+        self._bill(response)
         details = response.provider_details or {}
         response.finish_reason = response.finish_reason or _OTHER_ENDINGS.get(details.get("finish_reason", ""))
         if response.finish_reason == "content_filter":  # It can stop a message anywhere, even inside a call.
@@ -113,8 +116,11 @@ class RetryingModel(WrapperModel):
         return response
 
 
-def _may_pass(error: ModelAPIError) -> bool:
-    """Judge as the SDKs do: `x-should-retry` decides, and 409 is a lock's timeout. A spent quota does not pass."""
+def _is_retryable(error: ModelAPIError) -> bool:
+    """Return whether a failed request is worth making again.
+
+    This judges as the SDKs do: `x-should-retry` decides, and 409 is a lock's timeout. A spent quota is never retried.
+    """
     if isinstance(error, ModelHTTPError) and error.provider_retry_hint is not None:
         return error.provider_retry_hint and not isinstance(error, ModelQuotaExceededError)
     conflict = isinstance(error, ModelHTTPError) and error.status_code == 409
@@ -122,6 +128,7 @@ def _may_pass(error: ModelAPIError) -> bool:
 
 
 def _delta(event: ModelResponseStreamEvent) -> Delta | None:
+    """Return the text or thinking that a stream event adds, if any."""
     match event:
         case PartStartEvent(part=TextPart(content=text)) | PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
             return Delta(kind="text", text=text) if text else None

@@ -1,4 +1,4 @@
-"""What a strategy is."""
+"""Defines `Strategy`, the base class of every context strategy, and attaches strategies to a session."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -57,7 +57,7 @@ class Strategy(AbstractCapability[Any]):
         """Called when the session closes."""
 
     def claims(self, tool: str, arguments: dict[str, Any]) -> bool:
-        """Whether a call is a read-back that this strategy caused."""
+        """Return whether a call reads back something that this strategy kept out, and so is charged to it."""
         where = " ".join(str(arguments.get(key, "")) for key in ("path", "glob", "command"))
         if self.name not in where:
             return False
@@ -66,13 +66,16 @@ class Strategy(AbstractCapability[Any]):
 
 
 class BuiltIn(Strategy):
-    """One of ours. Of pydantic-ai's hooks, it has only `get_instructions` with plain text, and `wrap_tool_execute`."""
+    """The base class of the built-in strategies.
+
+    Of pydantic-ai's hooks, they have only `get_instructions` with plain text, and `wrap_tool_execute`.
+    """
 
     def needs_hooks(self) -> bool:
         return False
 
     async def before_request(self, step: Step) -> Ending | None:
-        """Like `before_step`, for a strategy that needs the model, or may have to end the run."""
+        """Called before each request, like `before_step`, for a strategy that needs the model or may end the run."""
         return None
 
 

@@ -44,6 +44,7 @@ class Explore(BuiltIn):
         self._step = step
 
     async def _explore(self, question: str) -> str:
+        """Run a subagent on a question, save its transcript, and return its answer."""
         session = self.session
         settings = session.settings
         call_id = running_call().id

@@ -1,4 +1,4 @@
-"""Which results in the conversation show a file that has changed since."""
+"""Tracks which results in the conversation show a file that has changed since."""
 
 import os
 from contextlib import suppress
@@ -14,7 +14,7 @@ from dynctx.workspace.text import file_digest
 class _View(NamedTuple):
     file: Path
     digest: str | None
-    """Of the version that was shown."""
+    """The digest of the version that was shown."""
 
 
 class FileViews:
@@ -42,9 +42,12 @@ class FileViews:
 
     def check_files(self) -> None:
         """Look on disk for changes that no tool reported, such as a command's or the user's."""
-        self.outdated |= {key for key, view in self._views.items() if view.digest and _digest(view.file) != view.digest}
+        for key, view in self._views.items():
+            if view.digest and _digest(view.file) != view.digest:
+                self.outdated.add(key)
 
     def _add(self, call_id: str) -> None:
+        """Remember the file and version that a call's result shows, if it shows one."""
         files = self._session.files
         conversation = self._session.state.conversation
         call = next((call for call in conversation.exchanges[-1].calls if call.id == call_id), None)
@@ -55,6 +58,7 @@ class FileViews:
             self._views[conversation.step, f"result:{call_id}"] = _View(file, digest)
 
     def _is_sent(self, step: int, key: str) -> bool:
+        """Return whether a result is still sent in full, neither folded nor summarised."""
         exchange = self._session.state.conversation.at(step)
         return exchange is not None and key not in exchange.folded
 

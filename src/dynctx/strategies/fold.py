@@ -16,7 +16,7 @@ from dynctx.strategies.file_views import FileViews
 
 
 class Fold(BuiltIn):
-    """Its control is its absence."""
+    """Folds old steps before a request, and saves their text in `$CTX/fold`. Its control is to fold nothing."""
 
     name = compaction.FOLD
 

@@ -23,7 +23,10 @@ _MOST_EARLIER = 50
 
 
 class Summaries(BuiltIn):
-    """The control: the same summary, with no transcript behind it. `context/decisions.py` decides when."""
+    """Summarises the conversation with no transcript behind it, as the control for `History`.
+
+    `context/decisions.py` decides when.
+    """
 
     name = compaction.HISTORY
     has_transcript = False
@@ -45,6 +48,7 @@ class Summaries(BuiltIn):
         return Ending("error", problem) if problem else None
 
     async def _summary(self, plan: SummaryPlan, step: Step) -> str:
+        """Ask the model for a summary, and fall back on a mechanical one if that fails."""
         state = self.session.state
         if not plan.has_steps:
             return state.remembered.summary
@@ -55,6 +59,7 @@ class Summaries(BuiltIn):
             return fallback_summary(state, plan.last_step)
 
     def _facts(self) -> dict[str, list[str]]:
+        """Return the facts that are listed after a summary, by heading."""
         session = self.session
         pinned = session.state.pinned
         folder = session.project.shell.folder
@@ -84,30 +89,35 @@ class History(Summaries):
     @cached_property
     def _file(self) -> Path:
         """The transcript. It is emptied first, as a resumed session writes it again from the journal."""
-        (file := self.session.context.folder(self.name) / "chat.md").write_bytes(b"")
+        file = self.session.context.folder(self.name) / "chat.md"
+        file.write_bytes(b"")
         return file
 
     def observe(self, event: Event) -> None:
         # Looks into the transcript stay out of it, or each search would find itself and every earlier one.
         if isinstance(event, Response):
             calls = (part for part in event.parts if isinstance(part, Call))
-            self._look_backs = {call.id for call in calls if call.source == self.name and _only_looks(call)}
+            self._look_backs = {call.id for call in calls if call.source == self.name and _is_read_only(call)}
         elif isinstance(event, ToolResult) and event.id in self._look_backs:
             return
         if text := self._transcript.render(event, without=self._look_backs):
-            for image in event.images if isinstance(event, ToolResult | UserMessage) else ():
-                text += f"Image: {self.session.context.keep_image(self.name, image)}\n\n"
+            if isinstance(event, ToolResult | UserMessage):
+                for image in event.images:
+                    text += f"Image: {self.session.context.keep_image(self.name, image)}\n\n"
             with self._file.open("a", encoding="utf-8") as file:
                 file.write(text)
 
     async def start(self) -> None:
+        """Link the transcripts of the project's earlier sessions into `$CTX/history/earlier`."""
         session = self.session
-        others = [] if session.settings.isolated else [s for s in list_sessions(session.root) if s.id != session.id]
+        if session.settings.isolated:
+            return
+        others = [other for other in list_sessions(session.root) if other.id != session.id]
         for other in others[:_MOST_EARLIER]:
             with suppress(OSError):  # It has no transcript, or is linked already.
                 link = session.context.folder(f"{self.name}/earlier") / f"{other.id}.md"
                 os.link(other.context / self.name / "chat.md", link)
 
 
-def _only_looks(call: Call) -> bool:
+def _is_read_only(call: Call) -> bool:
     return call.name in TOOLS and TOOLS[call.name].read_only

@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 import shutil
-from collections.abc import Iterable
 from typing import Any
 
 from pydantic_ai import RunContext, Tool
@@ -33,7 +32,7 @@ _LISTING_SECONDS = 15.0
 
 
 class ServerUser(BuiltIn):
-    """The configured servers, and the way to them from the shell."""
+    """Sets up the configured servers and the shell's bridge to them, for the strategy and for its controls."""
 
     name = "mcp"
 
@@ -46,10 +45,9 @@ class ServerUser(BuiltIn):
         session = self.session
         for entry in load_entries(session.root, session.settings):
             session.project.secrets.add(entry.secrets)
-            server = self.servers[entry.name] = Server(
-                entry, session.root, session.settings, session.project.shell.supervise
-            )
+            server = Server(entry, session.root, session.settings, session.project.shell.supervise)
             server.on_change = self.changed
+            self.servers[entry.name] = server
         for notice in session.policy.new_notices(None, self.servers):
             session.emit(Notice(text=notice))
         self.caller = McpCaller(session, self.servers)
@@ -92,7 +90,8 @@ class Mcp(ServerUser):
         return [mcp.bind(self.caller)] if self.servers else []
 
     def observe(self, event: Event) -> None:
-        self._counted |= isinstance(event, KeptOut) and event.source == self.name
+        if isinstance(event, KeptOut) and event.source == self.name:
+            self._counted = True
 
     async def start(self) -> None:
         await super().start()
@@ -104,18 +103,19 @@ class Mcp(ServerUser):
                 server.start()
             self.changed(server, None)
         if self.servers:
-            self._instructions = f"{INSTRUCTIONS}\n{self._names()}"
+            self._instructions = f"{INSTRUCTIONS}\n{self._server_list()}"
 
     def changed(self, server: Server, before: Catalogue | None) -> None:
         super().changed(server, before)
         folder = self.session.context.folder(self.name) / self._folders[server.name]
         if server.catalogue and server.catalogue != before:
             write_catalogue(folder, server.catalogue)
-            if before and (news := _news(before, server.catalogue)):
+            if before and (news := _describe_changes(before, server.catalogue)):
                 self.session.emit(Note(source=self.name, text=f"The tools of {server.name} have changed. {news}"))
         write_status(folder, server.status, server.catalogue)
 
     async def before_step(self) -> None:
+        """Record the tokens of the schemas that are kept out of the prompt, once for each server that is listed."""
         listed = {name: found for name in self._uncounted if (found := self.servers[name].catalogue)}
         if listed:
             self._uncounted -= listed.keys()
@@ -131,20 +131,25 @@ class Mcp(ServerUser):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        """A look into `$CTX/mcp` waits for the servers that it may concern to be listed, once for each."""
-        unlisted = [s for s in self.servers.values() if s.starting and not s.catalogue]
-        whole = self.session.context.expand(str(args.get("path"))) == self.session.context.path
-        if unlisted and (whole or self.claims(call.tool_name, args)):
+        """Hold a look into `$CTX/mcp` until the servers that it may concern have listed their tools."""
+        unlisted = [server for server in self.servers.values() if server.starting and not server.catalogue]
+        reads_whole_context = self.session.context.expand(str(args.get("path"))) == self.session.context.path
+        if unlisted and (reads_whole_context or self.claims(call.tool_name, args)):
             mentioned = set(re.findall(r"/mcp/([\w-]+)", json.dumps(args, default=str))) & set(self._folders.values())
             wanted = [server for server in unlisted if not mentioned or self._folders[server.name] in mentioned]
-            if tasks := [task for s in wanted if s.name not in self._waited_for and (task := s.start())]:
-                await asyncio.wait(tasks, timeout=min(_LISTING_SECONDS, self.session.settings.mcp_start_timeout + 5))
-            self._waited_for |= {server.name for server in wanted}
-            if late := [server.name for server in wanted if not server.catalogue]:
-                self.session.note(self.name, f"No tools are listed yet for {', '.join(late)}: see status.md.")
+            await self._wait_for_tools(wanted)
         return await handler(args)
 
-    def _names(self) -> str:
+    async def _wait_for_tools(self, servers: list[Server]) -> None:
+        """Wait for servers to list their tools, only once for each, and tell the model of those that still have not."""
+        starts = [server.start() for server in servers if server.name not in self._waited_for]
+        if tasks := [task for task in starts if task]:
+            await asyncio.wait(tasks, timeout=min(_LISTING_SECONDS, self.session.settings.mcp_start_timeout + 5))
+        self._waited_for |= {server.name for server in servers}
+        if late := [server.name for server in servers if not server.catalogue]:
+            self.session.note(self.name, f"No tools are listed yet for {', '.join(late)}: see status.md.")
+
+    def _server_list(self) -> str:
         """List every server that fits the budget, then the tools of as many as fit, the smallest first."""
         labels = {name: self._label(server) for name, server in self.servers.items()}
         shown = fitting(list(labels.values()), _NAMES_BUDGET)
@@ -154,25 +159,34 @@ class Mcp(ServerUser):
         listed = {name: server.catalogue.callable() for name, server in self.servers.items() if server.catalogue}
         for name in sorted(listed, key=lambda name: len(listed[name])):
             tools = ", ".join(" ".join(tool.split()) for tool in listed[name])
-            if tools and (room := room - most_tokens(tools)) >= 0:
+            if not tools:
+                continue
+            room -= most_tokens(tools)
+            if room >= 0:
                 labels[name] += f": {tools}"
         return "\n".join(labels.values())
 
     def _label(self, server: Server) -> str:
+        """Return a server's name for the prompt, with its folder if that differs, and its number of tools."""
         folder = self._folders[server.name]
         name = server.name if folder == server.name else f"{json.dumps(server.name[:100])} in {folder}/"
-        count = f" ({len(server.catalogue.tools)})" if server.catalogue else ""
-        return name + (" (unavailable)" if server.problem else count)
+        if server.problem:
+            return f"{name} (unavailable)"
+        if server.catalogue:
+            return f"{name} ({len(server.catalogue.tools)})"
+        return name
 
 
 class EverySchema(ServerUser):
-    """The controls: each tool with its schema, all up front or, by `mcp_control`, behind pydantic-ai's tool search."""
+    """Offers each tool with its schema, as the control for `Mcp`.
+
+    The tools are all in the prompt or, if the setting `mcp_control` says so, behind pydantic-ai's tool search.
+    """
 
     async def start(self) -> None:
         await super().start()
-        await asyncio.gather(
-            *filter(None, (server.start() for server in self.servers.values() if not server.catalogue))
-        )
+        starts = [server.start() for server in self.servers.values() if not server.catalogue]
+        await asyncio.gather(*(task for task in starts if task))
         for server in self.servers.values():
             self.changed(server, None)
         self._deferred = self.session.settings.mcp_control == "tool-search"
@@ -196,15 +210,19 @@ class EverySchema(ServerUser):
         return tool == ToolSearch.function_tool_name
 
 
-def _news(before: Catalogue, after: Catalogue) -> str:
+def _describe_changes(before: Catalogue, after: Catalogue) -> str:
     """Say which tools are new, gone or altered."""
     old = before.callable()
     new = after.callable()
-    kinds: dict[str, Iterable[str]] = {
-        "New": (name for name in new if name not in old),
-        "Gone": (name for name in old if name not in new),
-        "Altered": (name for name in new if name in old and old[name].parameters != new[name].parameters),
+    changes = {
+        "New": [name for name in new if name not in old],
+        "Gone": [name for name in old if name not in new],
+        "Altered": [name for name in new if name in old and old[name].parameters != new[name].parameters],
     }
-    found = {kind: list(names) for kind, names in kinds.items()}
-    shown = {kind: names if len(names) <= 10 else [*names[:10], "…"] for kind, names in found.items() if names}
-    return " ".join(f"{kind}: {', '.join(names)}." for kind, names in shown.items())
+    sentences = []
+    for kind, names in changes.items():
+        if len(names) > 10:
+            names = [*names[:10], "…"]
+        if names:
+            sentences.append(f"{kind}: {', '.join(names)}.")
+    return " ".join(sentences)

@@ -47,7 +47,8 @@ class _LongResults(BuiltIn):
         try:
             result = await handler(args)
         except Exception as error:
-            if not decide_spill(text := failure_text(error), limits):
+            text = failure_text(error)
+            if not decide_spill(text, limits):
                 raise
             raise ToolFailed(await self.shorten(text, call.tool_call_id)) from error
         if isinstance(result, LongOutput):
@@ -84,7 +85,7 @@ class Outputs(_LongResults):
 
 
 class Clipped(_LongResults):
-    """The control: the first and last 5,000 characters."""
+    """Keeps only the first and last 5,000 characters of a long result, as the control for `Outputs`."""
 
     def claims(self, tool: str, arguments: dict[str, Any]) -> bool:
         return False
@@ -105,9 +106,11 @@ def clip_file(path: Path, half: int, start: int = 0, *, size: int | None = None)
         file.seek(start)
         head = file.read(4 * half).decode(errors="ignore")[:half]
         file.seek(max(start + len(head.encode()), length - 4 * half))
-        return _clip(head, file.read().decode(errors="ignore")[-half:], size or length - start)
+        tail = file.read().decode(errors="ignore")[-half:]
+    return _clip(head, tail, size or length - start)
 
 
 def _clip(head: str, tail: str, size: int) -> str:
+    """Join the head and the tail of a text of `size` bytes, saying how many bytes are cut between them."""
     cut = size - len((head + tail).encode(errors="replace"))
     return f"{head}\n[{cut:,} bytes cut]\n{tail}" if cut > 0 else head + tail

@@ -1,4 +1,4 @@
-"""The built-in strategies, and choosing between each and its control."""
+"""Lists the built-in strategies, and chooses between each and its control."""
 
 from collections.abc import Sequence
 
@@ -26,8 +26,8 @@ def choose(settings: Settings, extra: Sequence[Strategy]) -> tuple[list[Strategy
     if len(set(names)) < len(names):
         raise DynctxError(f"Each strategy needs a name of its own, and these are {', '.join(names)}.")
     without = {name.lower() for name in settings.without}
-    for name in without - {name.lower() for name in names}:
-        raise DynctxError(f"There is no strategy {name!r}. The strategies are {', '.join(names)}.")
-    arms = {name: not settings.static and name.lower() not in without for name in names}
-    chosen = (strategy if arms[strategy.name] else strategy.control() for strategy in offered)
-    return [strategy for strategy in chosen if strategy], arms
+    if unknown := without - {name.lower() for name in names}:
+        raise DynctxError(f"There is no strategy {next(iter(unknown))!r}. The strategies are {', '.join(names)}.")
+    is_on = {name: not settings.static and name.lower() not in without for name in names}
+    chosen = (strategy if is_on[strategy.name] else strategy.control() for strategy in offered)
+    return [strategy for strategy in chosen if strategy], is_on

@@ -26,7 +26,7 @@ class SkillUser(BuiltIn):
 
     def __init__(self) -> None:
         self.skills: dict[str, Skill] = {}
-        """By the name of their folder in `$CTX`."""
+        """The skills, by the name of their folder in `$CTX`."""
 
     def load(self) -> list[str]:
         """Find the skills, and return what is wrong with those that could not be loaded."""
@@ -40,6 +40,7 @@ class SkillUser(BuiltIn):
             self.session.emit(Notice(text=f"Skill not loaded: {problem}"))
 
     def offered(self) -> dict[str, Skill]:
+        """Return the skills that the model may pick without the user naming them."""
         return {name: skill for name, skill in self.skills.items() if not skill.by_request_only}
 
 
@@ -52,9 +53,11 @@ class Skills(SkillUser):
         return BodiesInPrompt()
 
     def observe(self, event: Event) -> None:
-        self._counted |= isinstance(event, KeptOut) and event.source == self.name
+        if isinstance(event, KeptOut) and event.source == self.name:
+            self._counted = True
 
     def load(self) -> list[str]:
+        """Find the skills, copy them to `$CTX/skills` with an index, and return what went wrong."""
         problems = super().load()
         shutil.rmtree(self.session.context.folder(self.name))
         folder = self.session.context.folder(self.name)
@@ -76,7 +79,10 @@ class Skills(SkillUser):
         return problems
 
     async def before_step(self) -> None:
-        if not self._counted and (tokens := sum(estimate_tokens(skill.body) for skill in self.offered().values())):
+        if self._counted:
+            return
+        tokens = sum(estimate_tokens(skill.body) for skill in self.offered().values())
+        if tokens:
             self.session.emit(KeptOut(source=self.name, tokens=tokens))
 
     def get_instructions(self) -> str | None:
@@ -92,12 +98,15 @@ class Skills(SkillUser):
         rest = len(self.skills) - len(described)
         lines = [INSTRUCTIONS, *described]
         if rest:
-            lines.append(MORE.format(count=rest) + (f" Among them: {', '.join(named)}" if named else ""))
+            more = MORE.format(count=rest)
+            if named:
+                more += f" Among them: {', '.join(named)}"
+            lines.append(more)
         return "\n".join(lines)
 
 
 class BodiesInPrompt(SkillUser):
-    """The control: every skill's whole text is in the prompt."""
+    """Puts every skill's whole text in the prompt, as the control for `Skills`."""
 
     def claims(self, tool: str, arguments: dict[str, Any]) -> bool:
         return False

@@ -1,4 +1,4 @@
-"""What the loop gives the built-in strategies before each request, and how they can end a run."""
+"""Defines what the loop gives the built-in strategies before each request, and how they can end a run."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -30,6 +30,8 @@ class SubagentTask:
 
 
 class SideRequest(Protocol):
+    """Asks the model something outside the conversation's steps, such as for a summary."""
+
     async def __call__(self, source: str, text: str, *, whole: bool) -> str:
         """Return the model's answer to `text`, put after the conversation or, unless `whole`, after its last request.
 

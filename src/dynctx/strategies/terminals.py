@@ -13,7 +13,7 @@ INSTRUCTIONS = "$CTX/terminals/ has live logs of your shell, your jobs and the u
 
 
 class _Watcher(BuiltIn):
-    """Follows how far the logs have grown, those of the agent's own shell apart: it has seen those results."""
+    """Follows how far the logs have grown. The agent's own shell is left out, as the model has seen its results."""
 
     name = "terminals"
 
@@ -48,7 +48,8 @@ class Terminals(_Watcher):
         return INSTRUCTIONS
 
     def observe(self, event: Event) -> None:
-        self._new_run |= isinstance(event, RunStarted)
+        if isinstance(event, RunStarted):
+            self._new_run = True
 
     async def start(self) -> None:
         self.session.project.shell.log = self.session.context.folder(self.name) / "shell.log"
@@ -62,7 +63,8 @@ class Terminals(_Watcher):
         tokens = 0
         for log in recordings:
             before, size = self.growth(log)
-            tokens += estimate_file_tokens(log, size - before) if size > before else 0
+            if size > before:
+                tokens += estimate_file_tokens(log, size - before)
         for job in self.session.jobs.all:
             unshown = job.log.received - job.shown - self._sizes.get(job.log.path, 0)
             if unshown > 0:
@@ -73,7 +75,10 @@ class Terminals(_Watcher):
 
 
 class NewLines(_Watcher):
-    """The control: what the terminals have printed is added to each request, clipped as a long result is."""
+    """Adds what the terminals have printed to each request, as the control for `Terminals`.
+
+    The text is clipped as a long result is.
+    """
 
     def claims(self, tool: str, arguments: dict[str, Any]) -> bool:
         return False

@@ -1,4 +1,4 @@
-"""An app's own tools and hooks. It is a strategy for the ledger's sake, and is never off."""
+"""Runs an app's own tools and hooks. They form a strategy so that the ledger can charge them, and it is never off."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
@@ -19,7 +19,7 @@ HookResult = str | Awaitable[str | None] | None
 BeforeTool = Callable[[ToolStarted], HookResult]
 """Returns the reason to deny the call, or None."""
 AfterTool = Callable[[ToolStarted, str], HookResult]
-"""Is given the result or the error. Returns what the model gets in its place, or None."""
+"""Takes the call and its result or error. Returns what the model gets in its place, or None."""
 
 
 class App(Strategy):
@@ -61,12 +61,18 @@ class App(Strategy):
         try:
             result = await handler(args)
         except Exception as error:
-            if self._after and (text := await _awaited(self._after(started, failure_text(error)))) is not None:
-                raise ToolFailed(text) from error
+            if self._after:
+                replacement = await _awaited(self._after(started, failure_text(error)))
+                if replacement is not None:
+                    raise ToolFailed(replacement) from error
             raise
-        changed = await _awaited(self._after(started, text_and_images(result)[0])) if self._after else None
-        return result if changed is None else changed
+        if not self._after:
+            return result
+        text, _ = text_and_images(result)
+        replacement = await _awaited(self._after(started, text))
+        return result if replacement is None else replacement
 
 
-async def _awaited(said: HookResult) -> str | None:
-    return await said if inspect.isawaitable(said) else said
+async def _awaited(answer: HookResult) -> str | None:
+    """Return a hook's answer, whether the hook is async or not."""
+    return await answer if inspect.isawaitable(answer) else answer

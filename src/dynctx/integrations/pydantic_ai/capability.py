@@ -1,4 +1,4 @@
-"""Our tools and strategies as one capability in someone else's pydantic-ai agent.
+"""Offers our tools and strategies as one capability in someone else's pydantic-ai agent.
 
 The host keeps its own loop, history, instructions, tools and retries. The session mirrors that history, and what a fold
 or a summary decides is applied to each request as it leaves.
@@ -80,16 +80,17 @@ class DynamicContext(AbstractCapability[Any]):
         """The id of each finished run's session, by where its conversation stopped."""
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
+        """Open a session for one run of the host, resuming the one that its messages came from if there is one."""
         if not isinstance(ctx.model, Model):
             raise DynctxError("DynamicContext needs a model that answers requests.")
-        earlier = self._sessions.pop(_position(ctx.conversation_id, ctx.messages), False)
+        earlier = self._sessions.pop(_conversation_key(ctx.conversation_id, ctx.messages), False)
         stack = AsyncExitStack()
         opened = await stack.enter_async_context(
             open_session(self._root, ctx.model, earlier, self._strategies, self._approve, self._settings)
         )
 
         def remember(messages: Sequence[ModelMessage]) -> None:
-            self._sessions[_position(ctx.conversation_id, messages)] = opened.session.id
+            self._sessions[_conversation_key(ctx.conversation_id, messages)] = opened.session.id
 
         run = RunCapability(opened, stack, remember)
         return CombinedCapability([run, *capabilities_of(opened.session, opened.strategies)])
@@ -101,7 +102,8 @@ class RunCapability(AbstractCapability[Any]):
     def __init__(
         self, opened: OpenSession, stack: AsyncExitStack, remember: Callable[[Sequence[ModelMessage]], None]
     ) -> None:
-        session = self._session = opened.session
+        session = opened.session
+        self._session = session
         self._opened = opened
         self._stack = stack
         self._remember = remember
@@ -119,6 +121,7 @@ class RunCapability(AbstractCapability[Any]):
         return FunctionToolset([tool for tool in self._tools.values() if not denies(tool.name)])
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
+        """Record the run's start and end in the journal, and close the session afterwards."""
         async with self._stack:
             parts = [ctx.prompt] if isinstance(ctx.prompt, str) else ctx.prompt or ()
             text = "\n".join(part for part in parts if isinstance(part, str))
@@ -135,10 +138,14 @@ class RunCapability(AbstractCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        session, opened = self._session, self._opened
+        """Let the strategies prepare the context, then apply their notes, folds and summaries to the request."""
+        session = self._session
+        opened = self._opened
         parameters = request_context.model_request_parameters
         self._record_refusals(request_context.messages[-1])
-        instructions = [Section(source=_author(part), text=part.content) for part in parameters.instruction_parts or ()]
+        instructions = [
+            Section(source=_instruction_source(part), text=part.content) for part in parameters.instruction_parts or ()
+        ]
         owners = self._owners | owners_of(parameters.function_tools, session)
         offer = Offer(instructions, parameters.function_tools, owners)
         self._prompt.update(offer, opened.connection.name, run_begins=not self._log.steps)
@@ -174,6 +181,7 @@ class RunCapability(AbstractCapability[Any]):
         args: str | dict[str, Any],
         handler: WrapToolValidateHandler,
     ) -> dict[str, Any]:
+        """Turn a cut-off call or bad arguments to one of our tools into a failure that the model can read."""
         if not is_ours(tool_def):
             return await handler(args)
         if call.tool_call_id in self._cut_off_calls:
@@ -192,7 +200,7 @@ class RunCapability(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        """The host's own tools are recorded, and otherwise left to it."""
+        """Run our tools through our executor. The host's own tools are recorded, and otherwise left to it."""
         if is_ours(tool_def):
             return await self._executor.execute(call, tool_def, partial(handler, args))
         self._session.emit(started(call, tool_def))
@@ -209,13 +217,15 @@ class RunCapability(AbstractCapability[Any]):
             self._unsent_notes.append(as_note(event.text))
 
     def _append_notes(self, stored: list[ModelMessage], outgoing: list[ModelMessage]) -> None:
-        """Notes go into the host's history too, so that its next request begins with this one."""
+        """Add the unsent notes to the request, and to the host's history so that its next request begins the same."""
         if not self._unsent_notes:
             return
         part = UserPromptPart("\n\n".join(self._unsent_notes))
         self._unsent_notes.clear()
-        for messages in [stored] if stored is outgoing else [stored, outgoing]:
-            if isinstance(last := messages[-1], ModelRequest):
+        histories = [stored] if stored is outgoing else [stored, outgoing]
+        for messages in histories:
+            last = messages[-1]
+            if isinstance(last, ModelRequest):
                 messages[-1] = replace(last, parts=[*last.parts, part])
 
     def _record_refusals(self, request: ModelMessage) -> None:
@@ -227,10 +237,12 @@ class RunCapability(AbstractCapability[Any]):
                 self._executor.refuse(call, part.model_response_str(wrap_if_error=False))
 
 
-def _position(conversation: str | None, messages: Sequence[ModelMessage]) -> tuple[str | None, int]:
+def _conversation_key(conversation: str | None, messages: Sequence[ModelMessage]) -> tuple[str | None, int]:
+    """Identify a point in a conversation, by the conversation's id and its number of responses so far."""
     return conversation, sum(isinstance(message, ModelResponse) for message in messages)
 
 
-def _author(part: InstructionPart) -> str:
+def _instruction_source(part: InstructionPart) -> str:
+    """Return who is charged for an instruction: the capability that gave it, or else the prompt."""
     source = part.id.source if part.id else None
     return source.id if isinstance(source, CapabilityInstructionSource) else "prompt"

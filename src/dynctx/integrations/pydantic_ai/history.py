@@ -1,4 +1,4 @@
-"""Applying a session's folds and summaries to a history that is not ours. The two are aligned from their ends."""
+"""Applies a session's folds and summaries to a history that is not ours. The two are aligned from their ends."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -51,7 +51,7 @@ def _is_step(message: ModelResponse) -> bool:
 
 
 def _without_thinking(message: ModelResponse) -> ModelResponse:
-    """The ids of the other parts go too, as providers bind them to the thinking."""
+    """Return a message without its thinking. The ids of the other parts go too, as providers bind them to it."""
     if not any(isinstance(part, ThinkingPart) for part in message.parts):
         return message
     kept = (part for part in message.parts if not isinstance(part, ThinkingPart))

@@ -1,4 +1,4 @@
-"""OpenTelemetry, if it is asked for: spans for runs, requests and calls, without their text."""
+"""Sets up OpenTelemetry if it is asked for, with spans for runs, requests and calls, but without their text."""
 
 from typing import Any
 
@@ -11,7 +11,10 @@ from dynctx.errors import extra
 
 
 def tracing(settings: Settings) -> list[AbstractCapability[Any]]:
-    """Spans go to the app's tracer provider. If it has none, to where the standard OTEL_* variables say."""
+    """Return the capability that records spans, or an empty list if the setting `otel` is off.
+
+    Spans go to the app's tracer provider. If it has none, they go where the standard OTEL_* variables say.
+    """
     if not settings.otel:
         return []
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
