@@ -23,7 +23,8 @@ MOST_CALLS = 150
 
 def survey(root):
     """By Python's own parser: the definitions outside tests, and the calls of each name."""
-    definitions, calls = [], defaultdict(list)
+    definitions = []
+    calls = defaultdict(list)
     for file in sorted(root.rglob("*.py")):
         path = str(file.relative_to(root))
         try:
@@ -46,14 +47,16 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--show", action="store_true", help="print the differences")
     options = parser.parse_args()
-    root, counts = options.root, Counter()
+    root = options.root
+    counts = Counter()
     definitions, calls = survey(root)
     project = jedi.Project(
         root, sys_path=[str(root / "src"), str(root), *jedi.get_default_environment().get_sys_path()]
     )
     with tempfile.TemporaryDirectory() as os.environ["DYNCTX_HOME"], Codebase(root) as code:
         for home, line, name in random.Random(options.seed).sample(definitions, options.sample):
-            truth, undecided = set(), set()
+            truth = set()
+            undecided = set()
             for path, row, column in calls[name]:
                 found = jedi.Script(path=root / path, project=project).goto(row, column, follow_imports=True)
                 if (root / home, line) in {(each.module_path, each.line) for each in found}:
@@ -61,9 +64,8 @@ def main():
                 elif not found:
                     undecided.add((path, row))
             places = [each for each in code.symbols("callers", name) if each.of.startswith(f"{home}:{line} ")]
-            sure, every = (
-                {(each.path, each.line) for each in places if guesses or not each.guess} for guesses in (False, True)
-            )
+            sure = {(each.path, each.line) for each in places if not each.guess}
+            every = {(each.path, each.line) for each in places}
             counts["true"] += len(truth)
             for kind, ours in (("resolved", sure), ("with guesses", every)):
                 counts.update(

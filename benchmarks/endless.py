@@ -9,13 +9,18 @@ import re
 
 from rig import call, dynctx, memory_mb, say, scratch
 
-STEPS, WINDOW, FACTS = 1000, 32_000, 50
+STEPS = 1000
+WINDOW = 32_000
+FACTS = 50
 
 
 def session(harness):
     rng = random.Random(1)
     facts = {step: f"{rng.getrandbits(48):012x}" for step in rng.sample(range(1, STEPS), FACTS)}
-    found, memory, sizes, summaries = [], {}, [], []
+    found = []
+    memory = {}
+    sizes = []
+    summaries = []
 
     def script(project):
         request = yield

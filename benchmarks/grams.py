@@ -37,7 +37,8 @@ def sparse(rarity, longest, text):
     """Grams whose first and last byte pairs are rarer than every pair between. All trigrams are such."""
     words = windows(text)
     weight = rarity[words[:-1].astype(np.uint16)]
-    found, inner = [hashed(words[:-2], 3)], weight[1:]
+    found = [hashed(words[:-2], 3)]
+    inner = weight[1:]
     for length in range(4, min(longest, len(text)) + 1):
         count = len(text) - length + 1
         inner = np.maximum(inner[:count], weight[length - 3 :][:count])
@@ -89,7 +90,8 @@ def main():
     names = sorted(Ripgrep(options.tree, ".").files())[::8]
     texts = [(options.tree / name).read_bytes().lower() for name in names]
     blocks = [text[at : at + options.block] for text in texts for at in range(0, len(text) - 8, options.block)]
-    queries, rarity = sample_queries(blocks, chance), rarity_table(blocks)
+    queries = sample_queries(blocks, chance)
+    rarity = rarity_table(blocks)
     schemes = {f"fixed {each}": partial(fixed, each) for each in ((3,), (3, 4), (3, 5), (3, 6), (3, 4, 6))}
     schemes |= {f"sparse, up to {longest}": partial(sparse, rarity, longest) for longest in (5, 8)}
     print(f"{len(blocks):,} blocks, {sum(map(len, blocks)) / 1e6:.0f} MB")

@@ -56,7 +56,8 @@ def recorded(runs):
         texts = (text for line in lines if line.strip() for text in strings(json.loads(line)))
         for command in (found for text in texts for found in re.findall(r"\b(?:e?grep|rg) (.*)", text)):
             words = shlex.shlex(command, posix=True, punctuation_chars=True)
-            words.whitespace_split, flags = True, ""
+            words.whitespace_split = True
+            flags = ""
             with suppress(ValueError):
                 for word in words:
                     if word.startswith("-"):
@@ -74,7 +75,8 @@ def main():
     parser.add_argument("--runs", type=Path, help="a folder of recorded runs")
     parser.add_argument("--tree", type=Path, help="where their patterns are searched for")
     options = parser.parse_args()
-    differences, counts = [], Counter()
+    differences = []
+    counts = Counter()
     with ProcessPoolExecutor() as pool:
         for own, counted in pool.map(
             generated, range(options.first_seed, options.first_seed + options.cases // CASES_A_TREE)
@@ -85,7 +87,8 @@ def main():
                 print(f"{len(differences)} differences so far: {dict(counts)}", file=sys.stderr)
     print(f"Generated: {len(differences)} differences in {options.cases:,} cases: {dict(counts)}")
     if options.runs:
-        searches, before = sorted(set(recorded(options.runs))), len(differences)
+        searches = sorted(set(recorded(options.runs)))
+        before = len(differences)
         with tempfile.TemporaryDirectory() as os.environ["DYNCTX_HOME"], Codebase(options.tree) as code:
             code.index("grep")
             for pattern, *flags in searches:

@@ -58,10 +58,8 @@ def build(code, tree):
     before = scan(tree)
     with PeakMemory() as memory:
         seconds, _ = timed(code.index, "grep")
-    source, size = (
-        sum((tree / name).stat().st_size for name in Ripgrep(tree, ["."]).files()),
-        index_file(tree).stat().st_size,
-    )
+    source = sum((tree / name).stat().st_size for name in Ripgrep(tree, ["."]).files())
+    size = index_file(tree).stat().st_size
     print(
         f"Build: {seconds:.1f} s, {seconds / ((before + scan(tree)) / 2):.1f} scans; "
         f"{memory.megabytes:.0f} MB over all processes; "
@@ -73,7 +71,8 @@ def compare(title, queries, answer, tree, *, each=False):
     """One run of each query, straight after ripgrep's, so no cache of ours or of the CPU's helps."""
     rows = []
     for query in queries:
-        (theirs, expected), (own, got) = command([executable()], query, tree), answer(query)
+        theirs, expected = command([executable()], query, tree)
+        own, got = answer(query)
         rows.append((theirs, own, got == expected))
         if each:
             print(
@@ -92,7 +91,8 @@ def edits(code, tree, count=1000):
     """Appends, rewrites, renames into place and new files, each by a shell."""
     files = sorted(name for name in Ripgrep(tree, ["."]).files() if name.endswith(".c"))
     forms = ["echo $1 >> $2", 'sed -i "1i $1" $2', "(cat $2; echo $1) > $2~; mv $2~ $2", "echo $1 > $2.$1.c"]
-    seen, times = 0, []
+    seen = 0
+    times = []
     for number in range(count):
         mark = f"edited_{number}_just_now"
         subprocess.run(

@@ -166,9 +166,10 @@ def tasks():
                     totals[arm].update(
                         input=usage.input_tokens, output=usage.output_tokens, cost=usage.cost, steps=usage.requests
                     )
-        print(
-            f"{len(servers)} servers ({', '.join(names[:3])}{', ...' * (len(names) > 3)}), {len(pool)} tools, per task:"
-        )
+        shown = ", ".join(names[:3])
+        if len(names) > 3:
+            shown += ", ..."
+        print(f"{len(servers)} servers ({shown}), {len(pool)} tools, per task:")
         for arm, total in totals.items():
             against = totals["schemas"]
             print(

@@ -27,7 +27,8 @@ KINDS = {
 
 
 def five_megabytes(kind):
-    lines, size = [], 0
+    lines = []
+    size = 0
     while size < 5_000_000:
         lines.append(KINDS[kind](len(lines)))
         size += len(lines[-1].encode())

@@ -15,10 +15,8 @@ from pathlib import Path
 
 from rig import call, dynctx, scratch, tokens
 
-RIGHT, WRONG = (
-    "return max(relative_tolerance, absolute_tolerance)",
-    "return min(relative_tolerance, absolute_tolerance)",
-)
+RIGHT = "return max(relative_tolerance, absolute_tolerance)"
+WRONG = "return min(relative_tolerance, absolute_tolerance)"
 TESTS = (
     "-m pytest -v -p no:cacheprovider testing/python/approx.py testing/test_mark_expression.py testing/test_pathlib.py"
 )

@@ -42,7 +42,9 @@ def by_sql(gold, read):
 
 def relative(path):
     """Some are under /workspace, with or without a folder for the repository."""
-    return path.split("/", 2 + ("__" in path))[-1] if path.startswith("/") else path
+    if not path.startswith("/"):
+        return path
+    return path.split("/", 3 if "__" in path else 2)[-1]
 
 
 def readers(gold, chance):
@@ -64,7 +66,9 @@ def symbols(spans, root):
     }
 
 
-file, compared, wrong = Path(sys.argv[1]), 0, 0
+file = Path(sys.argv[1])
+compared = 0
+wrong = 0
 with tempfile.TemporaryDirectory() as folder:
     for line, task in zip(file.read_text().split("\n"), read_tasks(file), strict=False):
         gold = [
@@ -79,7 +83,8 @@ with tempfile.TemporaryDirectory() as folder:
         Path(folder, "a.py").write_text("".join(f"def f{number}():\n" + "    pass\n" * 9 for number in functions))
         gold_symbols = symbols(task.gold_spans, Path(folder))
         for read in readers(gold, random.Random(task.id)):
-            ours, expected = retrieval(task, read, symbols(read, Path(folder)), gold_symbols), by_sql(gold, read)
+            ours = retrieval(task, read, symbols(read, Path(folder)), gold_symbols)
+            expected = by_sql(gold, read)
             compared += len(expected)
             wrong += sum(not math.isclose(ours[name], value) for name, value in expected.items())
 print(f"{compared:,} values compared, {wrong} differ")

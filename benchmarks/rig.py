@@ -61,7 +61,8 @@ class PeakMemory:
     """The resident memory of this process and its children together, so shared pages count more than once."""
 
     def __enter__(self):
-        self.megabytes, self._done = 0, threading.Event()
+        self.megabytes = 0
+        self._done = threading.Event()
         threading.Thread(target=self._watch).start()
         return self
 
@@ -119,7 +120,8 @@ class Harness:
     def run(self, project, *replies, prompt="Do the task.", keep_requests=True, window=10**7, home=None):
         """Returns the provider, with `peak_mb` set to the process's peak memory at its last request."""
         with Provider() as provider, tempfile.TemporaryDirectory() as own_home:
-            provider.keep_requests, provider.window = keep_requests, window
+            provider.keep_requests = keep_requests
+            provider.window = window
             environment = isolated(provider, home or own_home, project)
 
             def finish(_):

@@ -17,7 +17,8 @@ from pathlib import Path
 
 from rig import call, dynctx, scratch
 
-CALLS, ROUNDS = 30, 2
+CALLS = 30
+ROUNDS = 2
 RULES = ["--deny", "read(.env)", "--deny", "read(*.pem)", "--deny", "edit(docs/**)"]
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -31,7 +31,8 @@ KINDS = {"sentences": ("semantic", "architecture"), "symbols": ("symbol",), "iss
 
 
 def gathered(trees):
-    cases, seconds = defaultdict(list), {}
+    cases = defaultdict(list)
+    seconds = {}
     for root, rows in trees.items():
         with closing(Indexes(root, SETTINGS)) as indexes:
             started = time.perf_counter()
@@ -84,11 +85,13 @@ def main():
         return
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(DYNCTX_HOME=scratch, SEMBLE_CACHE_LOCATION=f"{scratch}/semble", HF_HUB_DISABLE_TELEMETRY="1")
-        model, run = distilled(MODEL, fetch=True), Path(scratch, "run.jsonl")
+        model = distilled(MODEL, fetch=True)
+        run = Path(scratch, "run.jsonl")
         cases, seconds = gathered(trees)
         weights = fit.leaving_each_out({name: [case for _, case in own] for name, own in cases.items()})
         run.write_text("".join(json.dumps(line) + "\n" for line in our_run(trees, weights, seconds)))
-        score, common = options.tools / "score.py", [options.queries, "--corpus", options.corpus, "--out", run]
+        score = options.tools / "score.py"
+        common = [options.queries, "--corpus", options.corpus, "--out", run]
         subprocess.run([sys.executable, score, "run", "bm25", *common], check=True, stdout=subprocess.DEVNULL)
         if options.semble_python:
             command = [options.semble_python, score, "run", "semble", *common, "--model", model]

@@ -42,7 +42,8 @@ def show(name, seconds, chunks, times):
 
 
 def edits(code, file):
-    original, times = file.read_bytes(), []
+    original = file.read_bytes()
+    times = []
     try:
         for number in range(20):
             name = f"freshly_added_{'zqxjk'[number % 5]}{number}"

@@ -37,7 +37,8 @@ from dynctx.codebase.team.sync import sync
 from dynctx.config.settings import Settings
 from dynctx.serve.team.database import migrated, new_token
 
-EMBEDDER, KEY = "onnx:Xenova/all-MiniLM-L6-v2", "a key for the benchmark, of enough length"
+EMBEDDER = "onnx:Xenova/all-MiniLM-L6-v2"
+KEY = "a key for the benchmark, of enough length"
 QUERIES = [
     "where is the configuration read",
     "how are errors reported to the user",
@@ -71,7 +72,9 @@ def clone(database, folder):
     changed = random.Random(1).sample(files, round(0.08 * len(files)))
     for file in changed:  # Every tenth line, so that most of the file's chunks differ.
         lines = file.read_bytes().split(b"\n")
-        file.write_bytes(b"\n".join(line + b"  # changed" * (not at % 10) for at, line in enumerate(lines)))
+        for at in range(0, len(lines), 10):
+            lines[at] += b"  # changed"
+        file.write_bytes(b"\n".join(lines))
 
     def top(home, variables):
         answers = (run(second, home, variables, "search", query, "--json")[1].stdout for query in QUERIES)
@@ -102,7 +105,8 @@ class Hashing:
     is_quick = True
 
     def __init__(self, salt):
-        self.salt, self.identity = salt, "hashing"
+        self.salt = salt
+        self.identity = "hashing"
 
     def embed(self, texts, *, query=False):
         data = b"".join(hashlib.sha256(f"{self.salt}{text}".encode()).digest() for text in texts)
@@ -124,20 +128,27 @@ def tree(root, count, own=()):
 
 
 def change(database, folder):
-    os.environ["DYNCTX_HOME"], moved, post = str(folder / "home"), [], Client._post
+    os.environ["DYNCTX_HOME"] = str(folder / "home")
+    moved = []
+    post = Client._post
 
     def counting(client, route, body):
         before = client.bytes_sent + client.bytes_received
         answer = post(client, route, body)
-        moved.append((client.bytes_sent + client.bytes_received - before) * (not route.endswith("vectors/put")))
+        if route.endswith("vectors/put"):
+            moved.append(0)
+        else:
+            moved.append(client.bytes_sent + client.bytes_received - before)
         return answer
 
-    Client._post, root = counting, tree(folder / "large", 50_000)
+    Client._post = counting
+    root = tree(folder / "large", 50_000)
     with team_server(database) as server:
         link = Link(server.url, token(database, "change"), KEY, "large")
         for label in ("The first sync of 50,000 files", "One changed file"):
             moved.clear()
-            store, start = store_of(root), time.perf_counter()
+            store = store_of(root)
+            start = time.perf_counter()
             sync(store, Hashing(""), link, lambda *_: None)
             seconds = time.perf_counter() - start
             print(f"{label}: {sum(moved):,} bytes both ways besides vectors, {len(moved)} requests, {seconds:.1f} s")
@@ -148,8 +159,10 @@ def change(database, folder):
 def member(number, folder, urls, own_token):
     """In a process of its own. It goes to the other server if its own fails, as a load balancer would send it."""
     os.environ["DYNCTX_HOME"] = str(folder / f"home{number}")
-    root, embedder = folder / f"clone{number}", Hashing(number // 10)
-    store, failures = store_of(root), 0
+    root = folder / f"clone{number}"
+    embedder = Hashing(number // 10)
+    store = store_of(root)
+    failures = 0
     print(flush=True)
     sys.stdin.readline()
     time.sleep(number * 0.25)  # So that some download while others upload.
@@ -166,7 +179,8 @@ def member(number, folder, urls, own_token):
         for entry in store.catalogue.entries()
     }
     right = dict(zip(wanted, embedder.embed(list(wanted.values())), strict=True))
-    query, matrix = np.ones(32, np.float32), np.fromfile(store.matrix(embedder).file, np.float32).reshape(-1, 32)
+    query = np.ones(32, np.float32)
+    matrix = np.fromfile(store.matrix(embedder).file, np.float32).reshape(-1, 32)
     with closing(Client(link._replace(url=urls[-1]), "hashing", 32, timeout=60)) as client:
         served = {path: score for path, _, score in client.search(query)}
     lost = len(wanted.keys() ^ served.keys())

@@ -28,7 +28,8 @@ def terminal(command, project, provider, size=(50, 200)):
         command[0], command[1:], cwd=project, env=environment, dimensions=size, encoding="utf-8", echo=False, timeout=60
     )
     child.maxread = 1 << 16
-    child.delaybeforesend = child.delayafterread = None
+    child.delaybeforesend = None
+    child.delayafterread = None
     try:
         yield child
     finally:
@@ -52,7 +53,8 @@ def key_times(child, count):
         times.append((time.perf_counter() - start) * 1000)
         child.send("\x7f")
         idle(child, 0.08)
-    middle, high = statistics.median(times), sorted(times)[count * 95 // 100]
+    middle = statistics.median(times)
+    high = sorted(times)[count * 95 // 100]
     return f"median {middle:.0f} ms, 95th percentile {high:.0f}, worst {max(times):.0f}"
 
 
