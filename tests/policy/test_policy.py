@@ -1,7 +1,9 @@
 """Modes, rules and hidden files. Commands here are judged, and only harmless ones are run."""
 
+import os
 import shutil
 import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -273,6 +275,22 @@ async def test_hidden_files_are_hidden_from_every_file_tool(agent, project, name
     assert globbed == "public.pem"
     assert listed.split() == [name, "alias", "public.pem", "sub/"]
     assert all("is hidden by" in text for text in refused)
+
+
+def test_accented_names_are_guarded_in_an_ascii_locale(project):
+    write(project / ".dynctxignore", "é1")
+    write(project / ".dynctx/settings.toml", 'deny = ["read(é2)"]\nsandbox_hide = ["é3"]')
+    for name in ("é1", "é2", "é3", "é4"):
+        write(project / name, "")
+    code = """
+from pathlib import Path
+from dynctx.policy.guards import Guards
+from dynctx.policy.project_settings import project_settings
+conceals = Guards(Path.cwd(), project_settings(Path.cwd(), {})[0]).concealer()
+print(*map(conceals, sorted(Path.cwd().glob("*[1-4]"))))
+"""
+    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"True True True False\n"
 
 
 def test_an_allow_rule_does_not_uncover_a_hidden_file(judge):

@@ -14,7 +14,7 @@ from dynctx.config.settings import Settings
 from dynctx.policy.credentials import credential_paths
 from dynctx.policy.rules import Rule, Rules
 from dynctx.workspace.git_hooks import GitHooks
-from dynctx.workspace.hidden import IGNORE_FILES, HiddenFiles, repository_top
+from dynctx.workspace.hidden import IGNORE_FILES, HiddenFiles, as_file_name, repository_top
 
 PROTECTED_NAMES = frozenset({".git", ".dynctx", ".mcp.json", "mcp.json", *IGNORE_FILES})
 """Writing these changes what the agent may do, or what runs outside it."""
@@ -90,7 +90,7 @@ def _secret_paths(root: Path, settings: Settings) -> list[Path]:
     allowed = (Rule.parse(text) for text in settings.allow)
     released = {_absolute(rule.pattern, root) for rule in allowed if rule.kind == "read" and rule.is_exact}
     named = [path for path in credential_paths() if path not in released]
-    named += [_absolute(name, root) for name in settings.sandbox_hide]
+    named += [_absolute(as_file_name(name), root) for name in settings.sandbox_hide]
     followed = [Path(os.path.realpath(path)) for path in named if os.path.lexists(path)]
     return [path for path in dict.fromkeys([*named, *followed]) if path != Path("/")]
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from dynctx.errors import DynctxError
 from dynctx.policy.path_patterns import PathPattern, escaped, path_patterns
+from dynctx.workspace.hidden import as_file_name
 
 _FORM = re.compile(r"([\w-]+)(\s*)\((.*)\)", re.DOTALL)
 _CLAUDE_MCP = re.compile(r"mcp__(\S+?)(?:__(\S+))?")
@@ -184,7 +185,7 @@ def _plain_pattern(kind: str, pattern: str) -> str:
     if kind == "mcp" and "/" not in pattern and "*" not in pattern:
         return f"{pattern}/*"
     if kind in ("read", "edit"):
-        return re.sub(r"^\$(?:HOME|\{HOME\})(?=/|$)", "~", pattern)
+        return re.sub(r"^\$(?:HOME|\{HOME\})(?=/|$)", "~", as_file_name(pattern))
     return pattern
 
 

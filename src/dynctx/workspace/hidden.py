@@ -20,6 +20,15 @@ def repository_top(root: Path) -> Path:
     return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
 
 
+def as_file_name(text: str) -> str:
+    """Spell a name as Python lists it from the disk. In an ASCII locale, that is as its escaped UTF-8 bytes."""
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        return os.fsdecode(text.encode(errors="surrogateescape"))
+    return text
+
+
 @dataclass(frozen=True)
 class _Pattern:
     """One pattern of an ignore file."""
@@ -89,7 +98,7 @@ class HiddenFiles:
 def _parsed(text: str, file: Path) -> list[_Pattern]:
     """Return the patterns of an ignore file, last line first."""
     lines = []
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(map(as_file_name, text.splitlines()), 1):
         folders_only = line.rstrip().endswith("/")
         try:
             pattern = GitIgnoreSpecPattern(line.rstrip().removesuffix("/") if folders_only else line)
