@@ -6,11 +6,11 @@ import re
 import tempfile
 from pathlib import Path
 
-from dynctx.tui.app import Dynctx
+from dynctx.tui.launch import build_app
 
 
 async def capture(root):
-    app = Dynctx(root, {"model": "ollama:unused"}, "/demo")
+    app = build_app(root, {"model": "ollama:unused"}, "/demo")
     async with app.run_test(size=(144, 40)) as pilot:
         while not (app.controller and app.controller.in_demo and not app.controller.busy):
             await pilot.pause(0.2)

@@ -1,13 +1,11 @@
-"""Text for people. What comes from models, files and commands must not be able to drive their terminal."""
+"""This module formats text for people. What comes from models, files and commands must not drive their terminal."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code not in (9, 10)}
 # These reorder what is shown, so a command could be made to look like another.
 _CONTROLS |= {code: f"\\u{code:04x}" for code in (*range(0x202A, 0x202F), *range(0x2066, 0x206A))}
 _CONTROLS |= dict.fromkeys(range(0xD800, 0xE000), "\N{REPLACEMENT CHARACTER}")  # From bytes that are no UTF-8.
-_LEADING = ("command", "pattern", "query", "task", "kind", "name", "path", "server", "tool", "job")
 
 
 def printable(text: str) -> str:
@@ -22,6 +20,7 @@ def one_line(text: str, width: int) -> str:
 
 
 def dollars(cost: float | None) -> str:
+    """Return a cost for display. None means that the model's price is not known."""
     return "no price" if cost is None else f"${cost:,.4f}"
 
 
@@ -39,9 +38,6 @@ def first_few(items: Sequence[object], most: int) -> str:
     return text
 
 
-def main_arguments(arguments: Mapping[str, Any]) -> str:
-    return " ".join(map(str, [arguments[key] for key in _LEADING if arguments.get(key)] or arguments.values()))
-
-
-def describe_call(name: str, arguments: Mapping[str, Any]) -> str:
-    return one_line(f"{name} {main_arguments(arguments)}", 150)
+def describe_call(name: str, subject: str | None) -> str:
+    """Return a tool's name and the subject of its call as one short line."""
+    return one_line(f"{name} {subject or ''}", 150)

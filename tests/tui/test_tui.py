@@ -15,10 +15,10 @@ from support import ANTHROPIC, DYNCTX, cli, write
 from textual import events
 
 from dynctx.tui import app as app_module
-from dynctx.tui import commands
-from dynctx.tui.app import Dynctx
-from dynctx.tui.completion import fuzzy
-from dynctx.tui.render.markdown import Streamed
+from dynctx.tui.commands import demo
+from dynctx.tui.fuzzy import fuzzy
+from dynctx.tui.launch import build_app
+from dynctx.tui.render.markdown import StreamedMarkdown
 
 HOSTILE = "[bold red]a[/] [@click=app.quit]b[/] <b>c</b> \x1b[2J\x1b]0;d\x07 \u202e"
 MARKDOWN = """\
@@ -94,11 +94,11 @@ class User:
 @pytest.fixture
 def opened(project, monkeypatch):
     monkeypatch.setattr(app_module, "_TYPING_PAUSE", 0)
-    monkeypatch.setattr(app_module, "_DEAF_SECONDS", 0)
+    monkeypatch.setattr(app_module, "_IGNORE_KEYS_SECONDS", 0)
 
     @asynccontextmanager
     async def open_app(prompt="", *, size=(80, 24), ready=True, **options):
-        app = Dynctx(project, {"mode": "full", **options}, prompt)
+        app = build_app(project, {"mode": "full", **options}, prompt)
         async with app.run_test(size=size) as pilot:
             user = User(app, pilot)
             if ready:
@@ -153,7 +153,7 @@ async def test_approvals(opened, provider, project, snapshot):
 
 
 async def test_typing_that_runs_into_an_approval_does_not_answer_it(opened, provider, project, monkeypatch):
-    monkeypatch.setattr(app_module, "_DEAF_SECONDS", 30)
+    monkeypatch.setattr(app_module, "_IGNORE_KEYS_SECONDS", 30)
     provider.play(call("shell", command="touch a"))
     async with opened("Go.", mode="ask", ready=False) as user:
         await user.until("$ touch a")
@@ -339,7 +339,7 @@ async def test_the_context_panel_and_the_browser(opened, provider):
     async with opened("Go.", size=(200, 50)) as user:
         await user.until("3 steps")
         assert re.search(r"outputs +1\d\d,\d{3} +\d{3}\n", user.screen)
-        assert user.app.controller.figures.sizes.total() == pytest.approx(provider.bills[-1]["input_tokens"], abs=10)
+        assert user.app.controller.stats.sizes.total() == pytest.approx(provider.bills[-1]["input_tokens"], abs=10)
         await user.click("$CTX/outputs/1.txt")
         await user.until("50,000 lines")
         await user.send("/31415")
@@ -371,7 +371,7 @@ async def test_trust_is_asked_once_and_starts_nothing_before(opened, provider, p
 
 
 async def test_with_no_model_it_says_what_to_set_and_plays_the_demo(opened, project, monkeypatch, snapshot):
-    monkeypatch.setattr(commands, "_DEMO_PACE", 0)
+    monkeypatch.setattr(demo, "_PACE", 0)
     async with opened("Kept.", ready=False) as user:
         await user.until(
             lambda: "Play the demo" in user.screen and "Starting" not in user.screen and "interrupts" not in user.screen
@@ -416,10 +416,10 @@ async def test_scrolling_stays_put_while_more_arrives(opened, provider):
 
 @given(st.lists(st.integers(0, len(MARKDOWN) * 2), max_size=8))
 def test_streamed_markdown_ends_as_the_whole_would_be_drawn(cuts):
-    text, streamed = f"{MARKDOWN}\n{MARKDOWN}", Streamed(60)
+    text, streamed = f"{MARKDOWN}\n{MARKDOWN}", StreamedMarkdown(60)
     for cut in sorted(cuts):
         streamed.draw(text[:cut])
-    assert [row.text for row in streamed.draw(text)] == [row.text for row in Streamed(60).draw(text)]
+    assert [row.text for row in streamed.draw(text)] == [row.text for row in StreamedMarkdown(60).draw(text)]
 
 
 def test_fuzzy_prefers_the_files_own_name():

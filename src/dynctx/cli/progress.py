@@ -1,4 +1,4 @@
-"""A run as lines of text: the answer on stdout, and everything else on stderr."""
+"""This module prints a run as lines of text: the answer on stdout, and everything else on stderr."""
 
 import click
 
@@ -23,12 +23,19 @@ _WIDTH = 150
 
 
 class Progress:
+    """Prints the events of a headless run as they come."""
+
     def __init__(self, *, live: bool) -> None:
         """`live` streams the model's text to stdout as it comes. Otherwise stdout gets only the answer."""
         self._live = live
         self._mid_line = False
+        self._commands: set[str] = set()
+        """The ids of the running calls that execute commands."""
+        self._explained: set[str] = set()
+        """The ids of the running calls whose denial a notice has explained."""
 
     def show(self, event: Event) -> None:
+        """Print what the user should see of one event."""
         match event:
             case Delta(kind="text") if self._live:
                 click.echo(printable(event.text), nl=False)
@@ -38,16 +45,19 @@ class Progress:
                     if isinstance(part, Text):
                         self.say(part.text.strip())
             case ToolStarted():
-                self.say(f"> {describe_call(event.name, event.arguments)}", colour="cyan")
-            case ToolResult() if event.outcome != "success" or event.name == "shell":
-                if event.outcome != "denied" or "can't ask" not in event.text:  # That one comes as a notice.
-                    self.say(f"  {one_line(event.text.splitlines()[0], _WIDTH)}", dim=True)
+                self.say(f"> {describe_call(event.name, event.subject)}", colour="cyan")
+                if event.kind == "execute":
+                    self._commands.add(event.id)
+            case ToolResult():
+                self._show_result(event)
             case Nested(event=ToolStarted() as call):
-                self.say(f"    > {describe_call(call.name, call.arguments)}", dim=True)
+                self.say(f"    > {describe_call(call.name, call.subject)}", dim=True)
             case Retry():
                 self.say(f"{event.reason} Retry {event.attempt} in {event.seconds:.1f} s.", colour="yellow")
             case Notice():
                 self.say(event.text, colour="yellow")
+                if event.id:
+                    self._explained.add(event.id)
             case Folded():
                 self.say(f"Folded {len(event.pointers)} old results and messages.", dim=True)
             case Summarised():
@@ -56,12 +66,23 @@ class Progress:
                 self._finish(event)
 
     def say(self, text: str, *, colour: str | None = None, dim: bool = False) -> None:
+        """Print a line on stderr, first ending any streamed line on stdout."""
         if self._mid_line:
             click.echo()
             self._mid_line = False
         click.secho(printable(text), fg=colour, dim=dim or None, err=True)
 
+    def _show_result(self, result: ToolResult) -> None:
+        """Print the first line of a command's result or of a failure, unless a notice has said the same."""
+        wanted = result.outcome != "success" or result.id in self._commands
+        explained = result.outcome == "denied" and result.id in self._explained
+        self._commands.discard(result.id)
+        self._explained.discard(result.id)
+        if wanted and not explained:
+            self.say(f"  {one_line(result.text.splitlines()[0], _WIDTH)}", dim=True)
+
     def _finish(self, result: Result) -> None:
+        """Print the answer, the reason if the run stopped early, and the bill."""
         if result.text and not self._live:
             click.echo(printable(result.text))
         if result.status == "error":

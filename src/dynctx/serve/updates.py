@@ -1,7 +1,6 @@
-"""A session's events as the Agent Client Protocol's updates."""
+"""This module translates a session's events into the Agent Client Protocol's updates."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
 
 from acp import schema
 
@@ -9,6 +8,8 @@ from dynctx import events
 from dynctx.session.session import Session
 from dynctx.store.transcript import fenced
 from dynctx.text import describe_call
+from dynctx.tools.base import Traits
+from dynctx.tools.registry import TOOLS
 
 Update = (
     schema.UserMessageChunk
@@ -21,27 +22,19 @@ Update = (
 )
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent | schema.TerminalToolCallContent
 
-_KINDS: dict[str, Literal["read", "edit", "search", "execute", "think"]] = {
-    "read": "read",
-    "write": "edit",
-    "edit": "edit",
-    "grep": "search",
-    "search": "search",
-    "symbols": "search",
-    "shell": "execute",
-    "explore": "think",
-}
-
 
 class Updates:
+    """Translates the events of one session, which it must be given in order."""
+
     def __init__(self, session: Session) -> None:
         self.running: dict[str, events.ToolStarted] = {}
         self._session = session
         self._streamed = False
-        self._shown: dict[str, list[Content]] = {}
+        self._diffs: dict[str, list[Content]] = {}
         self._cost: float | None = 0.0
 
     def of(self, event: events.Event, *, replay: bool = False) -> Iterator[Update]:
+        """Yield the updates for one event. The user's own messages are sent only in a `replay` of the past."""
         match event:
             case events.UserMessage() if replay:
                 yield schema.UserMessageChunk(content=_text(event.text))
@@ -72,59 +65,73 @@ class Updates:
                 yield from self._of_call(event)
 
     def _of_call(self, event: events.Event) -> Iterator[Update]:
+        """Yield the updates for an event that belongs to a tool call, and none for any other."""
         match event:
             case events.ToolStarted():
                 self.running[event.id] = event
-                yield self._start(event.id, event.name, event.arguments)
+                yield self._start(event)
             case events.Edited() if self.running:
-                self._shown[next(reversed(self.running))] = diff_content(event.path, event.diff)
+                self._diffs[next(reversed(self.running))] = diff_content(event.path, event.diff)
             case events.Nested(event=events.ToolStarted() as inner):
-                content = text_content(describe_call(inner.name, inner.arguments))
+                content = text_content(describe_call(inner.name, inner.subject))
                 yield schema.ToolCallProgress(tool_call_id=event.id, content=content)
             case events.ToolResult():
-                if not self.running.pop(event.id, None):
-                    yield self._start(event.id, event.name, {})
+                if not self.running.pop(event.id, None):  # It was refused before it started.
+                    yield self._start(events.ToolStarted(id=event.id, name=event.name, arguments={}))
                 yield schema.ToolCallProgress(
                     tool_call_id=event.id,
                     status="completed" if event.outcome == "success" else "failed",
-                    content=self._shown.pop(event.id, None) or text_content(event.text),
+                    content=self._diffs.pop(event.id, None) or text_content(event.text),
                 )
 
-    def _start(self, call_id: str, name: str, arguments: dict[str, Any]) -> schema.ToolCallStart:
-        path = arguments.get("path")
-        places = [self._session.files.resolve(path)] if isinstance(path, str) and "\0" not in path else []
+    def _start(self, call: events.ToolStarted) -> schema.ToolCallStart:
+        """Return the update that announces a call."""
+        kind = call.kind
+        subject = call.subject
+        if subject is None:  # The first release recorded neither.
+            traits = TOOLS[call.name].traits if call.name in TOOLS else Traits()
+            kind = traits.kind
+            subject = traits.subject_of(call.arguments)
+        locations = []
+        path = call.arguments.get("path")
+        if isinstance(path, str) and "\0" not in path:
+            locations.append(schema.ToolCallLocation(path=str(self._session.files.resolve(path))))
         return schema.ToolCallStart(
-            tool_call_id=call_id,
-            title=describe_call(name, arguments),
-            kind=_KINDS.get(name, "other"),
+            tool_call_id=call.id,
+            title=describe_call(call.name, subject),
+            kind=kind,
             status="in_progress",
-            locations=[schema.ToolCallLocation(path=str(place)) for place in places],
-            raw_input=arguments,
+            locations=locations,
+            raw_input=call.arguments,
         )
 
 
 def remark(text: str) -> Update:
+    """Return a notice from dynctx itself, set apart from the model's text."""
     return _chunk("text", f"\n\n{fenced(text)}")
 
 
 def text_content(text: str) -> list[Content]:
-    """Editors draw text as Markdown, so it is fenced."""
+    """Return text as a call's content. It is fenced, because editors draw it as Markdown."""
     return [schema.ContentToolCallContent(type="content", content=_text(fenced(text)))]
 
 
 def diff_content(path: str, diff: str) -> list[Content]:
-    """The changed stretches with their surroundings, one for each hunk."""
+    """Return a unified diff as a call's content, with the old and the new text of each hunk."""
     contents: list[Content] = []
     for hunk in diff.split("\n@@ ")[1:]:
         header, *lines = hunk.split("\n")
-        old, new = ("".join(f"{line[1:]}\n" for line in lines if line[:1] in (" ", sign)) for sign in "-+")
+        old = "".join(f"{line[1:]}\n" for line in lines if line.startswith((" ", "-")))
+        new = "".join(f"{line[1:]}\n" for line in lines if line.startswith((" ", "+")))
         before = None if header.startswith("-0,0") else old
         contents.append(schema.FileEditToolCallContent(type="diff", path=path, old_text=before, new_text=new))
     return contents
 
 
 def _chunk(kind: str, text: str) -> Update:
-    return (schema.AgentMessageChunk if kind == "text" else schema.AgentThoughtChunk)(content=_text(text))
+    if kind == "text":
+        return schema.AgentMessageChunk(content=_text(text))
+    return schema.AgentThoughtChunk(content=_text(text))
 
 
 def _text(text: str) -> schema.TextContentBlock:

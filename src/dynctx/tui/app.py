@@ -1,11 +1,10 @@
-"""The window: its parts, its keys, and asking the user things."""
+"""This module is the window: it lays out the widgets, binds the keys and shows dialogs."""
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
-from importlib import import_module
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
 from textual import events
@@ -16,19 +15,20 @@ from textual.widgets import Static
 
 from dynctx.text import one_line
 from dynctx.tui.keys import handled_by
+from dynctx.tui.ports import ControllerFactory, InputHandler
 from dynctx.tui.prompt_history import Draft
-from dynctx.tui.render.rows import plain
+from dynctx.tui.render.base import Block, heading_block
 from dynctx.tui.session_thread import SessionThread
-from dynctx.tui.widgets.pager import Block, Pager, Shown
+from dynctx.tui.widgets.pager import Pager
 from dynctx.tui.widgets.prompt import Prompt
 
 if TYPE_CHECKING:
-    from dynctx.tui.controller import Controller
     from dynctx.tui.widgets.dialog import Choice, Dialog
+    from dynctx.tui.widgets.viewer import Viewer
 
 _WIDE = 140
 _TYPING_PAUSE = 1.0
-_DEAF_SECONDS = 0.6
+_IGNORE_KEYS_SECONDS = 0.6
 _AWAY_SECONDS = 10.0
 _TWICE_SECONDS = 1.5
 _KEYS = {
@@ -47,43 +47,41 @@ _KEYS = {
 }
 
 
-def heading(root: Path) -> Block:
-    place = f"~/{root.relative_to(Path.home())}" if root.is_relative_to(Path.home()) else str(root)
-    place = place if len(place) <= 38 else f"…{place[-37:]}"
-    return Shown(
-        Text.assemble(("dynctx", "bold cyan"), "  ", plain(place), ("   /help lists commands and keys", "dim"))
-    )
-
-
 class Dynctx(App[None]):
+    """The Textual app. It implements `ports.Screen`, and passes what the user types to its controller."""
+
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [Binding(key, action, priority=True) for key, action in _KEYS.items()]
 
-    def __init__(self, root: Path, options: Mapping[str, Any], first_prompt: str = "") -> None:
-        """`options` are those of `Harness`."""
+    def __init__(self, root: Path, make_controller: ControllerFactory, first_prompt: str = "") -> None:
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"
-        self.root, self.options = root, options
-        self.engine = SessionThread()
-        self.transcript = Pager([heading(root)], follow=True)
+        self.root = root
+        self.transcript = Pager([heading_block(root)], follow=True)
         self.panel = Pager([], follow=False)
         self.side = Horizontal(self.panel, id="side")
-        self.activity, self.footer = Static(id="activity"), Static(id="footer")
+        self.activity = Static(id="activity")
+        self.footer = Static(id="footer")
         self.prompt = Prompt(root)
-        self.controller: Controller | None = None
+        self.controller: InputHandler | None = None
         self.dialog: Dialog | None = None
+        self.last_key = 0.0
+        self._make_controller = make_controller
+        self._session_thread = SessionThread()
         self._entry = Horizontal(Static("›", id="mark"), self.prompt, id="entry")
         self._early = [Draft(first_prompt)] if first_prompt.strip() else []
+        """The messages that were sent before the controller was ready."""
         self._panel_wanted: bool | None = None
         self._one_dialog = asyncio.Lock()
-        self.last_key = self._stopped_at = 0.0
+        self._stopped_at = 0.0
 
     def compose(self) -> ComposeResult:
         yield Horizontal(self.transcript, self.side, id="main")
         yield from (self.activity, self._entry, self.prompt.menu, self.footer)
 
     async def on_event(self, event: events.Event) -> None:
+        """Note the time of each key, and let the focused widget finish with one before the next is sent."""
         if isinstance(event, events.Key):
             self.last_key = time.monotonic()
         typed_in = self.focused if isinstance(event, events.Key | events.Paste) and not event.is_forwarded else None
@@ -98,11 +96,10 @@ class Dynctx(App[None]):
     async def on_unmount(self) -> None:
         if self.controller:
             await self.controller.close()
-        await self.engine.close()
+        await self._session_thread.close()
 
     async def _start(self) -> None:
-        module = await self.engine.call(lambda: import_module("dynctx.tui.controller"))
-        self.controller = module.Controller(self)
+        self.controller = await self._make_controller(self, self._session_thread)
         self._arrange()
         await self.controller.start(self._early)
 
@@ -111,31 +108,32 @@ class Dynctx(App[None]):
         self.transcript.refresh()
 
     async def ask(
-        self, title: str, body: list[Block], choices: "Sequence[Choice]", hint: str = "", *, unbidden: bool = False
+        self, title: str, body: list[Block], choices: "Sequence[Choice]", hint: str = "", *, unprompted: bool = False
     ) -> tuple[str | None, str]:
-        """An `unbidden` question waits for a pause in the typing, or the next key would answer it."""
         from dynctx.tui.widgets.dialog import Dialog
 
         async with self._one_dialog:
-            while unbidden and self.prompt.text and time.monotonic() < self.last_key + _TYPING_PAUSE:
+            while unprompted and self.prompt.text and time.monotonic() < self.last_key + _TYPING_PAUSE:
                 await asyncio.sleep(0.1)
-            if unbidden:
-                self.call_user(title)
+            if unprompted:
+                self.alert(title)
             self.prompt.menu.offer([])
-            self.dialog, self._entry.display = (
-                Dialog(title, body, choices, hint or "esc cancels", _DEAF_SECONDS * unbidden),
-                False,
-            )
+            pause = _IGNORE_KEYS_SECONDS if unprompted else 0
+            self.dialog = Dialog(title, body, choices, hint or "esc cancels", pause)
+            self._entry.display = False
             try:
                 await self.screen_stack[0].mount(self.dialog, before=self._entry)
                 return await self.dialog.answer
             finally:
                 self.dialog.remove()
-                self.dialog, self._entry.display = None, True
+                self.dialog = None
+                self._entry.display = True
                 self.prompt.focus()
 
-    def call_user(self, text: str) -> None:
-        """The bell and a desktop notification, unless the user is plainly here."""
+    def open_viewer(self, viewer: "Viewer") -> None:
+        self.push_screen(viewer)
+
+    def alert(self, text: str) -> None:
         away = not self.app_focus or time.monotonic() > self.last_key + _AWAY_SECONDS
         if away and self._driver and self.controller and self.controller.notifies:
             self._driver.write(f"\x1b]9;dynctx: {one_line(text, 100)}\x1b\\")
@@ -146,18 +144,20 @@ class Dynctx(App[None]):
         self._arrange()
 
     def _arrange(self) -> None:
-        """The context panel is beside the conversation where there is room, and otherwise in its place on request."""
+        """Put the context panel beside the conversation if there is room, or on request in its place."""
         wide = self.size.width >= _WIDE
-        self.side.display = bool(self.controller) and (wide if self._panel_wanted is None else self._panel_wanted)
+        wanted = wide if self._panel_wanted is None else self._panel_wanted
+        self.side.display = bool(self.controller) and wanted
         self.side.set_class(not wide, "alone")
         self.transcript.display = wide or not self.side.display
         if self.controller:
-            self.call_after_refresh(self.controller.dashboard.draw)
+            self.call_after_refresh(self.controller.redraw)
 
     def on_resize(self) -> None:
         self.call_after_refresh(self._arrange)
 
     def on_prompt_sent(self, message: Prompt.Sent) -> None:
+        """Pass a message to the controller, or keep it until there is one."""
         self.transcript.jump(to_end=True)
         if not self.transcript.display and message.draft.text != "/context":
             self.toggle_panel()
@@ -167,8 +167,8 @@ class Dynctx(App[None]):
             self._early.append(message.draft)
             self.activity.update(Text(f"Starting. Then: {one_line(message.draft.text, 200)}", "dim"))
 
-    def on_dialog_stray(self, message: "Dialog.Stray") -> None:
-        self.prompt.take_text(message.text)
+    def on_dialog_stray_text(self, message: "Dialog.StrayText") -> None:
+        self.prompt.insert_pasted(message.text)
 
     def on_pager_pointer_clicked(self, message: Pager.PointerClicked) -> None:
         if len(self.screen_stack) == 1:
@@ -179,10 +179,11 @@ class Dynctx(App[None]):
             self.copy_to_clipboard(text)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """A viewer has keys of its own."""
+        """Turn our key bindings off while a viewer, which has its own, is open."""
         return len(self.screen_stack) == 1 or action == "quit"
 
     def action_escape(self) -> None:
+        """Close the dialog, the menu or the panel, whichever is open. Otherwise interrupt."""
         if self.dialog:
             self.dialog.escape()
         elif self.prompt.menu.rows:
@@ -197,8 +198,9 @@ class Dynctx(App[None]):
             self.activity.update("")
 
     def action_stop(self) -> None:
+        """Clear the prompt, or else interrupt, or else leave on the second press."""
         if self.prompt.text and not self.dialog:
-            self.prompt.set_aside()
+            self.prompt.clear_to_history()
         elif self.dialog or (self.controller and self.controller.busy):
             self.action_escape()
         elif time.monotonic() < self._stopped_at + _TWICE_SECONDS:
@@ -208,6 +210,7 @@ class Dynctx(App[None]):
             self.activity.update(Text("Press ctrl+c again to leave.", "dim"))
 
     def action_leave(self) -> None:
+        """Leave if the prompt is empty. Otherwise delete a character, as a shell does."""
         if self.prompt.text:
             self.prompt.action_delete_right()
         elif not self.dialog:
@@ -215,18 +218,19 @@ class Dynctx(App[None]):
 
     def action_editor(self) -> None:
         if not self.dialog:
-            self.prompt.edit_outside()
+            self.prompt.open_in_editor()
 
     def action_fold(self) -> None:
         self.transcript.fold_all()
 
     def action_command(self, text: str) -> None:
+        """Run a slash command as if the user had typed it."""
         if self.controller:
             self.controller.submit(Draft(f"/{text}"), afterwards=False)
 
     def action_next_mode(self) -> None:
         if self.controller and not self.dialog:
-            self.controller.start_task(self.controller.commands.next_mode())
+            self.controller.next_mode()
 
     def action_page(self, direction: int) -> None:
         self._scrolled().turn_page(direction)
@@ -235,6 +239,7 @@ class Dynctx(App[None]):
         self._scrolled().jump(to_end=to_end)
 
     def _scrolled(self) -> Pager:
+        """Return the pager that the scrolling keys move."""
         if self.dialog and self.dialog.body.display:
             return self.dialog.body
         return self.transcript if self.transcript.display else self.panel

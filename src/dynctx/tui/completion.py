@@ -1,59 +1,80 @@
-"""What to offer for the text before the cursor: commands, their arguments, skills and files."""
+"""This module offers completions for the text before the cursor: commands, their arguments, skills and files."""
 
 import asyncio
-import heapq
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from dynctx.errors import DynctxError
 from dynctx.session.session import Session
+from dynctx.tui.commands.registry import COMMANDS
+from dynctx.tui.fuzzy import fuzzy
+from dynctx.tui.ports import SessionHandle
 from dynctx.tui.widgets.prompt import Completion
 
+_COMMAND = re.compile(r"/([\w-]*)(?: (\S*))?")
 _MENTION = re.compile(r"(?<![^\s(])@([^\s\"]*)\Z")
 _MOST_OFFERED = 50
 _FRESH_SECONDS = 3.0
 
 
-def fuzzy(typed: str, names: Iterable[str], most: int) -> list[str]:
-    """Those that hold its letters in order. A match in the last part of a path comes first, then a close one."""
-    typed = typed.lower()
-    letters = [re.escape(letter) for letter in typed[:100]]
-    pattern = re.compile("".join([*letters[:1], *(f"[^{letter}]*+{letter}" for letter in letters[1:])]))
+class Completer:
+    """Fills the prompt's completion menu."""
 
-    def rank(name: str, span: int) -> tuple[object, ...]:
-        last = name.rpartition("/")[2]
-        return not last.startswith(typed), typed not in last, typed not in name, span, len(name)
+    def __init__(self, session: SessionHandle) -> None:
+        self._session = session
+        self._files: _FileCompleter | None = None
 
-    found = ((name, pattern.search(lower), lower) for name in names for lower in [name.lower()])
-    ranked = ((rank(lower, 0 if typed in lower else len(match[0])), name) for name, match, lower in found if match)
-    return [name for _, name in heapq.nsmallest(most, ranked)]
+    def use_files_of(self, session: Session) -> None:
+        """Complete `@` mentions from this session's project from now on."""
+        self._files = _FileCompleter(session)
 
+    async def completions(self, before: str) -> list[Completion]:
+        """Return what could complete `before`, the text up to the cursor."""
+        offered = self._command_completions(before)
+        if not offered and self._files:
+            offered = await self._files.completions(before)
+        return offered
 
-def command_completions(
-    before: str, commands: Mapping[str, str], skills: Mapping[str, str], arguments: Mapping[str, Mapping[str, str]]
-) -> list[Completion]:
-    if not (typed := re.fullmatch(r"/([\w-]*)(?: (\S*))?", before)):
-        return []
-    name, argument = typed.groups()
-    if argument is not None:
-        choices = arguments.get(name, {})
-        fitting = [each for each in choices if argument.lower() in each.lower()]
-        return [
-            Completion(argument, each, choices[each], True) for each in sorted(fitting, key=lambda c: c != argument)
-        ]
-    everything = {**commands, **{skill: text for skill, text in skills.items() if skill not in commands}}
-    fitting = [each for each in everything if name.lower() in each.lower()]
-    fitting.sort(key=lambda each: (each != name, not each.startswith(name)))
-    return [Completion(before, f"/{each}", everything[each], each in commands or each == name) for each in fitting]
+    def _command_completions(self, before: str) -> list[Completion]:
+        typed = _COMMAND.fullmatch(before)
+        if not typed:
+            return []
+        name, argument = typed.groups()
+        if argument is not None:
+            return _argument_completions(name, argument)
+        skills = self._session.harness.skills() if self._session.harness else {}
+        return _name_completions(name, {skill_name: skill.description for skill_name, skill in skills.items()})
 
 
-class Files:
+def _name_completions(typed: str, skills: Mapping[str, str]) -> list[Completion]:
+    """Return the commands and skills whose names contain `typed`. A command hides a skill of the same name."""
+    descriptions = {name: command.help for name, command in COMMANDS.items()}
+    for name, description in skills.items():
+        descriptions.setdefault(name, description)
+    names = [name for name in descriptions if typed.lower() in name.lower()]
+    names.sort(key=lambda name: (name != typed, not name.startswith(typed)))
+    return [
+        Completion(f"/{typed}", f"/{name}", descriptions[name], sends=name in COMMANDS or name == typed)
+        for name in names
+    ]
+
+
+def _argument_completions(name: str, typed: str) -> list[Completion]:
+    choices = COMMANDS[name].choices() if name in COMMANDS else {}
+    fitting = [choice for choice in choices if typed.lower() in choice.lower()]
+    fitting.sort(key=lambda choice: choice != typed)
+    return [Completion(typed, choice, choices[choice], sends=True) for choice in fitting]
+
+
+class _FileCompleter:
+    """Completes an `@` mention with the project's files, leaving out those that policy hides."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._paths: list[str] = []
-        self._listed = -_FRESH_SECONDS
+        self._listed_at = -_FRESH_SECONDS
 
     async def completions(self, before: str) -> list[Completion]:
         if not (mention := _MENTION.search(before[-500:])):
@@ -65,8 +86,9 @@ class Files:
         ]
 
     def _matching(self, typed: str) -> list[str]:
-        if time.monotonic() > self._listed + _FRESH_SECONDS:
+        if time.monotonic() > self._listed_at + _FRESH_SECONDS:
             with suppress(DynctxError, OSError):
-                self._paths, self._listed = self._session.project.indexes.paths(), time.monotonic()
+                self._paths = self._session.project.indexes.paths()
+                self._listed_at = time.monotonic()
         conceals = self._session.policy.concealer()
         return [name for name in fuzzy(typed, self._paths, _MOST_OFFERED) if not conceals(self._session.root / name)]

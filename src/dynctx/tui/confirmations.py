@@ -1,10 +1,10 @@
-"""What the user is asked: approvals, trust, undo and plans."""
+"""This module asks the user to confirm things: actions, trust, undo, plans and the demo."""
 
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.text import Text
 
@@ -14,20 +14,46 @@ from dynctx.mcp.config import all_entries, trust_name
 from dynctx.policy.project_settings import settings_and_untrusted
 from dynctx.store.trust import SETTINGS, Trust
 from dynctx.text import one_line
+from dynctx.tui.ports import Screen
+from dynctx.tui.render.base import Block, RichBlock
+from dynctx.tui.render.blocks import MarkdownBlock
 from dynctx.tui.render.diffs import diff_blocks
 from dynctx.tui.render.rows import plain
 from dynctx.tui.widgets.dialog import Choice
-from dynctx.tui.widgets.pager import Block, Shown
-
-if TYPE_CHECKING:
-    from dynctx.tui.app import Dynctx
 
 _DECLINED = "declined"
 _MOST_FILES_LISTED = 500
+_REASONS_TO_WARN_OF = ("outside the project", "protected", "hidden", "can't be")
+_NO_MODEL = """\
+To work on your own code, set a key and start again:
+
+```sh
+export ANTHROPIC_API_KEY=...   # or OPENAI_API_KEY
+```
+
+Or name a local model here, such as `/model ollama:qwen3-coder`."""
 
 
-async def approve(app: "Dynctx", question: Question) -> Answer | None:
-    """None if the user wants the turn to end."""
+async def approve(screen: Screen, question: Question) -> Answer | None:
+    """Ask whether an action may go ahead. Return None if the user wants the turn to end."""
+    choices = [Choice("once", "Yes, once")]
+    if question.always:
+        choices.append(Choice("always", f"Yes, and always allow {one_line(question.always, 300)}"))
+    choices.append(Choice("deny", "No, and say why", "What should it do instead?"))
+    hint = "esc denies it and stops the turn"
+    key, reason = await screen.ask(_approval_title(question), _approval_body(question), choices, hint, unprompted=True)
+    match key:
+        case None:
+            return None
+        case "once":
+            return Answer("once", reason)
+        case "always":
+            return Answer("always", reason)
+        case _:
+            return Answer("deny", reason)
+
+
+def _approval_title(question: Question) -> str:
     action = question.action
     title = {
         "shell": "Type this into the running command?" if action.detail else "Run this command?",
@@ -37,23 +63,30 @@ async def approve(app: "Dynctx", question: Question) -> Answer | None:
     }.get(action.kind, f"Use the tool {action.kind}?")
     if "outside the sandbox" in action.reason:
         title = title.replace("?", " outside the sandbox?")
-    body = diff_blocks(action.detail) if action.kind == "edit" else []
+    return title
+
+
+def _approval_body(question: Question) -> list[Block]:
+    """Return any warning, and then what the title does not show: the diff, the command or the arguments."""
+    action = question.action
+    body = []
+    if any(words in action.reason for words in _REASONS_TO_WARN_OF):
+        body.append(_line(plain(f"{action.reason[0].upper()}{action.reason[1:]}.", "yellow")))
     if action.kind not in ("read", "edit", "mcp"):
-        body.append(_line(plain(action.target, "cyan"), "$ " * (action.kind == "shell")))
-    if action.detail and action.kind != "edit":
+        body.append(_line(plain(action.target, "cyan"), "$ " if action.kind == "shell" else ""))
+    if action.kind == "edit":
+        body += diff_blocks(action.detail)
+    elif action.detail:
         body.append(_line(plain(action.detail, "cyan"), "› "))
     if question.folder:
         body.append(_line(plain(f"in {question.folder}", "dim")))
-    if any(word in action.reason for word in ("outside the project", "protected", "hidden", "can't be")):
-        body.insert(0, _line(plain(f"{action.reason[0].upper()}{action.reason[1:]}.", "yellow")))
-    always = [Choice("always", f"Yes, and always allow {one_line(question.always, 300)}")] if question.always else []
-    choices = [Choice("once", "Yes, once"), *always, Choice("deny", "No, and say why", "What should it do instead?")]
-    key, reason = await app.ask(title, body, choices, "esc denies it and stops the turn", unbidden=True)
-    return None if key is None else Answer("once" if key == "once" else "always" if key == "always" else "deny", reason)
+    return body
 
 
 @dataclass(frozen=True)
-class _Offer:
+class _Untrusted:
+    """A settings file or an MCP server that the project brings and the user has not trusted."""
+
     folder: Path
     name: str
     title: str
@@ -61,60 +94,87 @@ class _Offer:
     shown: str
 
 
-async def settle_trust(app: "Dynctx", root: Path, flags: Mapping[str, Any], *, again: bool) -> bool:
-    """Ask about what the project brings, unless the user has declined exactly that. Whether it is now trusted."""
-    trust, asked = Trust(root), False
-    while offers := list(_untrusted(root, flags)):  # Trusted settings can bring more servers into view.
-        everything = [[offer.name, offer.content] for offer in offers]
+async def settle_trust(screen: Screen, root: Path, flags: Mapping[str, Any], *, again: bool) -> bool:
+    """Ask about what the project brings, and return whether the user trusted any of it.
+
+    If the user has declined exactly the same before, nothing is asked unless `again` is set.
+    """
+    trust = Trust(root)
+    granted = False
+    while items := list(_untrusted(root, flags)):  # Trusted settings can bring more servers into view.
+        everything = [[item.name, item.content] for item in items]
         if not again and trust.covers(_DECLINED, everything):
             break
         body = [_line(Text("They can start programs, loosen your rules and choose the provider's address.", "yellow"))]
-        for offer in offers:
-            body += [Shown(plain(offer.title, "bold")), _line(plain(offer.shown), "  ")]
+        for item in items:
+            body += [RichBlock(plain(item.title, "bold")), _line(plain(item.shown), "  ")]
         choices = [Choice("no", "No, go on without them"), Choice("yes", "Yes, trust them as they are now")]
-        key, _ = await app.ask("Trust what this project brings?", body, choices, "/trust asks again", unbidden=True)
+        key, _ = await screen.ask(
+            "Trust what this project brings?", body, choices, "/trust asks again", unprompted=True
+        )
         if key != "yes":
             trust.grant(_DECLINED, everything)
             break
-        asked = True
-        for offer in offers:
-            Trust(offer.folder).grant(offer.name, offer.content)
-    return asked
+        granted = True
+        for item in items:
+            Trust(item.folder).grant(item.name, item.content)
+    return granted
 
 
-def _untrusted(root: Path, flags: Mapping[str, Any]) -> Iterator[_Offer]:
+def _untrusted(root: Path, flags: Mapping[str, Any]) -> Iterator[_Untrusted]:
     settings, untrusted = settings_and_untrusted(root, flags)
     for file, _ in untrusted:
         shown = "\n".join(f"{key} = {value!r}" for key, value in file.values.items())
-        yield _Offer(file.folder, SETTINGS, file.name, file.values, shown)
+        yield _Untrusted(file.folder, SETTINGS, file.name, file.values, shown)
     brought = {entry.name: entry for entry in reversed(list(all_entries(root, settings))) if entry.from_project}
     for name, entry in brought.items():
         if not entry.trusted:
             title = f"MCP server {name}, in {entry.file.relative_to(root)}"
-            yield _Offer(root, trust_name(name), title, entry.written, json.dumps(entry.written, ensure_ascii=False))
+            yield _Untrusted(
+                root, trust_name(name), title, entry.written, json.dumps(entry.written, ensure_ascii=False)
+            )
 
 
-async def confirm_undo(app: "Dynctx", undo: Undo) -> bool:
-    files, verb = undo.files, "Redo" if undo.redo else "Undo"
-    since = files.changed_since
+async def confirm_undo(screen: Screen, undo: Undo) -> bool:
+    """List what an undo or a redo would change, and return whether to go ahead."""
+    files = undo.files
+    verb = "Redo" if undo.redo else "Undo"
     lines = [*((line, "yellow") for line in files.warnings()), *((line, "") for line in files.actions())]
     if not lines:
         return True
     body = [_line(plain(text, style)) for text, style in lines[:_MOST_FILES_LISTED]]
     if len(lines) > _MOST_FILES_LISTED:
         body.append(_line(Text(f"and {len(lines) - _MOST_FILES_LISTED:,} more")))
-    choices = [Choice("yes", f"{verb}, and discard the later changes" if since else verb), Choice("no", "Cancel")]
+    label = f"{verb}, and discard the later changes" if files.changed_since else verb
+    choices = [Choice("yes", label), Choice("no", "Cancel")]
+    if files.changed_since or (files.unsaved and files.deleted):
+        choices.reverse()  # Work could be lost, so Enter alone cancels.
     title = f"{verb} “{one_line(undo.turn.prompt, 60)}”?"
     hint = f"/{'undo' if undo.redo else 'redo'} takes it back, until your next message"
-    risky = since or (files.unsaved and files.deleted)
-    key, _ = await app.ask(title, body, choices[::-1] if risky else choices, hint)
+    key, _ = await screen.ask(title, body, choices, hint)
     return key == "yes"
 
 
-async def review_plan(app: "Dynctx") -> tuple[str | None, str]:
+async def review_plan(screen: Screen) -> tuple[str | None, str]:
+    """Ask whether to carry out a plan. Return the chosen key, and any change that the user asked for."""
     choices = [Choice("yes", "Yes, carry it out"), Choice("change", "No, change it", "What should be different?")]
-    return await app.ask("Approve this plan?", [], choices, "esc goes on planning; /plan off leaves", unbidden=True)
+    return await screen.ask(
+        "Approve this plan?", [], choices, "esc goes on planning; /plan off leaves", unprompted=True
+    )
+
+
+def explain_no_model(screen: Screen) -> None:
+    """Tell the user how to set up a model."""
+    screen.say(MarkdownBlock(_NO_MODEL))
+
+
+async def offer_demo(screen: Screen) -> bool:
+    """Say how to set up a model, and return whether the user wants to see the demo meanwhile."""
+    explain_no_model(screen)
+    choices = [Choice("demo", "Play the demo: a scripted model fixes a bug"), Choice("no", "Not now")]
+    key, _ = await screen.ask("No model is set up. See how it works without one?", [], choices)
+    return key == "demo"
 
 
 def _line(text: Text, mark: str = "") -> Block:
-    return Shown(text, Text(mark, "dim"), spaced=False)
+    return RichBlock(text, Text(mark, "dim"), spaced=False)

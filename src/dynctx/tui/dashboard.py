@@ -1,18 +1,16 @@
-"""Everything round the conversation that changes by itself: the activity line, the footer and the context panel."""
+"""This module draws what changes by itself around the conversation: the activity line, the footer and the panel."""
 
 import time
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual.widgets import Static
 
+from dynctx.harness.interactive import Interactive
 from dynctx.text import dollars, one_line
+from dynctx.tui.ports import Screen, SessionHandle
 from dynctx.tui.render import charts
-from dynctx.tui.render.rows import rows, single
-from dynctx.tui.widgets.pager import Shown
-
-if TYPE_CHECKING:
-    from dynctx.tui.controller import Controller
+from dynctx.tui.render.base import RichBlock
+from dynctx.tui.render.rows import no_wrap, rows
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _MODE_STYLES = {"read-only": "blue", "plan": "blue", "auto": "green", "full": "bold red"}
@@ -21,64 +19,93 @@ _BAR_WIDTH = 10
 
 
 class Dashboard:
-    def __init__(self, controller: "Controller") -> None:
-        self._controller, self._app = controller, controller.app
+    """Draws the session's state into the window's status widgets."""
+
+    def __init__(self, screen: Screen, session: SessionHandle) -> None:
+        self._screen = screen
+        self._session = session
         self._shown: dict[Static, Text] = {}
 
     def draw(self) -> None:
-        """After the figures have changed."""
+        """Draw everything, the context panel included. Call it when the statistics have changed."""
         self.tick()
-        panel, figures, colour = self._app.panel, self._controller.figures, not self._app.no_color
-        if self._app.side.display and panel.size.width > 25:
-            lines = Text("\n").join(charts.panel(figures, panel.size.width, panel.size.height, colour))
-            panel.blocks = [Shown(lambda width: rows(single(lines), width), spaced=False)]
+        panel = self._screen.panel
+        if self._screen.side.display and panel.size.width > 25:
+            colour = not self._screen.no_color
+            lines = Text("\n").join(charts.panel(self._session.stats, panel.size.width, panel.size.height, colour))
+            panel.blocks = [RichBlock(lambda width: rows(no_wrap(lines), width), spaced=False)]
             panel.refresh()
 
     def tick(self) -> None:
-        for widget, text in ((self._app.activity, self._activity()), (self._app.footer, self._footer())):
-            before = self._shown.get(widget)
-            if text != before:
-                self._shown[widget] = text
-                widget.update(text, layout=before is None or before.plain.count("\n") != text.plain.count("\n"))
+        """Draw the activity line and the footer. It is cheap enough to call many times a second."""
+        self._update(self._screen.activity, self._activity())
+        self._update(self._screen.footer, self._footer())
+
+    def _update(self, widget: Static, text: Text) -> None:
+        """Give a widget new text. The window is laid out again only if the number of lines has changed."""
+        before = self._shown.get(widget)
+        if text != before:
+            self._shown[widget] = text
+            widget.update(text, layout=before is None or before.plain.count("\n") != text.plain.count("\n"))
 
     def _activity(self) -> Text:
-        controller, line = self._controller, Text()
-        if controller.busy and not self._app.dialog:
-            seconds = time.monotonic() - controller.began
-            line = Text.assemble(
-                (f"{_SPINNER[int(seconds * 10) % len(_SPINNER)]} {one_line(controller.activity, 40)}", "cyan"),
-                (f" · {seconds:.0f} s · esc interrupts", "dim"),
-                (" · enter steers, tab queues" * bool(self._app.prompt.text), "dim"),
-            )
-        if self._app.transcript.display and self._app.transcript.has_more:
-            line.append(f"{'  ' * bool(line)}↓ more below (PgDn)", "yellow")
-        waiting = [
-            Text.assemble(
-                (f"  {'queued' if each.said is None else 'steering'}: ", "dim"), one_line(each.draft.text, 300)
-            )
-            for each in controller.waiting[-_MOST_WAITING_SHOWN:]
+        """Return the waiting messages, and under them the status line."""
+        status = self._status_line()
+        lines = [
+            Text.assemble(("  steering: " if steers else "  queued: ", "dim"), one_line(text, 300))
+            for text, steers in self._session.waiting_messages()[-_MOST_WAITING_SHOWN:]
         ]
-        return Text("\n").join([*[Text()] * bool(line or waiting), *waiting, line])
+        if status or lines:
+            lines.insert(0, Text())
+        return Text("\n").join([*lines, status])
+
+    def _status_line(self) -> Text:
+        session = self._session
+        screen = self._screen
+        line = Text()
+        if session.busy and not screen.dialog:
+            seconds = time.monotonic() - session.busy_since
+            line.append(f"{_SPINNER[int(seconds * 10) % len(_SPINNER)]} {one_line(session.activity, 40)}", "cyan")
+            line.append(f" · {seconds:.0f} s · esc interrupts", "dim")
+            if screen.prompt.text:
+                line.append(" · enter steers, tab queues", "dim")
+        if screen.transcript.display and screen.transcript.has_more:
+            gap = "  " if line else ""
+            line.append(f"{gap}↓ more below (PgDn)", "yellow")
+        return line
 
     def _footer(self) -> Text:
-        controller, figures, width = self._controller, self._controller.figures, self._app.size.width - 2
-        if not (talk := controller.talk):
-            return Text("Starting…" if controller.opening else "No session", "dim")
-        policy, indexes = talk.session.policy, talk.session.project.indexes
-        mode = "plan" if talk.planning else policy.mode
-        left = Text.assemble((mode, _MODE_STYLES.get(mode, "bold")))
-        if mode == "auto":
-            left.append(*((" (sandbox)", "dim") if policy.sandboxing else (" (no sandbox: asks)", "yellow")))
-        if progress := indexes.grep.progress or indexes.ranked.progress:
-            left.append(f" · indexing {progress[0] / max(1, progress[1]):.0%}", "dim")
-        used, cost = figures.sizes.total(), figures.totals.cost
-        right = Text(f"{charts.short(used)}/{charts.short(figures.window)} {used / max(1, figures.window):.0%}")
-        right.append(f" · {dollars(cost if talk.session.state.prices.rates else None)}")
-        name = "scripted demo" if controller.in_demo else talk.loop.connection.name
-        if used and width - len(left) - len(right) - len(name) > _BAR_WIDTH + 6:
-            right = Text.assemble(charts.gauge(figures, _BAR_WIDTH), " ", right)
-        room = max(8, width - len(left) - len(right) - 5)
-        left = Text.assemble(
-            one_line(name if len(name) <= room else name.partition(":")[2], room), (" · ", "dim"), left
-        )
+        """Return the model and the mode on the left, and the context's size and the cost on the right."""
+        harness = self._session.harness
+        if not harness:
+            return Text("Starting…" if self._session.opening else "No session", "dim")
+        stats = self._session.stats
+        width = self._screen.size.width - 2
+        mode = _mode_label(harness)
+        used = stats.sizes.total()
+        right = Text(f"{charts.short(used)}/{charts.short(stats.window)} {used / max(1, stats.window):.0%}")
+        right.append(f" · {dollars(stats.totals.cost if harness.session.state.prices.rates else None)}")
+        model = "scripted demo" if self._session.in_demo else harness.loop.connection.name
+        if used and width - len(mode) - len(right) - len(model) > _BAR_WIDTH + 6:
+            right = Text.assemble(charts.gauge(stats, _BAR_WIDTH), " ", right)
+        room = max(8, width - len(mode) - len(right) - 5)
+        if len(model) > room:
+            model = model.partition(":")[2]
+        left = Text.assemble(one_line(model, room), (" · ", "dim"), mode)
         return Text.assemble(left, " " * max(2, width - left.cell_len - right.cell_len), right)
+
+
+def _mode_label(harness: Interactive) -> Text:
+    """Return the permission mode, with the state of the sandbox and of any indexing."""
+    policy = harness.session.policy
+    indexes = harness.session.project.indexes
+    mode = "plan" if harness.planning else policy.mode
+    label = Text.assemble((mode, _MODE_STYLES.get(mode, "bold")))
+    if mode == "auto" and policy.sandboxing:
+        label.append(" (sandbox)", "dim")
+    elif mode == "auto":
+        label.append(" (no sandbox: asks)", "yellow")
+    if progress := indexes.grep.progress or indexes.ranked.progress:
+        done, total = progress
+        label.append(f" · indexing {done / max(1, total):.0%}", "dim")
+    return label

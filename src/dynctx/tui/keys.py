@@ -1,4 +1,4 @@
-"""Keys that arrive together, as over a slow link, take effect in the order typed.
+"""This module makes keys that arrive together, as over a slow link, take effect in the order typed.
 
 Left alone, Textual types a letter in the widget but runs a binding, such as Backspace's, later and in the app.
 """
@@ -15,7 +15,7 @@ _MOST_SECONDS = 1.0
 
 
 async def handled_by(widget: Widget) -> None:
-    """Wait until it has dealt with all that it was sent."""
+    """Wait until `widget` has handled every message that it was sent."""
     done = asyncio.Event()
     if widget.call_later(done.set):
         with suppress(TimeoutError):
@@ -24,6 +24,7 @@ async def handled_by(widget: Widget) -> None:
 
 
 async def run_own_binding(widget: Widget, event: events.Key) -> None:
+    """If `widget` itself binds this key, run the action now and not later in the app."""
     if not event.is_printable and (bound := widget.screen.active_bindings.get(event.key)) and bound.node is widget:
         event.stop()
         event.prevent_default()
@@ -31,5 +32,7 @@ async def run_own_binding(widget: Widget, event: events.Key) -> None:
 
 
 class LineInput(Input):
+    """A one-line input whose editing keys keep their order among the letters."""
+
     async def _on_key(self, event: events.Key) -> None:
         await run_own_binding(self, event)

@@ -1,4 +1,4 @@
-"""What was typed in a project before: JSON lines, each with a version."""
+"""This module stores what was typed in a project, as JSON lines that each have a version."""
 
 import json
 from contextlib import suppress
@@ -12,11 +12,14 @@ _READ_BYTES = 4_000_000
 
 @dataclass(frozen=True)
 class Draft:
+    """A message as the user typed it."""
+
     text: str
     pastes: dict[str, str] = field(default_factory=dict)
-    """By the label that stands for each in the text."""
+    """The long pastes, by the label that stands for each in the text."""
 
     def expanded(self) -> str:
+        """Return the text with each paste in the place of its label."""
         text = self.text
         for label, paste in self.pastes.items():
             text = text.replace(label, paste)
@@ -24,13 +27,16 @@ class Draft:
 
 
 class PromptHistory:
+    """The project's earlier messages, which the up and down keys step through."""
+
     def __init__(self, root: Path) -> None:
         self._file = project_folder(root) / "prompts.jsonl"
         self._drafts: list[Draft] | None = None
-        self._place = 0
+        self._position = 0
         self._unsent = Draft("")
 
     def add(self, draft: Draft) -> None:
+        """Save a message, unless it is empty or repeats the last, and go to the end of the history."""
         drafts = self._loaded()
         if draft.text.strip() and drafts[-1:] != [draft]:
             drafts.append(draft)
@@ -38,19 +44,20 @@ class PromptHistory:
                 private_folder(self._file.parent)
                 with open(self._file, "a", opener=owner_only) as file:
                     file.write(f"{json.dumps({'version': 1, **asdict(draft)})}\n")
-        self._place = len(drafts)
+        self._position = len(drafts)
 
     def step(self, direction: int, current: Draft) -> Draft | None:
-        """The one before or after. What was being typed comes back after the latest."""
+        """Return the message before or after, if there is one. What was being typed follows the latest."""
         drafts = self._loaded()
-        if not 0 <= self._place + direction <= len(drafts):
+        if not 0 <= self._position + direction <= len(drafts):
             return None
-        if self._place == len(drafts):
+        if self._position == len(drafts):
             self._unsent = current
-        self._place += direction
-        return drafts[self._place] if self._place < len(drafts) else self._unsent
+        self._position += direction
+        return drafts[self._position] if self._position < len(drafts) else self._unsent
 
     def _loaded(self) -> list[Draft]:
+        """Return the messages, reading the end of the file on first use and skipping damaged lines."""
         if self._drafts is None:
             self._drafts = []
             with suppress(OSError), self._file.open("rb") as file:
@@ -59,5 +66,5 @@ class PromptHistory:
                     with suppress(ValueError, KeyError, TypeError):
                         stored = json.loads(line)
                         self._drafts.append(Draft(stored["text"], stored["pastes"]))
-            self._place = len(self._drafts)
+            self._position = len(self._drafts)
         return self._drafts

@@ -1,16 +1,19 @@
-"""What the context panel and the footer show, as a fold over the events."""
+"""This module adds up a session's events into the figures that the context panel and the footer show."""
 
+import json
 from collections import Counter
 
-from dynctx.events import Call, Charge, Event, KeptOut, Response, RunStarted, ToolResult, Usage
+from dynctx.events import Call, Charge, Event, KeptOut, PromptSet, Response, RunStarted, ToolResult, ToolStarted, Usage
 from dynctx.ledger.estimate import estimate_tokens
 from dynctx.ledger.totals import Totals
 
 MOST_NAMED = 8
-_LOOKING = ("read", "grep", "search", "shell")
+_KINDS_THAT_READ = ("read", "search", "execute")
 
 
 class SessionStats:
+    """A session's token counts and costs, kept up to date by `observe`."""
+
     def __init__(self) -> None:
         self.window = 0
         self.sizes: Counter[str] = Counter()
@@ -18,33 +21,52 @@ class SessionStats:
         self.totals = Totals()
         self.steps: list[Usage] = []
         self.kept_out: Counter[str] = Counter()
+        """By strategy, the tokens that it replaced with pointers to files."""
         self.read_back: Counter[str] = Counter()
-        self._places: dict[str, int] = {}
+        """By strategy, the tokens that the model then read from those files."""
+        self._slots: dict[str, int] = {}
         self._strategies: set[str] = set()
-        self._looks: dict[str, str] = {}
+        self._tool_owners: dict[str, str] = {}
+        self._claimed_calls: dict[str, str] = {}
+        """The current step's calls that touch a strategy's files: that strategy, by the call's id."""
+        self._reading_calls: set[str] = set()
 
     def shares(self) -> list[tuple[int, str, int]]:
-        """The largest sources and then the rest: each one's place, name and size. A source keeps its place, which
-        is its colour, for as long as it is named."""
+        """Return the slot, name and size of each of the largest sources, and then of the rest together.
+
+        The slot decides the colour, so a source keeps its slot for as long as it is among the largest.
+        """
         largest = [source for source, size in self.sizes.most_common(MOST_NAMED) if size]
-        self._places = {source: place for source, place in self._places.items() if source in largest}
-        for source in (source for source in largest if source not in self._places):
-            self._places[source] = min({*range(MOST_NAMED)} - {*self._places.values()})
-        named = sorted((place, source, self.sizes[source]) for source, place in self._places.items())
-        rest = self.sizes.total() - sum(size for *_, size in named)
-        return named + [(MOST_NAMED, "the rest", rest)] * bool(rest)
+        self._slots = {source: slot for source, slot in self._slots.items() if source in largest}
+        for source in largest:
+            if source not in self._slots:
+                self._slots[source] = min(set(range(MOST_NAMED)) - set(self._slots.values()))
+        shares = sorted((slot, source, self.sizes[source]) for source, slot in self._slots.items())
+        if rest := self.sizes.total() - sum(size for *_, size in shares):
+            shares.append((MOST_NAMED, "the rest", rest))
+        return shares
 
     def observe(self, event: Event) -> None:
+        """Count one event."""
         self.totals.observe(event)
         match event:
             case RunStarted():
                 self._strategies = set(event.strategies)
+            case PromptSet():
+                self._tool_owners = {json.loads(tool.text)["name"]: tool.source for tool in event.tools}
             case Charge(aside=False):
                 self.steps.append(event.usage)
             case KeptOut():
                 self.kept_out[event.source] += event.tokens
             case Response():
-                calls = (part for part in event.parts if isinstance(part, Call) and part.name in _LOOKING)
-                self._looks = {c.id: c.source for c in calls if c.source in self._strategies and c.source != c.name}
-            case ToolResult() if event.id in self._looks:
-                self.read_back[self._looks[event.id]] += estimate_tokens(event.text)
+                calls = [part for part in event.parts if isinstance(part, Call)]
+                self._claimed_calls = {call.id: call.source for call in calls if self._is_claimed(call)}
+                self._reading_calls.clear()
+            case ToolStarted() if event.id in self._claimed_calls and event.kind in _KINDS_THAT_READ:
+                self._reading_calls.add(event.id)
+            case ToolResult() if event.id in self._reading_calls:
+                self.read_back[self._claimed_calls[event.id]] += estimate_tokens(event.text)
+
+    def _is_claimed(self, call: Call) -> bool:
+        """Return whether a strategy is charged for the call because of its arguments, and not for owning the tool."""
+        return call.source in self._strategies and call.source not in (call.name, self._tool_owners.get(call.name))

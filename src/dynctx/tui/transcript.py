@@ -1,4 +1,4 @@
-"""The one place where events become blocks."""
+"""This is the one place where a session's events become blocks on the screen."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,27 +6,38 @@ from pathlib import Path
 from dynctx import events
 from dynctx.events.undo import UndoSnapshots
 from dynctx.text import counted, dollars
-from dynctx.tui.render.blocks import Answer, Aside, Call, notice_block, user_block
-from dynctx.tui.widgets.pager import Block
+from dynctx.tools.registry import TOOLS
+from dynctx.tui.render.base import Block
+from dynctx.tui.render.blocks import DetailsBlock, MarkdownBlock, notice_block, user_block
+from dynctx.tui.render.calls import CallBlock
 
 
 class Transcript:
+    """Keeps `blocks` up to date with the events that it observes."""
+
     def __init__(self, blocks: list[Block], output_path: Callable[[int], Path]) -> None:
+        """`output_path` returns the file that a command's numbered output goes to."""
         self.blocks = blocks
-        self.running: dict[str, Call] = {}
+        self.running: dict[str, CallBlock] = {}
+        """The calls that have started and not ended, by id."""
         self._output_path = output_path
-        self._streamed: list[Answer | Aside] = []
-        self._nested: dict[tuple[str, str], Call] = {}
+        self._streamed: list[MarkdownBlock | DetailsBlock] = []
+        self._commands: set[str] = set()
+        self._nested: dict[tuple[str, str], CallBlock] = {}
         self._snapshots: UndoSnapshots[list[Block]] = UndoSnapshots()
         self._began: events.RunStarted | None = None
 
     @property
     def activity(self) -> str:
+        """A few words for what the agent is doing now."""
         if self.running:
             return f"Running {', '.join(dict.fromkeys(call.name for call in self.running.values()))}"
-        return {Answer: "Writing", Aside: "Thinking"}[type(self._streamed[-1])] if self._streamed else "Working"
+        if not self._streamed:
+            return "Working"
+        return "Writing" if isinstance(self._streamed[-1], MarkdownBlock) else "Thinking"
 
     def observe(self, event: events.Event) -> None:
+        """Add or change the blocks for one event. An undo restores the blocks as they were."""
         if (earlier := self._snapshots.snapshot_or_restore(event, lambda: list(self.blocks))) is not None:
             self.blocks[:] = earlier
         match event:
@@ -37,10 +48,7 @@ class Transcript:
             case events.Delta():
                 self._stream(event)
             case events.Response():
-                drawn = {(type(block), block.text): block for block in self._streamed}
-                self._drop_streamed()
-                whole = filter(None, map(_part_block, event.parts))
-                self.blocks += (drawn.pop((type(block), block.text), block) for block in whole)
+                self._replace_streamed(event)
             case events.Retry():
                 self._drop_streamed()
                 self.blocks.append(notice_block(f"{event.reason} Retry {event.attempt} in {event.seconds:.0f} s."))
@@ -50,7 +58,7 @@ class Transcript:
                 folded = f"Folded {counted(len(event.pointers), 'old part')} into $CTX/{event.source}"
                 self.blocks.append(notice_block(folded, "dim"))
             case events.Summarised():
-                self.blocks.append(Aside(f"Summarised steps 1-{event.last_step}", event.summary))
+                self.blocks.append(DetailsBlock(f"Summarised steps 1-{event.last_step}", event.summary))
             case events.Result():
                 self._streamed.clear()
                 self.blocks.append(self._ending(event))
@@ -58,35 +66,51 @@ class Transcript:
                 self._follow_calls(event)
 
     def _follow_calls(self, event: events.Event) -> None:
+        """Apply an event that belongs to a tool call, and ignore any other."""
         call = self.running.get(getattr(event, "id", None) or "")
         match event:
             case events.ToolStarted():
-                self.blocks.append(started := Call(event.name, event.arguments))
-                self.running[event.id] = started
-            case events.OutputOpened() if call and call.name == "shell":
+                self.running[event.id] = _call_block(event)
+                self.blocks.append(self.running[event.id])
+                if event.kind == "execute":
+                    self._commands.add(event.id)
+            case events.OutputOpened() if call and event.id in self._commands:
                 call.live = self._output_path(event.number)
             case events.KeptOut() if call:
                 call.kept_out += event.tokens
             case events.Edited() if self.running:  # Calls that change files run alone.
                 next(reversed(self.running.values())).add_diff(event.diff)
             case events.Nested(event=events.ToolStarted() as inner) if call:
-                call.children.append(child := Call(inner.name, inner.arguments))
+                child = _call_block(inner)
+                call.children.append(child)
                 self._nested[event.id, inner.id] = child
             case events.Nested(event=events.ToolResult() as inner) if (event.id, inner.id) in self._nested:
                 self._nested.pop((event.id, inner.id)).finish(inner.outcome, "")
             case events.ToolResult():
-                if not self.running.pop(event.id, None) or not call:  # It was refused before it started.
-                    self.blocks.append(call := Call(event.name, {}))
-                call.finish(event.outcome, event.text)
+                self.running.pop(event.id, None)
+                self._commands.discard(event.id)
+                if not call:  # It was refused before it started.
+                    call = CallBlock(event.name)
+                    self.blocks.append(call)
+                call.finish(event.outcome, event.text, event.exit_code)
         if call:
             call.changed()
 
     def _stream(self, delta: events.Delta) -> None:
-        if not (self._streamed and isinstance(self._streamed[-1], Answer) == (delta.kind == "text")):
-            self._streamed.append(Answer() if delta.kind == "text" else Aside("Thinking"))
+        """Add streamed text to the last block, or start a new one if it is of the other kind."""
+        if not (self._streamed and isinstance(self._streamed[-1], MarkdownBlock) == (delta.kind == "text")):
+            self._streamed.append(MarkdownBlock() if delta.kind == "text" else DetailsBlock("Thinking"))
             self.blocks.append(self._streamed[-1])
         self._streamed[-1].text += delta.text
         self._streamed[-1].changed()
+
+    def _replace_streamed(self, response: events.Response) -> None:
+        """Put the whole message in the place of what streamed. A block whose text is the same is not drawn again."""
+        drawn = {(type(block), block.text): block for block in self._streamed}
+        self._drop_streamed()
+        for part in response.parts:
+            if block := _part_block(part):
+                self.blocks.append(drawn.pop((type(block), block.text), block))
 
     def _drop_streamed(self) -> None:
         while self._streamed:
@@ -95,6 +119,7 @@ class Transcript:
                 self.blocks.remove(block)
 
     def _ending(self, result: events.Result) -> Block:
+        """Return the line that closes a turn: why it stopped, or what it cost."""
         if result.status == "interrupted":
             return notice_block("Interrupted. Say what to do instead, or ask it to go on.")
         if result.reason:
@@ -104,7 +129,13 @@ class Transcript:
         return notice_block(f"{counted(result.usage.requests, 'request')} · {seconds:.0f} s{cost}", "dim")
 
 
-def _part_block(part: events.Part) -> Answer | Aside | None:
+def _call_block(call: events.ToolStarted) -> CallBlock:
+    """Return a call's block. The output of a tool that works on files, or is not our own, shows only when unfolded."""
+    shows_output = call.name in TOOLS and call.kind not in ("read", "search", "edit")
+    return CallBlock(call.name, call.subject or "", call.arguments, shows_output=shows_output)
+
+
+def _part_block(part: events.Part) -> MarkdownBlock | DetailsBlock | None:
     if isinstance(part, events.Call) or not part.text.strip():
         return None
-    return Answer(part.text) if isinstance(part, events.Text) else Aside("Thinking", part.text)
+    return MarkdownBlock(part.text) if isinstance(part, events.Text) else DetailsBlock("Thinking", part.text)

@@ -1,1 +1,1 @@
-"""Turning events and text into rows for the screen."""
+"""This package turns text and events into rows for the screen."""

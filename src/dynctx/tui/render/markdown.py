@@ -1,4 +1,4 @@
-"""Markdown as it streams. It is cut into blocks, list items and runs of code, and only the last is drawn again."""
+"""This module draws Markdown as it streams. It cuts the text into pieces, and draws only the last two again."""
 
 import re
 from collections.abc import Iterator
@@ -40,34 +40,38 @@ _CODE_THEME = ANSISyntaxTheme(
 )
 
 
-class Streamed:
-    """For one width, and a text that only grows."""
+class StreamedMarkdown:
+    """Draws a text that only grows, at one width."""
 
     def __init__(self, width: int) -> None:
         self.width = width
         self._settled: list[Strip] = []
-        self._used = 0
+        self._settled_chars = 0
         self._spaced = True
         """Whether a blank row parts what is settled from the rest."""
 
     def draw(self, text: str) -> list[Strip]:
-        lines = text[self._used :].split("\n")
+        """Return the rows of the whole text so far."""
+        lines = text[self._settled_chars :].split("\n")
         drawn = list(self._settled)
         pieces = list(_pieces(_PARSER.parse(printable("\n".join(lines)))))
         for index, (token, spaced) in enumerate(pieces):
             assert token.map
-            spaced = spaced if index else self._spaced
+            if index == 0:
+                spaced = self._spaced
             if index == len(pieces) - 2:  # The last two may still turn out to be one, such as a table.
-                self._settled, self._spaced = list(drawn), spaced
-                self._used += sum(len(line) + 1 for line in lines[: token.map[0]])
+                self._settled = list(drawn)
+                self._spaced = spaced
+                self._settled_chars += sum(len(line) + 1 for line in lines[: token.map[0]])
             source = printable("\n".join(lines[slice(*token.map)]))
-            drawn += [BLANK] * (spaced and bool(drawn))
+            if spaced and drawn:
+                drawn.append(BLANK)
             drawn += _fence(token, self.width) if token.type == "fence" else _block(source, self.width)
         return drawn
 
 
 def _pieces(tokens: list[Token]) -> Iterator[tuple[Token, bool]]:
-    """Each with whether a blank row comes before it."""
+    """Yield each top-level block or list item, and whether a blank row comes before it."""
     for index, token in enumerate(tokens):
         if token.type == "list_item_open" and token.level == 1:
             yield token, tokens[index - 1].nesting == 1
@@ -76,7 +80,9 @@ def _pieces(tokens: list[Token]) -> Iterator[tuple[Token, bool]]:
 
 
 def _fence(token: Token, width: int) -> list[Strip]:
-    lines, language = token.content.removesuffix("\n").split("\n"), token.info.strip().partition(" ")[0]
+    """Draw fenced code in short runs of lines, so that all but the last come from the cache as it grows."""
+    lines = token.content.removesuffix("\n").split("\n")
+    language = token.info.strip().partition(" ")[0]
     runs = ("\n".join(lines[start : start + _CODE_LINES]) for start in range(0, len(lines), _CODE_LINES))
     return [row for run in runs for row in _code(run, language, width)]
 
@@ -88,12 +94,15 @@ def _code(code: str, language: str, width: int) -> list[Strip]:
 
 @lru_cache(64)
 def _block(source: str, width: int) -> list[Strip]:
+    """Draw one piece, keeping its line breaks and showing its checkboxes."""
     if len(source) > _LONGEST_STYLED:
         return rows(Text(source), width, _MARGIN)
     document = _Document("", hyperlinks=False)
     document.parsed = _PARSER.parse(_BOX.sub(lambda box: f"{box[1]}{'☐' if box[2] == ' ' else '☑'} ", source))
-    for child in (child for token in document.parsed for child in token.children or ()):
-        child.type = "hardbreak" if child.type == "softbreak" else child.type
+    for token in document.parsed:
+        for child in token.children or ():
+            if child.type == "softbreak":
+                child.type = "hardbreak"
     drawn = rows(document, width, _MARGIN)
     filled = [index for index, row in enumerate(drawn) if row.text.strip()]
     return drawn[filled[0] : filled[-1] + 1] if filled else rows(Text(source.strip()), width, _MARGIN)
@@ -109,16 +118,22 @@ def _highlighted(code: str, language: str) -> Text:
 
 
 class _Heading(markdown.Heading):
+    """A heading that is aligned left and has no frame."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield self.text
 
 
 class _Code(markdown.CodeBlock):
+    """A code block in the terminal's own colours."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield _highlighted(self.text.plain.rstrip(), self.lexer_name)
 
 
 class _Table(markdown.TableElement):
+    """A table whose cells wrap instead of being cut."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
             for column in table.columns if isinstance(table, Table) else ():

@@ -1,4 +1,4 @@
-"""Rich text as rows of a given width. Nothing is read as markup, and no control character gets through."""
+"""This module draws rich text as rows. Nothing is read as markup, and no control character gets through."""
 
 import io
 import re
@@ -35,13 +35,14 @@ _PLAIN = Style()
 
 
 def plain(text: str, style: str = "") -> Text:
+    """Return untrusted text in a form that is safe to show, with its `$CTX` pointers underlined."""
     shown = Text(printable(text).expandtabs(4), style)
     shown.highlight_regex(POINTER, "underline")
     return shown
 
 
 def rows(content: RenderableType, width: int, first: Text | str = "", rest: Text | str | None = None) -> list[Strip]:
-    """Wrapped beside a margin, which is `first` and then `rest`, or as many spaces."""
+    """Wrap `content` beside a margin. That is `first` in the first row, and then `rest` or as many spaces."""
     margin = _segments(first)
     indent = Segment.get_line_length(margin)
     later = _segments(" " * indent if rest is None else rest)
@@ -53,14 +54,17 @@ def rows(content: RenderableType, width: int, first: Text | str = "", rest: Text
     ]
 
 
-def beside(strips: list[Strip], first: Text | str, rest: Text | str) -> list[Strip]:
-    margin, later = _segments(first), _segments(rest)
+def with_margin(strips: list[Strip], first: Text | str, rest: Text | str) -> list[Strip]:
+    """Put `first` before the first of some rows, and `rest` before each of the others."""
+    margin = _segments(first)
+    later = _segments(rest)
     return [Strip([*(later if number else margin), *strip]) for number, strip in enumerate(strips)]
 
 
-def single(text: Text) -> Text:
-    """Cut at the edge rather than wrapped."""
-    text.no_wrap, text.overflow = True, "ellipsis"
+def no_wrap(text: Text) -> Text:
+    """Make `text` end with an ellipsis at the edge instead of wrapping, and return it."""
+    text.no_wrap = True
+    text.overflow = "ellipsis"
     return text
 
 

@@ -1,1 +1,1 @@
-"""The Textual widgets."""
+"""This package holds the Textual widgets. They know nothing of the running session."""

@@ -1,4 +1,4 @@
-"""Where the user types: several lines, history, pastes, and a menu of completions."""
+"""The prompt is where the user types. It has several lines, a history, pastes and a menu of completions."""
 
 import asyncio
 import os
@@ -21,13 +21,16 @@ from dynctx.tui.keys import run_own_binding
 from dynctx.tui.prompt_history import Draft, PromptHistory
 from dynctx.tui.widgets.menu import Menu
 
-_LARGE_PASTE_CHARS, _LARGE_PASTE_LINES = 1500, 15
+_LARGE_PASTE_CHARS = 1500
+_LARGE_PASTE_LINES = 15
 _TYPED_AHEAD_SECONDS = 0.15
 _NEW_LINE = ("shift+enter", "alt+enter", "ctrl+j")
 
 
 @dataclass(frozen=True)
 class Completion:
+    """One entry in the completion menu."""
+
     typed: str
     """What it replaces, before the cursor."""
     text: str
@@ -37,15 +40,20 @@ class Completion:
 
 
 class Prompt(TextArea):
+    """The text box for messages and commands."""
+
     @dataclass
     class Sent(Message):
+        """The user has sent what was in the box."""
+
         draft: Draft
         afterwards: bool
         """Whether it is to wait for the end of the turn, rather than steer it."""
 
     def __init__(self, root: Path) -> None:
         super().__init__(highlight_cursor_line=False, compact=True, placeholder="Describe a task, or type / @ or !")
-        self.cursor_blink = self.match_cursor_bracket = False
+        self.cursor_blink = False
+        self.match_cursor_bracket = False
         self.menu = Menu()
         self._offered: list[Completion] = []
         self.complete: Callable[[str], Awaitable[list[Completion]]] | None = None
@@ -53,39 +61,45 @@ class Prompt(TextArea):
         """Puts the waiting messages back here, if there are any."""
         self._offering: asyncio.Task[None] | None = None
         self._shown_at = 0.0
-        self._recall = PromptHistory(root)
+        self._history = PromptHistory(root)
         self._pastes: dict[str, str] = {}
         self._recalled: str | None = None
 
     @property
     def draft(self) -> Draft:
+        """The text in the box, with the pastes whose labels are still in it."""
         return Draft(
             self.text.strip(),
             {label: text for label, text in self._pastes.items() if label.partition(":")[0] + ":" in self.text},
         )
 
     def put(self, draft: Draft) -> None:
+        """Replace the text, without opening the completion menu."""
         self._pastes |= draft.pastes
-        self.text = self._recalled = printable(draft.text)
+        self._recalled = printable(draft.text)
+        self.text = self._recalled
         self.move_cursor(self.document.end)
 
     def give_back(self, drafts: list[Draft]) -> None:
-        """Ahead of what is being typed."""
+        """Put unsent messages back in the box, ahead of what is being typed."""
         drafts = [*drafts, self.draft]
         pastes = {label: text for draft in drafts for label, text in draft.pastes.items()}
         self.put(Draft("\n".join(draft.text for draft in drafts if draft.text), pastes))
 
-    def set_aside(self) -> Draft:
-        """Empty the box. The text stays in the history."""
-        self._recall.add(draft := self.draft)
+    def clear_to_history(self) -> Draft:
+        """Empty the box, save its text in the history, and return that."""
+        draft = self.draft
+        self._history.add(draft)
         self.put(Draft(""))
         self.menu.offer([])
         return draft
 
-    def edit_outside(self) -> None:
+    def open_in_editor(self) -> None:
+        """Suspend the app while the user edits the text in `$VISUAL` or `$EDITOR`."""
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         with tempfile.TemporaryDirectory() as folder:
-            (file := Path(folder, "message.md")).write_text(self.text, "utf-8", "replace")
+            file = Path(folder, "message.md")
+            file.write_text(self.text, "utf-8", "replace")
             with self.app.suspend():
                 code = subprocess.run(f"{editor} {shlex.quote(str(file))}", shell=True).returncode
             if code:
@@ -97,7 +111,7 @@ class Prompt(TextArea):
         self._shown_at = time.monotonic()
 
     async def _on_key(self, event: events.Key) -> None:
-        if self._in_menu(event.key) or self._handles(event.key):
+        if self._handle_menu_key(event.key) or self._handle_key(event.key):
             event.stop()
             event.prevent_default()
         else:
@@ -106,15 +120,17 @@ class Prompt(TextArea):
     async def _on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
-        self.take_text(event.text)
+        self.insert_pasted(event.text)
 
-    def take_text(self, text: str) -> None:
+    def insert_pasted(self, text: str) -> None:
+        """Insert text at the cursor. A long one is kept aside, and a label stands for it."""
         text = re.sub(r"\r\n?", "\n", text)
         lines = text.strip("\n").count("\n") + 1
         if len(text) > _LARGE_PASTE_CHARS or lines > _LARGE_PASTE_LINES:
             labels = (f"[paste {number}: {counted(lines, 'line')}]" for number in count(len(self._pastes) + 1))
             label = next(label for label in labels if label not in self._pastes)
-            self._pastes[label], text = text, label
+            self._pastes[label] = text
+            text = label
         self._type(printable(text))
 
     def on_text_area_changed(self) -> None:
@@ -123,14 +139,17 @@ class Prompt(TextArea):
         self._offering = asyncio.create_task(self._offer())
 
     async def _offer(self) -> None:
+        """Fill the menu with the completions of the text before the cursor."""
         before = self.get_text_range((0, 0), self.cursor_location)
         self._offered = await self.complete(before) if self.complete and self.text != self._recalled else []
         self.menu.offer([(item.text, item.help) for item in self._offered])
 
-    def _in_menu(self, key: str) -> bool:
+    def _handle_menu_key(self, key: str) -> bool:
+        """Move through the menu or accept a completion. Return whether the key is used up."""
         if not self.menu.rows:
             return False
-        item, (row, column) = self._offered[self.menu.chosen], self.cursor_location
+        item = self._offered[self.menu.chosen]
+        row, column = self.cursor_location
         if key in ("up", "down"):
             self.menu.step(1 if key == "down" else -1)
         elif key in ("tab", "enter") and self.document[row][:column].endswith(item.typed):
@@ -139,7 +158,8 @@ class Prompt(TextArea):
             return not (key == "enter" and item.sends)
         return key in ("up", "down")
 
-    def _handles(self, key: str) -> bool:
+    def _handle_key(self, key: str) -> bool:
+        """Act on a key that sends, breaks a line, deletes a paste or recalls. Return whether it was one."""
         row, column = self.cursor_location
         before = self.document[row][:column]
         if key == "ctrl+j" and time.monotonic() < self._shown_at + _TYPED_AHEAD_SECONDS:
@@ -150,14 +170,14 @@ class Prompt(TextArea):
             self.replace("\n", (row, column - 1), (row, column))
         elif key in ("enter", "tab"):
             if self.text.strip():
-                self.post_message(self.Sent(self.set_aside(), afterwards=key == "tab"))
+                self.post_message(self.Sent(self.clear_to_history(), afterwards=key == "tab"))
         elif key in _NEW_LINE:
             self._type("\n")
         elif key == "up" and self.navigator.is_first_wrapped_line(self.cursor_location):
-            if (self.text or not self.take_back()) and (draft := self._recall.step(-1, self.draft)):
+            if (self.text or not self.take_back()) and (draft := self._history.step(-1, self.draft)):
                 self.put(draft)
         elif key == "down" and self.navigator.is_last_wrapped_line(self.cursor_location):
-            if draft := self._recall.step(1, self.draft):
+            if draft := self._history.step(1, self.draft):
                 self.put(draft)
         else:
             return False

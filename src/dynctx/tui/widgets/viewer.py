@@ -1,8 +1,5 @@
-"""A whole screen for reading: a diff, or the files of `$CTX`."""
+"""A viewer takes the whole screen for reading, such as a diff or the help."""
 
-import asyncio
-import os
-from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
@@ -10,21 +7,13 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.screen import Screen
-from textual.strip import Strip
 from textual.widgets import Input, Static
 
-from dynctx.errors import DynctxError
-from dynctx.store.context import ContextFolder
-from dynctx.text import counted, one_line
-from dynctx.tui.completion import fuzzy
 from dynctx.tui.keys import LineInput
-from dynctx.tui.render.rows import plain, rows
+from dynctx.tui.render.base import Block
 from dynctx.tui.widgets.menu import Menu
-from dynctx.tui.widgets.pager import Block, Pager, Shown
-from dynctx.workspace.text import require_text
+from dynctx.tui.widgets.pager import Pager
 
-_BLOCK_BYTES = 4000
-_MOST_LISTED = 500
 _KEYS = {
     "escape,ctrl+c,ctrl+f": "dismiss",
     "pageup": "page(-1)",
@@ -37,26 +26,32 @@ _KEYS = {
 
 
 class Viewer(Screen[None]):
+    """Shows blocks under a title, with an input that searches them."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding(key, action, priority=True) for key, action in _KEYS.items()]
     AUTO_FOCUS = "Input"
     hint = "↑↓ PgUp PgDn Home End scroll · esc closes"
-    asks = "Type, then enter finds it"
+    placeholder = "Type, then enter finds it"
 
     def __init__(self, title: str, blocks: list[Block]) -> None:
         super().__init__()
         self.heading = Static(Text(title, "bold"), id="title")
         self.pages = Pager(blocks, follow=False)
-        self.beside: list[Menu] = []
+        self.sidebars: list[Menu] = []
 
     def compose(self) -> ComposeResult:
-        yield from (self.heading, Horizontal(*self.beside, self.pages, id="pages"))
-        yield from (LineInput(placeholder=self.asks, compact=True), Static(Text(self.hint, "dim"), classes="hint"))
+        yield from (self.heading, Horizontal(*self.sidebars, self.pages, id="pages"))
+        yield from (
+            LineInput(placeholder=self.placeholder, compact=True),
+            Static(Text(self.hint, "dim"), classes="hint"),
+        )
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        if (words := self.sought(event.value)) and not self.pages.find(words):
+        if (words := self.search_words(event.value)) and not self.pages.find(words):
             self.notify("Not found.", timeout=1.5)
 
-    def sought(self, typed: str) -> str:
+    def search_words(self, typed: str) -> str:
+        """Return the words to search for, given what was typed in the input."""
         return typed
 
     def action_page(self, direction: int) -> None:
@@ -67,83 +62,3 @@ class Viewer(Screen[None]):
 
     def action_step(self, direction: int) -> None:
         self.pages.move(direction)
-
-
-class Browser(Viewer):
-    hint = "↑↓ choose · PgUp PgDn Home End scroll · esc closes"
-    asks = "Type to narrow the list, or /words and enter to find them in the file"
-
-    def __init__(self, context: ContextFolder, names: list[str], wanted: str) -> None:
-        """`wanted` is a file to open, or a folder to list first."""
-        super().__init__("$CTX", [])
-        self._folder = context.path
-        self._names = sorted(names, key=lambda name: (name != wanted, not name.startswith(wanted)))
-        self._listed: list[str] = []
-        self._list = Menu()
-        self.beside.append(self._list)
-
-    def on_mount(self) -> None:
-        self._show(self._names)
-
-    def on_input_changed(self, event: Input.Changed) -> None:
-        if event.value and not event.value.startswith("/"):
-            self._show(fuzzy(event.value.removeprefix("$CTX").lstrip("/"), self._names, _MOST_LISTED))
-        elif not event.value and self._listed != self._names[:_MOST_LISTED]:
-            self._show(self._names)
-
-    def on_menu_clicked(self) -> None:
-        self.action_step(0)
-
-    def sought(self, typed: str) -> str:
-        return typed[1:] if typed.startswith("/") else ""
-
-    def action_step(self, direction: int) -> None:
-        self._list.step(direction)
-        if self._listed:
-            self.run_worker(self._open(self._listed[self._list.chosen]), exclusive=True)
-
-    def _show(self, names: list[str]) -> None:
-        self._listed = names[:_MOST_LISTED]
-        self._list.offer([(name, "") for name in self._listed])
-        self.action_step(0)
-
-    async def _open(self, name: str) -> None:
-        try:
-            blocks, about = await asyncio.to_thread(_file_blocks, self._folder / name)
-        except (DynctxError, OSError) as error:
-            blocks, about = [Shown(plain(str(error), "dim"))], ""
-        self.heading.update(Text.assemble((f"$CTX/{one_line(name, 200)}", "bold"), (f"  {about}", "dim")))
-        self.pages.show(blocks)
-
-
-def context_files(context: ContextFolder) -> list[str]:
-    """The latest first."""
-    files = [Path(folder, name) for folder, _, names in os.walk(context.path) for name in names]
-    changed = {file: file.lstat().st_mtime for file in files if file.is_file()}
-    return [str(file.relative_to(context.path)) for file in sorted(changed, key=lambda file: -changed[file])]
-
-
-def _file_blocks(file: Path) -> tuple[list[Block], str]:
-    require_text(file, str(file))
-    blocks: list[Block] = []
-    line = 1
-    with file.open("rb") as stream:
-        while data := stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES):
-            blocks.append(_Stretch(data, line))
-            line += data.count(b"\n")
-        return blocks, f"{counted(line - 1, 'line')}, {counted(stream.tell(), 'byte')}"
-
-
-class _Stretch(Block):
-    spaced = False
-
-    def __init__(self, data: bytes, line: int) -> None:
-        super().__init__()
-        self._data, self._line = data, line
-
-    def may_hold(self, words: str) -> bool:
-        return words in self._data.decode(errors="replace").lower()
-
-    def draw(self, width: int, unfolded: bool) -> list[Strip]:
-        lines = enumerate(self._data.decode(errors="replace").removesuffix("\n").split("\n"), self._line)
-        return [row for number, line in lines for row in rows(plain(line), width, Text(f"{number:>5} ", "dim"))]
