@@ -20,6 +20,7 @@ def test_the_answer_goes_to_stdout_and_progress_to_stderr(provider, project):
     assert (done.returncode, done.stdout) == (0, "No\\x1b]0;x\\x07.\n")
     for expected in ("429: slow. Retry 1", "> shell touch x", "--allow 'touch *' or --mode full", "2 steps"):
         assert expected in done.stderr
+    assert done.stderr.count("can't ask") == 1
     assert provider.last.user_text.endswith("Make x")
 
 
