@@ -1,4 +1,4 @@
-"""The command line. A command imports what it needs when it runs, so that `--help` is instant."""
+"""This package is the command line. A command imports what it needs when it runs, so that `--help` is instant."""
 
 import difflib
 from typing import TYPE_CHECKING, Any
@@ -33,8 +33,10 @@ if TYPE_CHECKING:
 
 
 class _Commands(click.Group):
+    """The top-level group, whose default command is `chat`."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """What is not a command is for the terminal UI, unless it looks like a slip in one's name."""
+        """Pass what is not a command to the terminal UI, unless it looks like a mistyped one."""
         match args:
             case ["version"]:
                 args = ["--version"]
@@ -42,17 +44,22 @@ class _Commands(click.Group):
                 args = [*rest, "--help"]
             case [] if ctx.resilient_parsing:  # Tab is to offer the commands.
                 pass
-            case _ if (first := "".join(args[:1])) not in (*self.commands, "-h", "--help", "--version"):
-                if not ctx.resilient_parsing and (near := difflib.get_close_matches(first, self.commands, 1, 0.8)):
+            case [first, *_] if first in (*self.commands, "-h", "--help", "--version"):
+                pass
+            case _:
+                near = difflib.get_close_matches(args[0], self.commands, 1, 0.8) if args else []
+                if near and not ctx.resilient_parsing:
                     raise click.UsageError(f"Did you mean `dynctx {near[0]}`? A prompt goes in quotes.", ctx)
                 args = ["chat", *args]
         return super().parse_args(ctx, args)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        """Offer the options of `chat` along with the commands."""
         offers = (*super().shell_complete(ctx, incomplete), *chat.shell_complete(ctx, incomplete))
         return list({each.value: each for each in offers}.values())
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Run the command, and show an expected error as a message with no traceback."""
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -1,4 +1,4 @@
-"""`dynctx ab` and `dynctx report`."""
+"""`dynctx ab` runs an experiment, and `dynctx report` makes its report again."""
 
 from pathlib import Path
 from typing import Any
@@ -62,13 +62,13 @@ def ab(
     dynctx ab tasks.jsonl --arm static --arm dynamic
     dynctx ab tasks.jsonl --arm dynamic --arm 'theirs mcp_config=server.json deny_tools=grep'
     """
-    from dynctx.cli.experiments import conduct, show_results
+    from dynctx.cli.experiments import run_experiment, show_results
     from dynctx.lab.ab.arms import read_arms
     from dynctx.lab.ab.setup import design
 
     arms = read_arms(specs, arms_file, ablate=ablate, shared=as_settings(options))
     experiment = design(file, repos, arms, repeats, judge)
-    code = conduct(experiment, file, out, budget=budget, jobs=jobs, ask=not yes and options["mode"] != "full")
+    code = run_experiment(experiment, file, out, budget=budget, jobs=jobs, ask=not yes and options["mode"] != "full")
     empty = show_results(out)
     raise SystemExit(code or empty)
 

@@ -1,4 +1,4 @@
-"""`dynctx [PROMPT]`: the terminal UI."""
+"""`dynctx [PROMPT]` opens the terminal UI."""
 
 import sys
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dynctx.cli.options import agent_options, as_settings, resumed, session_options
+from dynctx.cli.options import agent_options, as_settings, session_options, session_to_resume
 
 
 @click.command()
@@ -21,7 +21,7 @@ def chat(prompt: tuple[str, ...], latest: bool, resume: str | None, **options: A
     dynctx --mode auto "Fix the failing test"
     dynctx --continue
     """
-    settings = as_settings(options) | {"resume": resumed(latest, resume)}
+    settings = as_settings(options) | {"resume": session_to_resume(latest, resume)}
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise click.UsageError("This needs a terminal. `dynctx run PROMPT` works without one.")
 

@@ -1,4 +1,4 @@
-"""`dynctx demo`."""
+"""`dynctx demo` runs a small experiment with a scripted model."""
 
 import click
 
@@ -14,7 +14,7 @@ def demo(model: str | None) -> None:
     """
     import shutil
 
-    from dynctx.cli.experiments import conduct, show_results
+    from dynctx.cli.experiments import run_experiment, show_results
     from dynctx.config.paths import home, private_folder
     from dynctx.events import Usage
     from dynctx.lab.ab.arms import read_arms
@@ -23,13 +23,14 @@ def demo(model: str | None) -> None:
     from dynctx.lab.scripted import SCRIPT
     from dynctx.ledger import tables
 
-    shutil.rmtree(out := private_folder(home()) / "demo", ignore_errors=True)
+    out = private_folder(home()) / "demo"
+    shutil.rmtree(out, ignore_errors=True)
     arms = read_arms((), None, ablate=False, shared={"model": model or SCRIPT, "mode": "auto", "max_steps": 60})
-    code = conduct(design(SUITE, None, arms, 1, None), SUITE, out, budget=5, jobs=2, ask=bool(model))
+    code = run_experiment(design(SUITE, None, arms, 1, None), SUITE, out, budget=5, jobs=2, ask=bool(model))
 
-    def ledgers(arms: dict[str, dict[str, object]]) -> None:
-        usages = {name: Usage.model_validate(own) for name, own in arms.items()}
+    def show_ledgers(arms: dict[str, dict[str, object]]) -> None:
+        usages = {name: Usage.model_validate(usage) for name, usage in arms.items()}
         click.echo("\nThe arm dynamic has every strategy on. The arm static has each one's control instead.\n")
         tables.show(tables.side_by_side(usages))
 
-    raise SystemExit(show_results(out, first=ledgers) or code)
+    raise SystemExit(show_results(out, first=show_ledgers) or code)

@@ -1,4 +1,4 @@
-"""Running an experiment in a terminal: what is said before it, its progress, and its results."""
+"""This module runs an experiment in a terminal, and prints its plan, its progress and its results."""
 
 import asyncio
 import signal
@@ -24,15 +24,17 @@ from dynctx.text import counted, one_line, printable
 _INTERRUPTED = "it was interrupted"
 
 
-def conduct(experiment: Experiment, file: Path, out: Path, *, budget: float, jobs: int, ask: bool) -> int:
-    """Returns the exit code. With `ask`, a user at a terminal confirms the cap first."""
-    warnings, out = cautions(experiment), out.resolve()
+def run_experiment(experiment: Experiment, file: Path, out: Path, *, budget: float, jobs: int, ask: bool) -> int:
+    """Make the missing runs and return the exit code. With `ask`, a user at a terminal confirms the cap first."""
+    warnings = cautions(experiment)
+    out = out.resolve()
     with holding(out):
         experiment = carried_on(experiment, out)
         runner = Runner(experiment, out, budget, private_files(file))
         total = len(experiment.tasks) * len(experiment.arms) * experiment.repeats
-        runs, tasks = counted(len(runner.missing), "run"), counted(len(experiment.tasks), "task")
-        spent = f", of which ${runner.spent:.4f} is spent" * bool(runner.spent)
+        runs = counted(len(runner.missing), "run")
+        tasks = counted(len(experiment.tasks), "task")
+        spent = f", of which ${runner.spent:.4f} is spent" if runner.spent else ""
         click.echo(f"{runs} to make, of {total:,}: {tasks} under {', '.join(experiment.arms)}.", err=True)
         click.echo(f"{jobs} run at a time, and the cost is capped at ${budget:g} in all{spent}.", err=True)
         for warning in warnings:
@@ -41,24 +43,27 @@ def conduct(experiment: Experiment, file: Path, out: Path, *, budget: float, job
         if ask and paid and runner.missing and sys.stdin.isatty():
             click.confirm("Start?", default=True, abort=True, err=True)
         write_experiment(out, experiment)
-        _with_progress(runner, jobs)
+        _run_with_progress(runner, jobs)
     if not runner.stopped:
         return 0
     click.secho(f"Stopped, as {runner.stopped}. The same command carries on.", fg="yellow", err=True)
-    return 130 if runner.stopped == _INTERRUPTED else 3 if runner.spent >= budget else 1
+    if runner.stopped == _INTERRUPTED:
+        return 130
+    return 3 if runner.spent >= budget else 1
 
 
 def show_results(out: Path, first: Callable[[dict[str, Any]], None] | None = None) -> int:
-    """Returns 1 if no run has finished."""
+    """Write and print the report, after calling `first` with each arm's usage. Return 1 if no run has finished."""
     analysis, report = publish(out)
     if first:
         first(analysis.arms)
     terminal.show(report)
     click.echo(printable(f"The report is {out / 'report.html'}"))
-    return int(not analysis.runs)
+    return 0 if analysis.runs else 1
 
 
-def _with_progress(runner: Runner, jobs: int) -> None:
+def _run_with_progress(runner: Runner, jobs: int) -> None:
+    """Run the experiment under a progress bar, and print a line as each run ends."""
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}"))
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
@@ -66,14 +71,13 @@ def _with_progress(runner: Runner, jobs: int) -> None:
 
         def ended(slot: Slot, problem: str | None) -> None:
             run = None if problem else finished_run(slot)
-            how = (
-                f"{'solved' if run.solved else 'not solved'}, {run.usage.input_tokens:,} tokens"
-                if run
-                else f"void. {problem}"
-            )
-            console.print(
-                one_line(f"{slot.task.id}, {slot.arm}, {slot.repeat}: {how}", 300), style="dim" if run else "yellow"
-            )
+            if run:
+                verdict = "solved" if run.solved else "not solved"
+                outcome = f"{verdict}, {run.usage.input_tokens:,} tokens"
+            else:
+                outcome = f"void. {problem}"
+            line = one_line(f"{slot.task.id}, {slot.arm}, {slot.repeat}: {outcome}", 300)
+            console.print(line, style="dim" if run else "yellow")
             progress.advance(bar)
 
         async def run() -> None:
@@ -81,5 +85,6 @@ def _with_progress(runner: Runner, jobs: int) -> None:
                 asyncio.get_running_loop().add_signal_handler(number, runner.stop, _INTERRUPTED)
             await runner.run(jobs)
 
-        runner.ended, runner.watch = ended, lambda *_: progress.update(bar, description=f"${runner.spent:.4f}")
+        runner.ended = ended
+        runner.watch = lambda *_: progress.update(bar, description=f"${runner.spent:.4f}")
         asyncio.run(run())

@@ -1,4 +1,4 @@
-"""`dynctx fit`: the ranking's weights, from examples."""
+"""`dynctx fit` fits the search ranking's weights to examples."""
 
 from contextlib import closing
 from pathlib import Path
@@ -45,26 +45,33 @@ def fit(questions: Path | None, out: Path | None, forget: bool) -> None:
 
 
 def _from_project(root: Path) -> None:
+    """Fit on the project's older examples, and keep the weights if they do better on the newest."""
     from dynctx.codebase.search import fit as fitting
     from dynctx.codebase.search import weights
     from dynctx.codebase.search.examples import from_project
 
-    if len(examples := from_project(root)) < _FEWEST_EXAMPLES:
+    examples = from_project(root)
+    if len(examples) < _FEWEST_EXAMPLES:
         raise DynctxError(
             f"The commits and sessions here give {len(examples)} examples, and {_FEWEST_EXAMPLES} are needed."
         )
-    cases, cut = _cases(root, examples), int(len(examples) * (1 - _HELD_OUT))
+    cases = _cases(root, examples)
+    cut = int(len(examples) * (1 - _HELD_OUT))
     fitted = fitting.fit(cases[:cut], weights.shipped())
-    before, after = (fitting.quality(cases[cut:], each) for each in (weights.for_project(root), fitted))
+    before = fitting.quality(cases[cut:], weights.for_project(root))
+    after = fitting.quality(cases[cut:], fitted)
     click.echo(
         f"Fitted on {cut} examples. NDCG@10 on the newest {len(cases) - cut}: {before:.3f} before, {after:.3f} after."
     )
     if after > before:
         weights.save(fitted, weights.project_file(root))
-    click.echo("The new weights are kept." if after > before else "They are no better, so nothing has changed.")
+        click.echo("The new weights are kept.")
+    else:
+        click.echo("They are no better, so nothing has changed.")
 
 
 def _from_questions(file: Path, out: Path | None) -> None:
+    """Score each repository with weights fitted on the others, and save weights fitted on all to `out`."""
     from dynctx.codebase.search import fit as fitting
     from dynctx.codebase.search import weights
     from dynctx.codebase.search.examples import from_file
@@ -76,12 +83,12 @@ def _from_questions(file: Path, out: Path | None) -> None:
     if len(projects) < 2:
         raise DynctxError(f"{file} must have at least two repositories, so that one can be left out.")
     scored = [
-        (case.kind, fitting.quality([case], own))
-        for name, own in fitting.leaving_each_out(projects).items()
+        (case.kind, fitting.quality([case], fitted))
+        for name, fitted in fitting.leaving_each_out(projects).items()
         for case in projects[name]
     ]
     for kind in KINDS:
-        if scores := [score for own, score in scored if own == kind]:
+        if scores := [score for case_kind, score in scored if case_kind == kind]:
             click.echo(
                 f"{kind}: NDCG@10 {sum(scores) / len(scores):.3f} on {len(scores)} questions, each repository left out"
             )
@@ -90,6 +97,7 @@ def _from_questions(file: Path, out: Path | None) -> None:
 
 
 def _cases(root: Path, examples: list["Example"]) -> list["Case"]:
+    """Index the project at `root`, and return each example as a case to fit on."""
     from dynctx.codebase.indexes import Indexes
     from dynctx.codebase.search.ranking import case
     from dynctx.policy.project_settings import project_settings

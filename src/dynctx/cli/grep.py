@@ -1,4 +1,4 @@
-"""`dynctx grep`: ripgrep, told by the index which files it need read."""
+"""`dynctx grep` runs ripgrep on only the files that the index says can match."""
 
 import gc
 import os
@@ -12,7 +12,7 @@ import click
 
 
 class _Verbatim(click.Command):
-    """The words are ripgrep's to read, `--` included."""
+    """A command that leaves all its arguments, `--` included, for ripgrep to parse."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         return super().parse_args(ctx, args if args in ([], ["-h"], ["--help"]) else ["--", *args])
@@ -33,26 +33,27 @@ def grep(words: tuple[str, ...]) -> None:
     from dynctx.codebase.grep.oneshot import quickest
     from dynctx.workspace.ripgrep import executable
 
-    root, arguments = Path.cwd(), list(words)
+    root = Path.cwd()
+    arguments = list(words)
     when = os.environ.get("DYNCTX_GREP_INDEX", "").lower()
     if when != "never":
         arguments, stale = quickest(arguments, root, always=when == "always", piped=_input_is_piped())
         if stale:
-            _build_behind(root)
+            _build_in_background(root)
     sys.stdout.flush()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execv(executable(), ["rg", "--no-config", *arguments])
 
 
 def _input_is_piped() -> bool:
-    """With no path, ripgrep then searches its input."""
+    """Return whether stdin is a file, a pipe or a socket, which ripgrep searches when given no path."""
     with suppress(OSError):
         mode = os.fstat(0).st_mode
         return stat.S_ISREG(mode) or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
     return False
 
 
-def _build_behind(root: Path) -> None:
+def _build_in_background(root: Path) -> None:
     from dynctx.codebase.grep.manager import build_detached
     from dynctx.errors import DynctxError
     from dynctx.policy.project_settings import project_settings

@@ -1,4 +1,4 @@
-"""`dynctx index`: build, inspect and clear the project's indexes."""
+"""`dynctx index` builds, inspects and clears the project's indexes."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -31,7 +31,9 @@ def index(name: str | None, status: bool, clear: bool, as_json: bool) -> None:
 
     word = (name or "").lower()
     if word in ("build", "status", "clear"):
-        name, status, clear = None, status or word == "status", clear or word == "clear"
+        name = None
+        status = status or word == "status"
+        clear = clear or word == "clear"
     if status and clear:
         raise click.UsageError("Give --status or --clear, not both.")
     with opened_indexes() as indexes:
@@ -43,14 +45,16 @@ def index(name: str | None, status: bool, clear: bool, as_json: bool) -> None:
                 with progress_bar(key) as progress:
                     each.build(progress)
         states = {key: each.status() for key, each in chosen.items()}
-    lines = (
-        f"{key}: {_described(state) if state else 'cleared' if clear else 'not built'}" for key, state in states.items()
-    )
-    click.echo(json.dumps(states, indent=2) if as_json else "\n".join(lines))
+    if as_json:
+        click.echo(json.dumps(states, indent=2))
+        return
+    absent = "cleared" if clear else "not built"
+    click.echo("\n".join(f"{key}: {_described(state) if state else absent}" for key, state in states.items()))
 
 
 @contextmanager
 def opened_indexes() -> Iterator["Indexes"]:
+    """Open the current folder's indexes, and print any warning about their settings."""
     from dynctx.codebase.indexes import Indexes
     from dynctx.policy.project_settings import project_settings
 
@@ -63,7 +67,7 @@ def opened_indexes() -> Iterator["Indexes"]:
 
 @contextmanager
 def progress_bar(name: str) -> Iterator[Callable[[int, int], None]]:
-    """On a terminal's stderr, from the first news until the end."""
+    """Yield a callback for the work done and the total, which draws a bar if stderr is a terminal."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -75,6 +79,8 @@ def progress_bar(name: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def _described(state: dict[str, Any]) -> str:
+    """Return an index's status as one line, with each figure in the unit that its key names."""
+
     def shown(key: str, value: Any) -> str:
         if key.endswith("_bytes"):
             return f"{key.removesuffix('_bytes')} {value / 1e6:,.1f} MB"

@@ -1,4 +1,4 @@
-"""`dynctx mcp`: the commands that change the configuration."""
+"""These `dynctx mcp` commands change the configuration."""
 
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,8 @@ import click
 from dynctx.cli.mcp_use import call, configured, list_, login, sync
 from dynctx.errors import DynctxError
 from dynctx.text import printable
+
+_PAIRS_USAGE = "--env NAME=VALUE goes with a command, and --header 'NAME: VALUE' with a URL."
 
 
 @click.group(invoke_without_command=True, commands=[call, list_, login, sync])
@@ -49,23 +51,14 @@ def add(
     if not name:
         click.echo("\n".join(f"{preset:16} {spec['description']}" for preset, spec in known.items()))
         return
-    written: dict[str, Any]
-    if not target:
-        if name not in known:
-            raise DynctxError(f"Give a URL or a command for {name!r}. The presets are {', '.join(known)}.")
-        written = known[name]["server"]
-    elif target[0].startswith(("http://", "https://")):
-        if len(target) > 1:
-            raise click.UsageError("A URL takes no arguments after it.")
-        written = {"type": "http", "url": target[0]}
-    else:
-        written = {"command": target[0], "args": list(target[1:])}
-    for key, pairs, separator in (("env", variables, "="), ("headers", headers, ":")):
-        for pair in pairs:
-            if separator not in pair or (key == "env") == ("url" in written):
-                raise click.UsageError("--env NAME=VALUE goes with a command, and --header 'NAME: VALUE' with a URL.")
-            label, _, value = pair.partition(separator)
-            written.setdefault(key, {})[label.strip()] = value.strip()
+    if not target and name not in known:
+        raise DynctxError(f"Give a URL or a command for {name!r}. The presets are {', '.join(known)}.")
+    written = _entry_for(target) if target else known[name]["server"]
+    is_remote = "url" in written
+    if (variables and is_remote) or (headers and not is_remote):
+        raise click.UsageError(_PAIRS_USAGE)
+    _add_pairs(written, "env", variables, "=")
+    _add_pairs(written, "headers", headers, ":")
     file = Path.cwd() / ".mcp.json" if project else user_file()
     add_server(file, name, written, private=not project)
     if project:
@@ -73,7 +66,26 @@ def add(
     click.echo(printable(f"Added {name} to {file}. `dynctx mcp sync {name}` tries it."))
     for entry in configured():
         if entry.name == name and (entry.problem or entry.file != file):
-            click.echo(printable(f"But {entry.problem or f'the entry in {entry.file} wins'}."), err=True)
+            problem = entry.problem or f"the entry in {entry.file} wins"
+            click.echo(printable(f"But {problem}."), err=True)
+
+
+def _entry_for(target: tuple[str, ...]) -> dict[str, Any]:
+    """Return the `mcpServers` entry for a URL, or for a command and its arguments."""
+    if not target[0].startswith(("http://", "https://")):
+        return {"command": target[0], "args": list(target[1:])}
+    if len(target) > 1:
+        raise click.UsageError("A URL takes no arguments after it.")
+    return {"type": "http", "url": target[0]}
+
+
+def _add_pairs(entry: dict[str, Any], key: str, pairs: tuple[str, ...], separator: str) -> None:
+    """Split each pair into a name and a value, and add it to the table `key` of the entry."""
+    for pair in pairs:
+        if separator not in pair:
+            raise click.UsageError(_PAIRS_USAGE)
+        name, _, value = pair.partition(separator)
+        entry.setdefault(key, {})[name.strip()] = value.strip()
 
 
 @mcp.command()
@@ -92,7 +104,9 @@ def remove(name: str) -> None:
     from dynctx.store.trust import Trust
 
     root = Path.cwd()
-    if not (entry := next((e for e in all_entries(root, project_settings(root, {})[0]) if e.name == name), None)):
+    settings, _ = project_settings(root, {})
+    entry = next((each for each in all_entries(root, settings) if each.name == name), None)
+    if not entry:
         raise DynctxError(f"There is no MCP server {name!r}. `dynctx mcp list` shows them.")
     remove_server(entry.file, name)
     if entry.from_project:
@@ -126,8 +140,9 @@ def trust(names: tuple[str, ...], everything: bool, revoke: bool) -> None:
     root = Path.cwd()
     entries = [entry for entry in all_entries(root, project_settings(root, {})[0]) if entry.from_project]
     brought = {entry.name: entry for entry in reversed(entries)}
-    for name in set(names) - set(brought):
-        raise DynctxError(f"The project's files have no server {name!r}. They have: {', '.join(brought) or 'none'}.")
+    if unknown := [name for name in names if name not in brought]:
+        known = ", ".join(brought) or "none"
+        raise DynctxError(f"The project's files have no server {unknown[0]!r}. They have: {known}.")
     for name in brought if everything else names:
         if revoke:
             Trust(root).revoke(trust_name(name))

@@ -1,4 +1,4 @@
-"""`dynctx mcp`: the commands that use the configured servers."""
+"""These `dynctx mcp` commands use the configured servers."""
 
 import json
 import os
@@ -28,21 +28,24 @@ def _settings(files: Sequence[str]) -> "Settings":
 
 
 def configured(files: Sequence[str] = (), names: Sequence[str] = (), *, disabled: bool = False) -> "list[Entry]":
-    """A disabled one can't be started, and is given only if it is named or `disabled` is set."""
+    """Return the servers in `names`, or all. A disabled one is included only if named or if `disabled` is set."""
     from dataclasses import replace
 
     from dynctx.mcp.config import all_entries, load_entries
 
-    root, settings = Path.cwd(), _settings(files)
+    root = Path.cwd()
+    settings = _settings(files)
     entries = {entry.name: entry for entry in load_entries(root, settings)}
-    for entry in sorted(all_entries(root, settings), key=lambda entry: not entry.trusted) if disabled or names else ():
-        entries.setdefault(entry.name, replace(entry, launch=None, problem="its entry is marked as disabled"))
-    for name in set(names) - set(entries):
-        raise DynctxError(f"There is no MCP server {name!r}. Configured: {', '.join(entries) or 'none'}.")
+    if disabled or names:
+        for entry in sorted(all_entries(root, settings), key=lambda entry: not entry.trusted):
+            entries.setdefault(entry.name, replace(entry, launch=None, problem="its entry is marked as disabled"))
+    if unknown := [name for name in names if name not in entries]:
+        raise DynctxError(f"There is no MCP server {unknown[0]!r}. Configured: {', '.join(entries) or 'none'}.")
     return [entries[name] for name in names or sorted(entries)]
 
 
 def _servers(files: Sequence[str], entries: "Sequence[Entry]") -> "list[Server]":
+    """Return a server for each entry, not yet started, with the user's secrets kept out of its environment."""
     from dynctx.mcp.server import Server
     from dynctx.store.secrets import Secrets
 
@@ -51,7 +54,8 @@ def _servers(files: Sequence[str], entries: "Sequence[Entry]") -> "list[Server]"
     return [Server(entry, Path.cwd(), settings, lambda: environment) for entry in entries]
 
 
-def _using(servers: "list[Server]", work: "Callable[[Server], Awaitable[_Outcome]]") -> list[_Outcome]:
+def _run_on_each(servers: "list[Server]", work: "Callable[[Server], Awaitable[_Outcome]]") -> list[_Outcome]:
+    """Run `work` on all the servers at once, stop them, and return the results."""
     import asyncio
     import signal
 
@@ -89,9 +93,14 @@ def list_(name: str | None, mcp_config: tuple[str, ...], as_json: bool) -> None:
     servers = _servers(mcp_config, configured(mcp_config, [name] if name else [], disabled=True))
     if as_json:
         found = [
-            {"name": s.name, "file": str(s.entry.file), "trusted": s.entry.trusted, "status": s.status}
-            | {"tools": s.catalogue and [tool.name for tool in s.catalogue.tools]}
-            for s in servers
+            {
+                "name": server.name,
+                "file": str(server.entry.file),
+                "trusted": server.entry.trusted,
+                "status": server.status,
+                "tools": server.catalogue and [tool.name for tool in server.catalogue.tools],
+            }
+            for server in servers
         ]
         click.echo(json.dumps(found, indent=2))
     elif name and (catalogue := servers[0].catalogue):
@@ -122,7 +131,8 @@ def sync(names: tuple[str, ...], mcp_config: tuple[str, ...]) -> None:
         click.echo(printable("\n  ".join([f"{server.name}: {server.status}", *faults])))
         return not server.problem
 
-    if not (outcomes := _using(_servers(mcp_config, configured(mcp_config, names)), refresh)):
+    outcomes = _run_on_each(_servers(mcp_config, configured(mcp_config, names)), refresh)
+    if not outcomes:
         click.echo("No MCP servers are configured.")
     sys.exit(not all(outcomes))
 
@@ -176,12 +186,12 @@ def call(server: str, tool: str, arguments: str, mcp_config: tuple[str, ...]) ->
     if not isinstance(parsed, dict):
         raise DynctxError("The arguments must be a JSON object.")
     address = os.environ.get(VARIABLE)
-    text = call_through(address, server, tool, parsed) if address else _call_alone(server, tool, parsed, mcp_config)
+    text = call_through(address, server, tool, parsed) if address else _call_directly(server, tool, parsed, mcp_config)
     click.echo(printable(text) if sys.stdout.isatty() else text.encode(errors="replace"))
 
 
-def _call_alone(name: str, tool: str, arguments: dict[str, Any], files: Sequence[str]) -> str:
-    """The user typed it, so nothing is asked. Deny rules still hold."""
+def _call_directly(name: str, tool: str, arguments: dict[str, Any], files: Sequence[str]) -> str:
+    """Call a tool outside any session. The user typed the call, so nothing is asked, but deny rules hold."""
     import mimetypes
     import tempfile
 
@@ -189,7 +199,7 @@ def _call_alone(name: str, tool: str, arguments: dict[str, Any], files: Sequence
 
     if rule := Rules(_settings(files).deny, Path.cwd()).for_text("mcp", f"{name}/{tool}"):
         raise DynctxError(f"Denied: the deny rule `{rule.text}` forbids this.")
-    (reply,) = _using(_servers(files, configured(files, [name])), lambda server: server.call(tool, arguments))
+    (reply,) = _run_on_each(_servers(files, configured(files, [name])), lambda server: server.call(tool, arguments))
     if reply.failed:
         raise DynctxError(reply.text)
     saved = []

@@ -1,4 +1,4 @@
-"""The options of every command that starts an agent. Each is a setting of the same name."""
+"""These options are shared by the commands that start an agent. Each is a setting of the same name."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -51,23 +51,29 @@ _OPTIONS = [
 
 
 def agent_options(command: _Command) -> _Command:
+    """Add the options that configure an agent to a command."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
 
 
 def as_settings(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that the user gave, as arguments for `Harness`."""
     given = {name: value for name, value in options.items() if value not in (None, ())}
-    return given | ({"without": ",".join(given["without"])} if "without" in given else {})
+    if "without" in given:
+        given["without"] = ",".join(given["without"])
+    return given
 
 
 def session_options(command: _Command) -> _Command:
+    """Add `--continue` and `--resume` to a command."""
     resume = click.option("--resume", "-r", metavar="ID", shell_complete=session_ids, help="Go on with that session.")
     latest = click.option("--continue", "-c", "latest", is_flag=True, help="Go on with the latest session here.")
     return latest(resume(command))
 
 
-def resumed(latest: bool, resume: str | None) -> str | bool:
+def session_to_resume(latest: bool, resume: str | None) -> str | bool:
+    """Return the `resume` argument for `Harness`: an id, True for the latest session, or False."""
     if latest and resume:
         raise click.UsageError("Give --continue or --resume, not both.")
     return latest if resume is None else resume

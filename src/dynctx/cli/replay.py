@@ -1,4 +1,4 @@
-"""`dynctx replay`: what recorded runs would cost under each strategy."""
+"""`dynctx replay` shows what recorded runs would cost under each strategy."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -45,12 +45,13 @@ def replay(
 
     if out and out.exists() and any(out.iterdir()):
         raise DynctxError(f"{out} is not empty. Give another --out.")
-    own = _prices(prices) if prices else None
+    custom_prices = _prices(prices) if prices else None
     files = [file for path in paths for file in (sorted(path.rglob("*.json*")) if path.is_dir() else [path])]
-    runs, unread = [], 0
+    runs = []
+    unread = 0
     for file in files:
         try:
-            runs += [report.replay(each, model, own, context_window) for each in read_recordings(file, warn)]
+            runs += [report.replay(each, model, custom_prices, context_window) for each in read_recordings(file, warn)]
         except DynctxError as error:
             warn(f"Left out {file.name}: {error}")
             unread += 1
@@ -78,11 +79,13 @@ def _prices(text: str) -> "Prices":
 
 
 def _show(runs: "list[Replayed]") -> None:
+    """Print the recorded ledger, a row for each arm, and how far the estimates can be trusted."""
     from dynctx.lab.replay import report
     from dynctx.ledger import tables
 
     arms = report.summary(runs)["arms"]
-    base, priced_as = arms["recorded"], ", ".join(sorted({run.priced_as for run in runs}))
+    base = arms["recorded"]
+    priced_as = ", ".join(sorted({run.priced_as for run in runs}))
     click.echo(printable(f"{len(runs)} runs, {base['requests']:,} requests, priced as {priced_as}."))
     click.echo("\nWhere the tokens went, as recorded:")
     tables.show(tables.by_source(report.total_usage(runs, "recorded")))
@@ -92,7 +95,8 @@ def _show(runs: "list[Replayed]") -> None:
     click.echo()
     tables.show(rows)
     if billed := [(cost, run.input_cost("recorded")) for run in runs if (cost := run.billed_input_cost())]:
-        real, modelled = map(sum, zip(*billed, strict=True))
+        real = sum(cost for cost, _ in billed)
+        modelled = sum(cost for _, cost in billed)
         click.echo(
             f"\nAs recorded, the cache model's input bill is {modelled / real - 1:+.1%} from the files' own usage."
         )

@@ -1,4 +1,4 @@
-"""`dynctx run`: the agent, headless."""
+"""`dynctx run` runs the agent with no UI."""
 
 import gc
 import os
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dynctx.cli.options import agent_options, as_settings, resumed, session_options
+from dynctx.cli.options import agent_options, as_settings, session_options, session_to_resume
 
 if TYPE_CHECKING:
     from dynctx.harness.harness import Harness
@@ -35,10 +35,12 @@ def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool
     """
     import asyncio
 
-    earlier = resumed(latest, resume)
-    text, piped = " ".join(prompt), _has_input()
+    earlier = session_to_resume(latest, resume)
+    text = " ".join(prompt)
+    piped = _has_input()
     if not text and piped:
-        text, piped = sys.stdin.buffer.read().decode("utf-8-sig", "backslashreplace"), False
+        text = sys.stdin.buffer.read().decode("utf-8-sig", "backslashreplace")
+        piped = False
     if not text.strip() and not (latest or resume):
         raise click.UsageError("Give a PROMPT.")
 
@@ -53,6 +55,7 @@ def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool
 
 
 async def _run(harness: "Harness", prompt: str, piped: bool, as_json: bool) -> str:
+    """Run one turn, print its events, and return its status."""
     import asyncio
     import signal
 
@@ -81,7 +84,7 @@ async def _run(harness: "Harness", prompt: str, piped: bool, as_json: bool) -> s
 
 
 def _has_input() -> bool:
-    """A pipe is waited for, as its command may be slow. A socket is often just left open by our parent."""
+    """Return whether stdin has input. A pipe may be slow, so it counts; a silent socket was just left open."""
     try:
         kind = os.fstat(sys.stdin.fileno()).st_mode
     except (OSError, ValueError, AttributeError):

@@ -1,4 +1,4 @@
-"""`dynctx search` and `dynctx symbols`."""
+"""`dynctx search` and `dynctx symbols` query the project's indexes."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -29,7 +29,9 @@ def search(query: tuple[str, ...], path: Path | None, count: int, as_json: bool)
     text = sys.stdin.buffer.read(1_000_000).decode("utf-8-sig", "replace") if query == ("-",) else " ".join(query)
     with opened_indexes() as indexes, progress_bar("search") as progress:
         hits, notes = indexes.search(text, count, path, progress=progress)
-    _show(hits, hit_rows(hits), notes + ["No hits."] * (not hits), as_json=as_json)
+    if not hits:
+        notes = [*notes, "No hits."]
+    _show(hits, hit_rows(hits), notes, as_json=as_json)
 
 
 @click.command()
@@ -59,13 +61,12 @@ def symbols(kind: str, name: str, as_json: bool) -> None:
 
 
 def _show(items: Sequence[Any], rows: Iterable[str], notes: list[str], *, as_json: bool) -> None:
+    """Print the results on stdout, as JSON or as `rows`, and the notes on stderr."""
     import json
 
-    if as_json or items:
-        click.echo(
-            json.dumps(list(map(vars, items)), indent=2)
-            if as_json
-            else printable("\n".join(rows).encode(errors="replace").decode())
-        )
+    if as_json:
+        click.echo(json.dumps([vars(item) for item in items], indent=2))
+    elif items:
+        click.echo(printable("\n".join(rows).encode(errors="replace").decode()))
     for note in notes:
         click.secho(printable(note), fg="yellow", err=True)

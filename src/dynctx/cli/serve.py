@@ -1,4 +1,4 @@
-"""`dynctx serve`: dynctx for other programs."""
+"""`dynctx serve` offers dynctx to other programs."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""`dynctx sessions`: the stored sessions of a project."""
+"""`dynctx sessions` manages a project's stored sessions."""
 
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def stored_events(folder: "SessionFolder") -> "list[Event]":
-    """Says on stderr what could not be read."""
+    """Return the events in a session's journal, and say on stderr which lines could not be read."""
     from dynctx.store.journal import Skipped, read_journal
 
     events = list(read_journal(folder.journal))
@@ -68,7 +68,8 @@ def list_(as_json: bool) -> None:
         last = next((event for event in reversed(events) if isinstance(event, Result | RunStarted)), None)
         status = last.status if isinstance(last, Result) else "unfinished"
         prompt = next((event.text for event in events if isinstance(event, UserMessage)), "")
-        used, total = datetime.fromtimestamp(folder.last_used()).astimezone(), Totals(events).usage()
+        used = datetime.fromtimestamp(folder.last_used()).astimezone()
+        total = Totals(events).usage()
         found.append(
             {"id": folder.id, "last_used": used.isoformat(), "status": status, "prompt": prompt}
             | total.model_dump(include={"requests", "cost"})
@@ -118,7 +119,8 @@ def export(session: str | None, form: str | None, output: IO[str]) -> None:
     from dynctx.export import formats
     from dynctx.store.sessions import find_session
 
-    output.write(formats.export(stored_events(find_session(Path.cwd(), session)), form or formats.form_of(output.name)))
+    events = stored_events(find_session(Path.cwd(), session))
+    output.write(formats.export(events, form or formats.form_of(output.name)))
 
 
 @sessions.command()
@@ -164,13 +166,19 @@ def prune(names: tuple[str, ...], older_than: float | None, keep: int | None, dr
     root = Path.cwd()
     named = {find_session(root, name) for name in names}
     deadline = time.time() - (older_than or 0) * 86400
-    doomed = [s for s in list_sessions(root)[keep or 0 :] if s.last_used() <= deadline and (s in named or not names)]
-    if doomed and not dry_run:
+    to_delete = [folder for folder in list_sessions(root)[keep or 0 :] if folder.last_used() <= deadline]
+    if names:
+        to_delete = [folder for folder in to_delete if folder in named]
+    if to_delete and not dry_run:
         settle_undo(root)  # That needs the journal of the undo's session.
-    for folder in doomed:
-        outcome = "Would delete" if dry_run else "Deleted" if folder.remove() else "Kept, as it is running:"
-        click.echo(f"{outcome} {folder.id}")
-    if not doomed:
+    for folder in to_delete:
+        if dry_run:
+            click.echo(f"Would delete {folder.id}")
+        elif folder.remove():
+            click.echo(f"Deleted {folder.id}")
+        else:
+            click.echo(f"Kept, as it is running: {folder.id}")
+    if not to_delete:
         click.echo("No session matches.")
     elif not dry_run:
         prune_checkpoints(root)

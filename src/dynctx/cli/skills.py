@@ -1,4 +1,4 @@
-"""`dynctx skills`."""
+"""`dynctx skills` lists, checks and creates skills."""
 
 from pathlib import Path
 
@@ -77,7 +77,8 @@ def check(paths: tuple[Path, ...], strict: bool) -> None:
     library = Library() if paths else find_skills(Path.cwd())
     for path in paths:
         files = [path] if path.is_file() else list(skill_files(path))
-        library.problems += [f"{path}: there is no SKILL.md"] * (not files)
+        if not files:
+            library.problems.append(f"{path}: there is no SKILL.md")
         for file in files:
             try:
                 library.skills.append(read_skill(file.absolute()))
@@ -112,6 +113,7 @@ def new(name: str, description: str, user: bool) -> None:
     if file.parent.exists():
         raise DynctxError(f"{file.parent} already exists.")
     file.parent.mkdir(parents=True)
-    quoted, title = json.dumps(description, ensure_ascii=False), name.replace("-", " ").capitalize()
+    quoted = json.dumps(description, ensure_ascii=False)
+    title = name.replace("-", " ").capitalize()
     file.write_text(_TEMPLATE.format(name=name, description=quoted, title=title), "utf-8")
     click.echo(f"Created {file}")

@@ -1,4 +1,4 @@
-"""`dynctx tasks`: making and checking task sets for `dynctx ab`."""
+"""`dynctx tasks` makes and checks task sets for `dynctx ab`."""
 
 from pathlib import Path
 from typing import IO
@@ -38,12 +38,12 @@ def mine(repo: Path, limit: int, max_files: int, output: IO[str]) -> None:
 
     from dynctx.lab.tasks import mining
 
-    written_as = (
-        repo.resolve()
-        if output.name in ("-", "<stdout>")
-        else os.path.relpath(repo, Path(output.name).resolve().parent)
-    )
-    if not (found := list(islice(mining.mine(repo, str(written_as), max_files), limit))):
+    if output.name in ("-", "<stdout>"):
+        written_as = str(repo.resolve())
+    else:
+        written_as = os.path.relpath(repo, Path(output.name).resolve().parent)
+    found = list(islice(mining.mine(repo, written_as, max_files), limit))
+    if not found:
         raise DynctxError(
             f"No commit has a message of four words, and changes 1 to {max_files} files of code without adding one."
         )
@@ -76,12 +76,15 @@ def screen(file: Path, pilot: Path | None, output: Path | None, as_json: bool, r
 
     if output and not output.parent.is_dir():
         raise DynctxError(f"{output.parent} is not a folder.")
-    everything, from_runs = located(read_tasks(file), file, repos), _from_pilot(pilot) if pilot else {}
+    everything = located(read_tasks(file), file, repos)
+    from_runs = _from_pilot(pilot) if pilot else {}
     reasons = {}
     for task in everything:
-        reason = reasons[task.id] = objection(task, private_files(file)) or from_runs.get(task.id)
+        reason = objection(task, private_files(file)) or from_runs.get(task.id)
+        reasons[task.id] = reason
         if not as_json:
-            click.echo(one_line(f"{task.id}: {f'rejected: {reason}' if reason else 'kept'}", 400))
+            verdict = f"rejected: {reason}" if reason else "kept"
+            click.echo(one_line(f"{task.id}: {verdict}", 400))
     kept = [task for task in everything if not reasons[task.id]]
     if output:
         moved = (task.model_copy(update={"repo": os.path.relpath(task.repo, output.resolve().parent)}) for task in kept)
@@ -90,6 +93,7 @@ def screen(file: Path, pilot: Path | None, output: Path | None, as_json: bool, r
 
 
 def _from_pilot(out: Path) -> dict[str, str]:
+    """Return, by task id, why a pilot experiment set each task aside."""
     from dynctx.lab.ab.analysis import Analysis
 
     return Analysis(out).set_aside
@@ -107,6 +111,6 @@ def lock(file: Path, repos: Path | None) -> None:
     from dynctx.lab.tasks.lock import fingerprints, lock_file, private_files, set_hash, write_lock
     from dynctx.lab.tasks.task import located, read_tasks
 
-    prints = fingerprints(located(read_tasks(file), file, repos), private_files(file))
-    write_lock(file, prints)
-    click.echo(printable(f"Locked {counted(len(prints), 'task')} as {set_hash(prints)}, in {lock_file(file)}."))
+    hashes = fingerprints(located(read_tasks(file), file, repos), private_files(file))
+    write_lock(file, hashes)
+    click.echo(printable(f"Locked {counted(len(hashes), 'task')} as {set_hash(hashes)}, in {lock_file(file)}."))

@@ -1,4 +1,4 @@
-"""`dynctx team`: the team index's tokens, and syncing with it."""
+"""`dynctx team` manages the team index's tokens, and syncs with it."""
 
 import click
 
@@ -89,5 +89,5 @@ def sync(as_json: bool) -> None:
 
     with opened_indexes() as indexes, progress_bar("the team") as progress:
         report = indexes.team.sync(indexes.ranked, progress)
-    said = f"Reused {counted(report.reused, 'chunk')}, embedded {report.embedded:,}, sent {report.bytes_sent:,} bytes."
-    click.echo(json.dumps(vars(report)) if as_json else said)
+    line = f"Reused {counted(report.reused, 'chunk')}, embedded {report.embedded:,}, sent {report.bytes_sent:,} bytes."
+    click.echo(json.dumps(vars(report)) if as_json else line)

@@ -1,4 +1,4 @@
-"""`dynctx term`: the user's own shell, recorded for the agent."""
+"""`dynctx term` records the user's own shell for the agent."""
 
 import os
 import sys
@@ -29,7 +29,8 @@ def term(clear: bool) -> None:
     from dynctx.terminals.recordings import clear_recordings, new_recording
     from dynctx.terminals.relay import relay
 
-    root, shell = Path.cwd(), os.environ.get("SHELL") or "bash"
+    root = Path.cwd()
+    shell = os.environ.get("SHELL") or "bash"
     if clear:
         click.echo(f"Deleted {clear_recordings(root)} recordings.")
         return

@@ -1,4 +1,4 @@
-"""`dynctx trust`: letting a project's settings loosen policy."""
+"""`dynctx trust` lets a project's settings loosen policy."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`dynctx usage`: a session's ledger."""
+"""`dynctx usage` prints a session's ledger."""
 
 from pathlib import Path
 

@@ -1,1 +1,1 @@
-"""dynctx as a server for other programs."""
+"""This package serves dynctx to other programs: editors, MCP clients and a team's clones."""

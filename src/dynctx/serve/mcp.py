@@ -1,4 +1,4 @@
-"""grep, search and symbols for any other agent, over MCP on stdio. They are our own agent's tools, without a model."""
+"""This module gives our agent's grep, search and symbols tools to any other agent, over MCP on stdio."""
 
 import asyncio
 import os
@@ -39,7 +39,8 @@ async def serve(root: Path) -> None:
         project = Project(root, SessionFolder(Path(scratch).resolve()), settings, Secrets(os.environ))
         session = Session(project, settings, state, {Search.name: True})
         session.files.uses_pointers = False
-        attach(session, [ranked := Search()])
+        ranked = Search()
+        attach(session, [ranked])
         try:
             project.indexes.grep.start()
             await ranked.start()
@@ -51,6 +52,7 @@ async def serve(root: Path) -> None:
 
 
 def _server(session: Session) -> Server[Any]:
+    """Return an MCP server whose tools run in `session`. Its clients have no `$CTX`, so that is not mentioned."""
     search_without_ctx = replace(search, description=search.description.partition("; $CTX")[0] + ".")
     tools = {spec.name: spec.bind(session) for spec in (grep, search_without_ctx, symbols)}
     hints = types.ToolAnnotations(read_only_hint=True)
@@ -67,10 +69,11 @@ def _server(session: Session) -> Server[Any]:
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         failed = True
         try:
-            if not (own := tools.get(call.name)):
+            if not (tool := tools.get(call.name)):
                 raise ToolFailed(f"There is no tool {call.name!r}. The tools are {', '.join(tools)}.")
-            arguments = own.function_schema.validator.validate_python(call.arguments or {})
-            text, failed = await own.function_schema.function(**arguments), False
+            arguments = tool.function_schema.validator.validate_python(call.arguments or {})
+            text = await tool.function_schema.function(**arguments)
+            failed = False
         except ValidationError as error:
             text = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
         except ToolFailed as error:
