@@ -11,12 +11,12 @@ from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
 from dynctx.agent.hooks import Hooks, ReadyCall
-from dynctx.events import Image, Outcome, ToolResult, ToolStarted
+from dynctx.events import Image, Outcome, ToolResult
 from dynctx.policy.actions import Action
 from dynctx.session.permissions import Denied
 from dynctx.session.running_call import running
 from dynctx.session.session import Session
-from dynctx.tools.base import is_read_only, traits_of
+from dynctx.tools.base import is_read_only, started, traits_of
 from dynctx.tools.results import REFUSALS, failure_text, text_and_images
 
 CUT_OFF = "Not run: your message reached the output limit inside this call. Do it in smaller steps."
@@ -95,19 +95,6 @@ class ToolExecutor:
         action = Action(tool.name, json.dumps(call.args_as_dict(), ensure_ascii=False))
         if not is_read_only(tool) or self._session.policy.forbids(action):
             await self._session.permit(action)
-
-
-def started(call: ToolCallPart, tool: ToolDefinition) -> ToolStarted:
-    arguments = call.args_as_dict()
-    traits = traits_of(tool)
-    return ToolStarted(
-        id=call.tool_call_id,
-        name=call.tool_name,
-        arguments=arguments,
-        read_only=is_read_only(tool),
-        kind=traits.kind,
-        subject=traits.subject_of(arguments),
-    )
 
 
 def is_cut_off(call: ToolCallPart, response: ModelResponse) -> bool:

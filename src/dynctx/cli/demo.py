@@ -15,6 +15,7 @@ def demo(model: str | None) -> None:
     import shutil
 
     from dynctx.cli.experiments import run_experiment, show_results
+    from dynctx.cli.output import show_table
     from dynctx.config.paths import home, private_folder
     from dynctx.events import Usage
     from dynctx.lab.ab.arms import read_arms
@@ -31,6 +32,6 @@ def demo(model: str | None) -> None:
     def show_ledgers(arms: dict[str, dict[str, object]]) -> None:
         usages = {name: Usage.model_validate(usage) for name, usage in arms.items()}
         click.echo("\nThe arm dynamic has every strategy on. The arm static has each one's control instead.\n")
-        tables.show(tables.side_by_side(usages))
+        show_table(tables.side_by_side(usages))
 
     raise SystemExit(show_results(out, first=show_ledgers) or code)

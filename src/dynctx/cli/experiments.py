@@ -11,12 +11,12 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from dynctx.cli.output import show_report
 from dynctx.lab.ab.publishing import publish
 from dynctx.lab.ab.records import Experiment, Slot, write_experiment
 from dynctx.lab.ab.runner import Runner, holding
 from dynctx.lab.ab.runs import finished_run
 from dynctx.lab.ab.setup import carried_on, cautions
-from dynctx.lab.report import terminal
 from dynctx.lab.scripted import is_scripted
 from dynctx.lab.tasks.lock import private_files
 from dynctx.text import counted, one_line, printable
@@ -57,7 +57,7 @@ def show_results(out: Path, first: Callable[[dict[str, Any]], None] | None = Non
     analysis, report = publish(out)
     if first:
         first(analysis.arms)
-    terminal.show(report)
+    show_report(report)
     click.echo(printable(f"The report is {out / 'report.html'}"))
     return 0 if analysis.runs else 1
 

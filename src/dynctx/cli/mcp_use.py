@@ -87,6 +87,7 @@ def list_(name: str | None, mcp_config: tuple[str, ...], as_json: bool) -> None:
     \b
     dynctx mcp list playwright
     """
+    from dynctx.cli.output import show_table
     from dynctx.ledger import tables
     from dynctx.mcp.signatures import index_line
 
@@ -109,7 +110,7 @@ def list_(name: str | None, mcp_config: tuple[str, ...], as_json: bool) -> None:
         rows = tables.table("Server", "From", "Status", left=(0, 1, 2))
         for server in servers:
             rows.add_row(one_line(server.name, 40), tables.short_path(server.entry.file), one_line(server.status, 200))
-        tables.show(rows)
+        show_table(rows)
     else:
         click.echo("No MCP servers are configured. `dynctx mcp add` lists some.")
 

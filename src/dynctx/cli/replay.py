@@ -80,6 +80,7 @@ def _prices(text: str) -> "Prices":
 
 def _show(runs: "list[Replayed]") -> None:
     """Print the recorded ledger, a row for each arm, and how far the estimates can be trusted."""
+    from dynctx.cli.output import show_table
     from dynctx.lab.replay import report
     from dynctx.ledger import tables
 
@@ -88,12 +89,12 @@ def _show(runs: "list[Replayed]") -> None:
     priced_as = ", ".join(sorted({run.priced_as for run in runs}))
     click.echo(printable(f"{len(runs)} runs, {base['requests']:,} requests, priced as {priced_as}."))
     click.echo("\nWhere the tokens went, as recorded:")
-    tables.show(tables.by_source(report.total_usage(runs, "recorded")))
+    show_table(tables.by_source(report.total_usage(runs, "recorded")))
     rows = tables.table(*(heading.replace(" ", "\n") for heading in report.HEADINGS))
     for row in report.arm_rows(arms):
         rows.add_row(*row)
     click.echo()
-    tables.show(rows)
+    show_table(rows)
     if billed := [(cost, run.input_cost("recorded")) for run in runs if (cost := run.billed_input_cost())]:
         real = sum(cost for cost, _ in billed)
         modelled = sum(cost for _, cost in billed)

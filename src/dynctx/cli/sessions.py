@@ -51,6 +51,7 @@ def list_(as_json: bool) -> None:
     import json
     from datetime import datetime
 
+    from dynctx.cli.output import show_table
     from dynctx.errors import DynctxError
     from dynctx.events import Result, RunStarted, UserMessage
     from dynctx.ledger import tables
@@ -80,7 +81,7 @@ def list_(as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(found, indent=2))
     elif found:
-        tables.show(rows)
+        show_table(rows)
     else:
         click.echo("There are no sessions in this project.")
 

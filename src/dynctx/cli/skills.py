@@ -43,6 +43,7 @@ def list_(as_json: bool) -> None:
     """
     import json
 
+    from dynctx.cli.output import show_table
     from dynctx.ledger import tables
     from dynctx.skills.library import find_skills
     from dynctx.store.bundled import bundled_folder
@@ -57,7 +58,7 @@ def list_(as_json: bool) -> None:
             bundled = skill.file.is_relative_to(bundled_folder("skills"))
             origin = "dynctx" if bundled else tables.short_path(skill.file.parent.parent)
             rows.add_row(one_line(skill.name, 64), origin, one_line(skill.description, 60))
-        tables.show(rows)
+        show_table(rows)
     for problem in library.problems:
         click.echo(printable(f"Not loaded: {problem}"), err=True)
 

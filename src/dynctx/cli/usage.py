@@ -21,6 +21,7 @@ def usage(session: str | None, by_request: bool, as_json: bool) -> None:
     """
     import json
 
+    from dynctx.cli.output import show_table
     from dynctx.cli.sessions import stored_events
     from dynctx.events import Charge
     from dynctx.ledger import tables
@@ -36,7 +37,7 @@ def usage(session: str | None, by_request: bool, as_json: bool) -> None:
         click.echo(json.dumps(data, indent=2))
         return
     click.echo(f"Session {folder.id}: {counted(total.requests, 'request')}")
-    tables.show(tables.by_request(requests) if by_request else tables.by_source(total))
+    show_table(tables.by_request(requests) if by_request else tables.by_source(total))
     click.echo("Totals are the provider's figures. Shares, and what was kept out, are estimates.")
     if total.unmeasured_requests:
         click.echo(f"The provider reported no usage for {total.unmeasured_requests} of the requests.")

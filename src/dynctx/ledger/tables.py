@@ -5,7 +5,6 @@ from pathlib import Path
 
 from rich import box
 from rich.bar import Bar
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -15,14 +14,6 @@ from dynctx.text import dollars, one_line, printable
 _FIGURES = ("Input", "Cache\nread", "Cache\nwrite", "Output", "Cost")
 _BAR_WIDTH = 12
 _SOURCE_WIDTH = 24
-
-
-def show(table: Table) -> None:
-    """Never narrower than its content: a figure must not be cut short."""
-    console = Console(markup=False, highlight=False, emoji=False)
-    needed = console.measure(table, options=console.options.update_width(1000)).maximum
-    console.width = max(console.width, needed)
-    console.print(table)
 
 
 def table(*headings: str, left: Sequence[int] = (0,)) -> Table:

@@ -59,7 +59,8 @@ class Survey:
     def current(self) -> Guarded:
         """Return what is guarded now. Raises `DynctxError` if the project is too large to tell."""
         self._refresh()
-        guards, found = self._guards, self._in_tree
+        guards = self._guards
+        found = self._in_tree
         return Guarded(
             top=guards.top,
             secrets=[path for path in guards.secrets if os.path.lexists(path)],
@@ -147,7 +148,8 @@ class Survey:
         if read_only and (folder == self._start or not self._is_uneditable(folder.rpartition("/")[0], is_folder=True)):
             listing.uneditable.append(folder)
         for entry in entries:
-            path, is_folder = entry.path, entry.is_dir(follow_symlinks=False)
+            path = entry.path
+            is_folder = entry.is_dir(follow_symlinks=False)
             if entry.name in IGNORE_FILES and not in_dependencies:
                 listing.ignore_files.append(path)
             if entry.name.lower() in PROTECTED_NAMES and not in_dependencies:

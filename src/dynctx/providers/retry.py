@@ -27,7 +27,6 @@ from pydantic_ai.messages import (
     ThinkingPartDelta,
 )
 from pydantic_ai.models import Model, ModelRequestParameters
-from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
@@ -90,7 +89,7 @@ class RetryingModel(WrapperModel):
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
     ) -> ModelResponse:
         """Make one request and bill it. Raise if the message was refused or did not arrive whole."""
-        if isinstance(self.wrapped, FunctionModel) and not self.wrapped.stream_function:
+        if not getattr(self.wrapped, "stream_function", True):  # A caller's `FunctionModel` that can't stream.
             response = await self.wrapped.request(messages, settings, parameters)
             self._bill(response)
             return response

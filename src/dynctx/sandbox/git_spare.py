@@ -82,7 +82,8 @@ class Spare:
         return restored
 
     def _follow(self, name: str) -> None:
-        source, target = self._folder / name, self._copy / name
+        source = self._folder / name
+        target = self._copy / name
         self._stamps.pop(name, None)
         try:
             mode = (source.lstat() if name else source.stat()).st_mode
@@ -100,12 +101,14 @@ class Spare:
             _remove(target)
 
     def _follow_folder(self, name: str) -> None:
-        source, target = self._folder / name, self._copy / name
+        source = self._folder / name
+        target = self._copy / name
         self._stamps[name] = stamp(str(source))
         if not target.is_dir():
             _remove(target)
             target.mkdir(parents=True)
-        present, copied = set(os.listdir(source)), set(os.listdir(target))  # noqa: PTH208
+        present = {each.name for each in source.iterdir()}
+        copied = {each.name for each in target.iterdir()}
         for entry in copied - present:
             _remove(target / entry)
         for entry in present - copied:

@@ -114,7 +114,8 @@ def _sockets() -> list[Path]:
 def _is_open_socket(path: Path) -> bool:
     """One in another user's private folder is out of reach as it is, even for root, and can't be mounted on."""
     with suppress(OSError):
-        user, groups = os.getuid(), {os.getgid(), *os.getgroups()}
+        user = os.getuid()
+        groups = {os.getgid(), *os.getgroups()}
         return stat.S_ISSOCK(path.stat().st_mode) and all(
             each.st_mode & (0o100 if each.st_uid == user else 0o010 if each.st_gid in groups else 0o001)
             for each in map(os.stat, path.parents)

@@ -159,10 +159,8 @@ class Mcp(ServerUser):
         listed = {name: server.catalogue.callable() for name, server in self.servers.items() if server.catalogue}
         for name in sorted(listed, key=lambda name: len(listed[name])):
             tools = ", ".join(" ".join(tool.split()) for tool in listed[name])
-            if not tools:
-                continue
-            room -= most_tokens(tools)
-            if room >= 0:
+            if tools and most_tokens(tools) <= room:
+                room -= most_tokens(tools)
                 labels[name] += f": {tools}"
         return "\n".join(labels.values())
 

@@ -13,6 +13,7 @@ from pydantic_ai.tools import ToolDefinition
 from dynctx.events import ToolStarted
 from dynctx.session.permissions import Denied
 from dynctx.strategies.base import Strategy
+from dynctx.tools.base import started
 from dynctx.tools.results import failure_text, text_and_images
 
 HookResult = str | Awaitable[str | None] | None
@@ -55,21 +56,21 @@ class App(Strategy):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        started = ToolStarted(id=call.tool_call_id, name=call.tool_name, arguments=call.args_as_dict())
-        if self._before and (reason := await _awaited(self._before(started))):
+        event = started(call, tool_def)
+        if self._before and (reason := await _awaited(self._before(event))):
             raise Denied(f"Denied: {reason}")
         try:
             result = await handler(args)
         except Exception as error:
             if self._after:
-                replacement = await _awaited(self._after(started, failure_text(error)))
+                replacement = await _awaited(self._after(event, failure_text(error)))
                 if replacement is not None:
                     raise ToolFailed(replacement) from error
             raise
         if not self._after:
             return result
         text, _ = text_and_images(result)
-        replacement = await _awaited(self._after(started, text))
+        replacement = await _awaited(self._after(event, text))
         return result if replacement is None else replacement
 
 

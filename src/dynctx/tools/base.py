@@ -8,10 +8,11 @@ from typing import Any
 
 from pydantic_ai import Tool
 from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolAnnotations, ToolDefinition
 
 from dynctx.errors import DynctxError
-from dynctx.events import ToolKind
+from dynctx.events import ToolKind, ToolStarted
 
 _Function = Callable[..., Awaitable[Any]]
 _METADATA_KEY = "dynctx"
@@ -109,6 +110,20 @@ def traits_of(definition: ToolDefinition) -> Traits:
 
 def is_read_only(definition: ToolDefinition) -> bool:
     return bool(definition.annotations and definition.annotations.read_only)
+
+
+def started(call: ToolCallPart, definition: ToolDefinition) -> ToolStarted:
+    """Return the event for the start of a call, with all that a front end needs in order to show it."""
+    arguments = call.args_as_dict()
+    traits = traits_of(definition)
+    return ToolStarted(
+        id=call.tool_call_id,
+        name=call.tool_name,
+        arguments=arguments,
+        read_only=is_read_only(definition),
+        kind=traits.kind,
+        subject=traits.subject_of(arguments),
+    )
 
 
 def _lean(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

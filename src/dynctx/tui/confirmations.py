@@ -147,7 +147,7 @@ async def confirm_undo(screen: Screen, undo: Undo) -> bool:
         body.append(_line(Text(f"and {len(lines) - _MOST_FILES_LISTED:,} more")))
     label = f"{verb}, and discard the later changes" if files.changed_since else verb
     choices = [Choice("yes", label), Choice("no", "Cancel")]
-    if files.changed_since or (files.unsaved and files.deleted):
+    if files.changed_since or files.may_hold_lost or (files.unsaved and files.deleted):
         choices.reverse()  # Work could be lost, so Enter alone cancels.
     title = f"{verb} “{one_line(undo.turn.prompt, 60)}”?"
     hint = f"/{'undo' if undo.redo else 'redo'} takes it back, until your next message"

@@ -39,7 +39,7 @@ _TEXT_OUTPUT = OutputContext(mode="text", output_type=str, object_def=None, has_
 
 def hooks_for(session: Session, strategies: Sequence[Strategy], system_prompt: str, read_only: bool) -> Hooks:
     """Return the adapter if anything needs it. The built-in strategies alone don't, and are quicker without."""
-    is_needed = session.settings.otel or any(each.needs_hooks() or each.companions() for each in strategies)
+    is_needed = tracing(session.settings) or any(each.needs_hooks() or each.companions() for each in strategies)
     return (CapabilityHooks if is_needed else Hooks)(session, strategies, system_prompt, read_only)
 
 

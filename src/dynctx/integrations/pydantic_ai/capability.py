@@ -44,7 +44,7 @@ from dynctx.agent.open_session import OpenSession, open_session
 from dynctx.agent.prepare import prepare_context
 from dynctx.agent.requests import Requests
 from dynctx.agent.run_log import RunLog
-from dynctx.agent.tool_calls import CUT_OFF, ToolExecutor, bad_arguments, is_cut_off, started
+from dynctx.agent.tool_calls import CUT_OFF, ToolExecutor, bad_arguments, is_cut_off
 from dynctx.agent.user_input import UserInput
 from dynctx.context.conversation import as_note
 from dynctx.errors import DynctxError
@@ -54,7 +54,7 @@ from dynctx.integrations.pydantic_ai.history import apply_compactions
 from dynctx.session.permissions import Approver
 from dynctx.strategies.base import Strategy
 from dynctx.strategies.step import Ending, Step
-from dynctx.tools.base import is_ours
+from dynctx.tools.base import is_ours, started
 from dynctx.tools.results import failure_text, text_and_images
 
 

@@ -96,8 +96,8 @@ class Analysis:
             warnings.append(f"With no check, rubric or gold files, success only means finishing: {names}.")
         if any(task.instance_id and not task.check for task in self.experiment.tasks):
             warnings.append("For benchmark rows, success means finding the gold files. Their tests have not been run.")
-        checks = {run.slot.task.id: run.outcome.check.reason for run in self.runs if run.outcome.check}
-        if lost := [task for task, reason in checks.items() if reason.startswith(("Exit code 126", "Exit code 127"))]:
+        checks = [(run.slot.task.id, run.outcome.check.reason) for run in self.runs if run.outcome.check]
+        if lost := sorted({task for task, reason in checks if reason.startswith(("Exit code 126", "Exit code 127"))}):
             warnings.append(f"The check could not be started, which counts as a failure, in: {first_few(lost, 5)}.")
         for status, count in Counter(run.status for run in self.runs if run.status != "done").items():
             warnings.append(f"{count} of the runs ended with {status}, and were graded as they stood.")

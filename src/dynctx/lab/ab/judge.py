@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.exceptions import AgentRunError
@@ -30,8 +31,8 @@ _VERDICT = re.compile(r"\b(PASS|FAIL)\W*\Z", re.IGNORECASE)
 _TRIES = 3
 
 
-async def judge(task: Task, answer: str, arm: Arm) -> Verdict:
-    """Grade an answer with the model that `arm` names. Raise if a few tries bring no verdict."""
+async def judge(task: Task, answer: str, arm: Arm, spend: Callable[[float], None]) -> Verdict:
+    """Grade an answer with the model that `arm` names. `spend` is told the cost of each try, a useless one too."""
     if not answer.strip():
         return Verdict(passed=False, reason="There was no answer.")
     blind = re.sub(r"\$\{?CTX\}?[\w./-]*", "(a file)", answer)
@@ -53,7 +54,9 @@ async def judge(task: Task, answer: str, arm: Arm) -> Verdict:
                 await asyncio.sleep(attempt)
                 continue
             response = stream.get()
-            cost += sum(connection.prices.cost(reported_usage(response)) or ())
+            price = sum(connection.prices.cost(reported_usage(response)) or ())
+            cost += price
+            spend(price)
             text = response.text or ""
             if found := _VERDICT.search(text):
                 passed = found[1].upper() == "PASS"

@@ -115,10 +115,12 @@ class Runner:
             slot.save(outcome)
         if slot.task.rubric and self.experiment.judge:
             answer = next(event.text for event in read_journal(slot.journal) if isinstance(event, Result))
-            outcome.judged = await judge(slot.task, answer, self.experiment.judge)
+            outcome.judged = await judge(slot.task, answer, self.experiment.judge, self._spend)
             slot.save(outcome)
-            self.spent += outcome.judged.cost or 0
             self._check_budget()
+
+    def _spend(self, cost: float) -> None:
+        self.spent += cost
 
     def _check_budget(self) -> None:
         if self.spent >= self.budget:

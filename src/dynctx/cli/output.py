@@ -1,13 +1,22 @@
-"""Shows a report's headline in a terminal."""
+"""Printing tables and reports in a terminal."""
 
 from rich.console import Console
+from rich.table import Table as RichTable
 
 from dynctx.lab.report.parts import Report, Table
 from dynctx.ledger import tables
 from dynctx.text import printable
 
 
-def show(report: Report) -> None:
+def show_table(table: RichTable) -> None:
+    """Print a table, never narrower than its content: a figure must not be cut short."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    needed = console.measure(table, options=console.options.update_width(1000)).maximum
+    console.width = max(console.width, needed)
+    console.print(table)
+
+
+def show_report(report: Report) -> None:
     """Print a report's headline tables and its warnings."""
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(f"\n{printable(report.about)}")
@@ -29,7 +38,7 @@ def show(report: Report) -> None:
         if part.prose and console.width >= 80:
             console.print(table)
         else:
-            tables.show(table)
+            show_table(table)
         if part.note:
             console.print(part.note, style="dim")
     console.print()
