@@ -61,10 +61,10 @@ class Hooks:
         """The tools that were last offered."""
         self.requests: Requests
 
-    async def run(
+    async def around_run(
         self, message: UserInput | None, requests: Requests, steps: Callable[[], Awaitable[Ending]]
     ) -> Ending:
-        """Run the steps of one turn."""
+        """Get ready for a turn, and call `steps`, which is the loop."""
         self.requests = requests
         texts = ((strategy.name, strategy.get_instructions()) for strategy in self.strategies)
         instructions = [Section(source=name, text=text) for name, text in texts if isinstance(text, str)]

@@ -1,6 +1,6 @@
 """The agent's loop: prepare the context, ask the model, run its calls, and repeat.
 
-Nothing is kept here. Whatever happens becomes an event, and each request is built from the events so far.
+The loop holds no messages. Whatever happens becomes an event, and each request is built from the events so far.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ from dynctx.session.session import Session
 from dynctx.strategies.base import Strategy
 from dynctx.strategies.step import Ending, Step, SubagentTask
 
-_MOST_USELESS_STEPS = 20
+_MOST_STEPS_WITHOUT_A_VALID_CALL = 20
 _MOST_REJECTIONS = 2
 _SILENT_CUT_OFF = "The model reached its output limit before it said anything. Try a lower --effort."
 
@@ -72,8 +72,9 @@ class Loop:
         self.cut_off = False
         self._log.begin(self.connection, message, is_subagent=self._is_subagent)
         try:
+            # `around_run` calls `steps`, inside any hooks that a strategy has for the whole run.
             steps = self._steps if message else self._only_summarise
-            ending = await self._hooks.run(message, self._requests, steps)
+            ending = await self._hooks.around_run(message, self._requests, steps)
         except AgentRunError as error:
             ending = _failure(error)
         except (asyncio.CancelledError, KeyboardInterrupt):
@@ -86,12 +87,12 @@ class Loop:
 
     async def _steps(self) -> Ending:
         summary_reason: SummaryReason | None = None
-        useless_steps = 0
+        invalid_steps = 0
         rejections = 0
         while not (ending := self._log.limit_reached()):
             # 1. Prepare the context: add the news, and fold or summarise if that is due.
             parameters = await self._parameters()
-            self._take_steering()
+            self._add_user_input()
             if ending := await prepare_context(self._session, self.strategies, self._step(parameters, summary_reason)):
                 break
 
@@ -99,14 +100,15 @@ class Loop:
             try:
                 answer = await self._ask(parameters)
             except AgentRunError as error:
-                if not is_overflow(error) or summary_reason or self._is_subagent:
+                has_summarised = summary_reason is not None
+                if not is_overflow(error) or has_summarised or self._is_subagent:
                     raise
                 self._learn_from_overflow(error)
                 summary_reason = "overflow"
                 continue
             summary_reason = None
 
-            # 3. Run its calls. A message with none is the answer, unless a strategy sends it back.
+            # 3. Act on its message: a strategy has rejected it, or it has calls to run, or it is the answer.
             if isinstance(answer, Rejected):
                 rejections += 1
                 if rejections > _MOST_REJECTIONS:
@@ -114,9 +116,9 @@ class Loop:
                 self._session.note("prompt", answer.reason)
             elif answer.tool_calls:
                 any_ran = await self._executor.run_all(answer, self._hooks)
-                useless_steps = 0 if any_ran else useless_steps + 1
-                if useless_steps > _MOST_USELESS_STEPS:
-                    return Ending("error", f"The model made no valid call in {useless_steps} steps.")
+                invalid_steps = 0 if any_ran else invalid_steps + 1
+                if invalid_steps > _MOST_STEPS_WITHOUT_A_VALID_CALL:
+                    return Ending("error", f"The model made no valid call in {invalid_steps} steps.")
             elif self.cut_off and not (answer.text or "").strip():
                 return Ending("error", _SILENT_CUT_OFF)
             else:
@@ -128,7 +130,7 @@ class Loop:
         return await prepare_context(self._session, self.strategies, step) or Ending()
 
     async def _parameters(self) -> ModelRequestParameters:
-        """Return the tools and the system prompt, which stay the same from step to step."""
+        """Return the tools and the system prompt for the next request. A change to them is recorded as an event."""
         offer = await self._hooks.offer()
         self._prompt.update(offer, self.connection.name, run_begins=not self._log.steps)
         return self._prompt.parameters(offer)
@@ -136,7 +138,8 @@ class Loop:
     def _step(self, parameters: ModelRequestParameters, summary_reason: SummaryReason | None) -> Step:
         return Step(summary_reason, partial(self._requests.side_request, parameters), self._delegate)
 
-    def _take_steering(self) -> None:
+    def _add_user_input(self) -> None:
+        """Tell the model what the user has said since the last step, and of a change of mode."""
         if self._log.steps and not self._is_subagent:
             tell_mode(self._session)
             while self.steering:
@@ -149,16 +152,17 @@ class Loop:
             response = await self._hooks.ask(parameters)
         except AgentRunError as error:
             if is_overflow(error):
-                self._log.steps -= 1
+                self._log.steps -= 1  # The request will be made again, so it is no step yet.
             raise
         if isinstance(response, Rejected):
             return response
         self.cut_off = response.finish_reason == "length"
         self._log.record(response)
-        self._requests.keep_prefix()
+        self._requests.keep_sent_json()
         if response.tool_calls:
             return response
-        return await self._hooks.review(response) or response
+        rejection = await self._hooks.review(response)
+        return rejection or response
 
     def _learn_from_overflow(self, error: AgentRunError) -> None:
         """Tell the user, and from now on keep within the window that the refusal has shown."""

@@ -9,7 +9,10 @@ from dynctx.tools.jobs import report_ended_jobs
 
 
 async def prepare_context(session: Session, strategies: Sequence[Strategy], step: Step) -> Ending | None:
-    """Let each strategy add its news or shorten the conversation. Returns how the run ends, if it can't go on."""
+    """Let each strategy add its news or shorten the conversation. Returns how the run ends, if it can't go on.
+
+    `before_step` is the hook for any strategy. `before_request` is for the built-in ones, which may also ask the model.
+    """
     report_ended_jobs(session)
     for strategy in strategies:
         await strategy.before_step()

@@ -57,7 +57,7 @@ class Requests:
         self._exchanges_sent = len(self._conversation.exchanges)
         return response
 
-    def keep_prefix(self) -> None:
+    def keep_sent_json(self) -> None:
         """Keep the last request's JSON for the next, if the model's message has closed its last exchange."""
         client = self._connection.client
         if client and 0 < self._exchanges_sent < len(self._conversation.exchanges):

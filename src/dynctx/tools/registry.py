@@ -1,4 +1,4 @@
-"""Every built-in tool, in the order in which the model is offered them."""
+"""Every built-in tool. The model is offered the core ones in this order, and then those that strategies bring."""
 
 from typing import Any
 

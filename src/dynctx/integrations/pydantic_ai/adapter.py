@@ -58,7 +58,7 @@ def owners_of(tools: Sequence[ToolDefinition], session: Session) -> dict[str, st
 class CapabilityHooks(Hooks):
     """Each hook gets a `RunContext` with the run's real prompt and messages."""
 
-    async def run(
+    async def around_run(
         self, message: UserInput | None, requests: Requests, steps: Callable[[], Awaitable[Ending]]
     ) -> Ending:
         self.requests = requests
