@@ -220,11 +220,11 @@ async def test_a_call_cut_by_the_output_limit_is_not_run(any_agent, project):
 
 
 async def test_wrong_calls_each_get_a_result_that_says_what_to_do(any_agent):
-    wrong = Reply(calls=[("nope", {}), ("read", {"file": "x" * 50_000}), ("shell", "{not json"), ("grep", "[]")])
+    wrong = Reply(calls=[("nope", {}), ("read", {"name": "x" * 50_000}), ("shell", "{not json"), ("grep", "[]")])
     unknown, misnamed, broken, listed = await any_agent.results(wrong)
     assert "Unknown tool name" in unknown
-    assert "path: Field required" in misnamed
-    assert "read(path: string, offset?: integer" in misnamed
+    assert "name: Extra inputs are not permitted" in misnamed
+    assert "read(targets?: array, path?: string" in misnamed
     assert len(misnamed) < 300
     assert "JSON" in broken
     assert "Not run" in listed

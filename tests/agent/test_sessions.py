@@ -70,7 +70,7 @@ async def test_a_journal_from_a_newer_dynctx_is_refused_untouched(agent):
 
 async def test_two_runs_in_one_project_do_not_collide(agent, provider, project):
     def reply(request):
-        return say("Done.") if request.results else call("shell", command=f"yes {request.user_text[-1]} | head -9999")
+        return say("Done.") if request.results else call("shell", command=f"yes {request.user_text[-1]} | head -99999")
 
     provider.play(*[reply] * 4)
     async with agent.harness() as one, agent.harness() as two:
@@ -80,7 +80,7 @@ async def test_two_runs_in_one_project_do_not_collide(agent, provider, project):
             await agent.run(resume=one.session_id)
         assert "running" in cli("sessions", "prune", one.session_id).stdout
     for folder in list_sessions(project):
-        assert (folder.context / "outputs/1.txt").read_text() == f"{names.pop(folder.id)}\n" * 9999
+        assert (folder.context / "outputs/1.txt").read_text() == f"{names.pop(folder.id)}\n" * 99999
     assert not names
 
 

@@ -7,6 +7,10 @@ from loopback import call, calls
 from pydantic_ai import Tool
 from pydantic_ai.tools import ToolAnnotations
 
+from dynctx.session.session import Session
+from dynctx.tools.base import tool
+from dynctx.tools.registry import TOOLS
+
 
 @pytest.mark.parametrize(
     ("options", "expected"),
@@ -40,3 +44,14 @@ async def test_a_read_sees_the_write_before_it_and_not_the_one_after(agent):
     )
     results = await agent.results(message)
     assert ("first" in results[1], "second" in results[3]) == (True, True)
+
+
+async def test_a_deny_rule_holds_for_a_tool_that_asks_for_what_it_touches(agent, monkeypatch):
+    @tool("Count words.", read_only=True, asks_permission=True)
+    async def words(session: Session, text: str) -> str:
+        return str(len(text.split()))
+
+    monkeypatch.setitem(TOOLS, "words", words)
+    message = calls(call("words", text="a secret"), call("words", text="two words"))
+    denied, allowed = await agent.results(message, deny=["words(*secret*)"])
+    assert ("deny rule" in denied, allowed) == (True, "2")

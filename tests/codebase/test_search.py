@@ -189,7 +189,7 @@ async def test_slow_vectors_hold_up_neither_answers_nor_a_branch_switch(agent, a
     found, defined = await agent.results(call("search", query="invoice"), switch, embedder=["voyage:m"])
     assert found.startswith("app/billing.py")
     assert found.endswith("[Vectors are still being made for 5 files; words and symbols cover those.]")
-    assert defined.startswith("new/f7.py:1 function")
+    assert defined.startswith("== new/f7.py:1-1 fresh7")
 
 
 def test_a_build_that_fails_says_why(app, monkeypatch):
@@ -285,7 +285,7 @@ async def test_other_agents_get_the_three_tools_over_mcp(app, home):
         assert [tool.name for tool in tools] == ["grep", "search", "symbols"]
         assert most_tokens(json.dumps([[tool.name, tool.description, tool.input_schema] for tool in tools])) <= 600
         assert (await text("search", query="reset a password")).startswith("app/auth.py:8-10")
-        assert (await text("symbols", kind="def", name="park")).startswith("app/garage.py:1-2")
+        assert (await text("symbols", kind="def", name="park")).startswith("== app/garage.py:1-2 park\ndef park")
         assert "All: /" in await text("grep", pattern="hit")
         assert (await text("grep", pattern="x", path="..")).startswith("Error: Denied")
         assert (await text("symbols", kind="who")).startswith("Error: kind:")

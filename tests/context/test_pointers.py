@@ -6,8 +6,9 @@ import pytest
 from talk import Talk, words
 
 from dynctx.context import compaction
-from dynctx.context.fold import Foldable, long_parts, viewed_path, visible_texts
+from dynctx.context.fold import Foldable, long_parts, visible_texts
 from dynctx.context.identifiers import distinctive_identifiers, names_in, paths_in
+from dynctx.context.views import viewed_path
 from dynctx.events import Call, Checkpoint, Image, Response, Rewound, ToolResult, UserMessage
 
 LONG = words(200)
@@ -111,7 +112,9 @@ def test_a_pointer_keeps_a_failure_and_names(result, expected):
 
 
 def test_an_outdated_view_says_so():
-    assert fold(Talk().step(LONG).steps(5), {(1, "result:c1")}) == ["[folded, now outdated: $CTX/fold/1.md]"]
+    assert fold(Talk().step(LONG).steps(5), {(1, "result:c1")}) == [
+        "[folded, shows a file that has since changed: $CTX/fold/1.md]"
+    ]
 
 
 def test_a_name_is_given_once_and_only_if_nothing_else_has_it():

@@ -13,6 +13,8 @@ from PIL import Image
 from servers import Plain, configure, tool
 from support import CHAT, DYNCTX, alive, eventually
 
+from dynctx.tools import registry
+
 SEARCH = tool(
     "search_issues",
     "Search the issues. Results are ranked by date.",
@@ -314,7 +316,7 @@ async def test_the_second_control_is_pydantic_ais_tool_search(agent, provider, s
     found, result = await agent.results(call("search_tools", queries=["issues"]), use, say("Done."), **options)
     assert "mcp__hub__search_issues" in found
     assert json.loads(result)["tool"] == "search_issues"
-    assert provider.requests[0].tool_names[8:] == ["search_tools"]
+    assert set(provider.requests[0].tool_names) - set(registry.TOOLS) == {"search_tools"}
     assert json.loads(await agent.result(use, resume=True, **options))["tool"] == "search_issues"
 
 

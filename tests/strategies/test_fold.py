@@ -97,6 +97,6 @@ async def test_what_is_in_use_stays_and_an_outdated_read_goes(agent, provider, p
     used, edited, touched, done, skill, *_ = await agent.results(*reads, *work, strategies=expiring(11))
     assert "start of used.py" in used
     assert "Reviewing a change" in skill
-    assert edited.startswith("[folded, now outdated: ")
-    assert touched.startswith("[folded, now outdated: ")
+    assert edited.startswith("[folded, shows a file that has since changed: ")
+    assert touched.startswith("[folded, shows a file that has since changed: ")
     assert done.startswith("[folded: ")

@@ -103,7 +103,7 @@ async def test_a_rare_error_is_shown_among_many_alike_and_passes_are_not(agent, 
     preview = await agent.result(sh("cat log"))
     assert "\n6001\tE       AssertionError: assert 3 == 4\n" in preview
     assert "\n7001\tmain.c:12:3: error" in preview
-    assert "\n501\tERROR worker 0 lost its lease (+399 alike)\n" in preview
+    assert "\n501\tERROR worker 0 lost its lease  [400 of this kind]\n" in preview
     assert preview == snapshot
 
 
@@ -232,3 +232,39 @@ async def test_retention_removes_context_files_but_not_journals(agent, home, day
     gone, again = (await agent.results(call("read", path="$CTX/outputs/1.txt"), sh("seq 9999"), resume=old.id))[-2:]
     assert "Context files expire" in gone
     assert "$CTX/outputs/2.txt" in again
+
+
+async def test_source_that_a_command_prints_comes_whole(agent, project):
+    source = "".join(
+        f"def step_{n}():\n    try:\n        run({n})\n    except Exception:\n        raise\n" for n in range(200)
+    )
+    write(project / "a.py", source)
+    write(project / "noisy.py", f"print({source!r})")
+    printed, logged = await agent.results(sh("sed -n 1,1000p a.py"), sh("python3 noisy.py"))
+    assert printed.endswith(source.rstrip())
+    assert "is in $CTX/outputs/" in logged
+
+
+async def test_each_kind_of_error_is_shown_once_with_its_true_count(agent, project):
+    lines = [f"step {n} went well and took some time" for n in range(900)]
+    lines[100:800:100] = [f"    KeyError: 'user_{n}'" for n in range(7)]
+    lines[150:550:100] = [f"TimeoutError: no answer from shard {n}" for n in range(4)]
+    write(project / "a.log", "\n".join(lines))
+    errors = [row for row in (await agent.result(sh("cat a.log"))).splitlines() if "Error:" in row]
+    assert errors == [
+        "101\t    KeyError: 'user_0'  [7 of this kind]",
+        "151\tTimeoutError: no answer from shard 0  [4 of this kind]",
+    ]
+
+
+async def test_rows_of_progress_are_saved_and_not_sent(agent, project):
+    log = "".join(f"{'.' * 72} [{percent:3}%]\n" for percent in range(5, 101, 5)) + "1440 passed in 2s"
+    write(project / "a.log", log)
+    result = await agent.result(sh("cat a.log"))
+    assert ("....." in result, "1440 passed in 2s" in result) == (False, True)
+    assert agent.context(result.split()[-1].rstrip("]")).read_text().rstrip() == log
+
+
+async def test_a_short_scalar_of_a_long_answer_is_whole(agent, project):
+    write(project / "a.json", json.dumps({"next_page": "k" * 120, "rows": [{"id": n} for n in range(3000)]}))
+    assert f'"{"k" * 120}"' in await agent.result(sh("cat a.json"))

@@ -20,7 +20,8 @@ from support import write
 
 from dynctx import DynctxError, Strategy
 from dynctx.workspace.diffs import unified_diff
-from dynctx.workspace.edits import Replacement, apply_replacements
+from dynctx.workspace.drafts import Draft
+from dynctx.workspace.edits import Replacement
 from dynctx.workspace.pages import read_page
 
 
@@ -72,8 +73,8 @@ def test_following_pages_gives_back_the_whole_file(tmp_path_factory, lines, size
     assert seen == text
 
 
-async def test_other_encodings_are_named_and_never_garbage(agent, project):
-    write(project / "wide.txt", data := "héllo\n".encode("utf-16"))
+async def test_other_encodings_are_read_or_named_and_never_garbage(agent, project):
+    write(project / "wide.txt", "héllo\n".encode("utf-16"))
     write(project / "latin.txt", b"caf\xe9\n")
     write(project / "blob", b"\x7fELF\0\0")
     os.mkfifo(project / "pipe")
@@ -84,9 +85,9 @@ async def test_other_encodings_are_named_and_never_garbage(agent, project):
         *(call("read", path=name) for name in ("latin.txt", "blob", "pipe")),
     )
     assert found == "wide.txt\n1:héllo"
-    assert "is UTF-16" in read
-    assert "is UTF-16" in edited
-    assert (project / "wide.txt").read_bytes() == data
+    assert read == "1\théllo"
+    assert edited == "Edited wide.txt at line 1."
+    assert (project / "wide.txt").read_bytes() == "jéllo\n".encode("utf-16")
     assert latin == "1\tcaf\\xe9"
     assert "is binary" in blob
     assert "not a regular file" in pipe
@@ -131,7 +132,9 @@ async def test_edit_keeps_every_other_byte(agent, project, before, old, new, aft
 @given(st.binary(), st.binary(), st.text(min_size=1).filter(lambda text: not {"\r", "\n"} & set(text)))
 def test_bytes_around_a_change_are_untouched(head, tail, new):
     assume(b"MARK" not in head + tail and new != "MARK")
-    changed, _ = apply_replacements(head + b"MARK" + tail, [Replacement("MARK", new)])
+    draft = Draft(head + b"MARK" + tail)
+    draft.replace(Replacement("MARK", new))
+    changed = draft.saved()
     assert changed == head + new.encode() + tail
 
 
@@ -252,7 +255,7 @@ async def test_what_cannot_be_shown_or_matched_as_usual_is_explained(agent, proj
 @pytest.mark.parametrize(("count", "words"), [(100_001, "over 100,000 times"), (3000, "over 20,000,000 bytes")])
 def test_a_replacement_that_would_fill_the_memory_is_refused(count, words):
     with pytest.raises(DynctxError, match=words):
-        apply_replacements(b"a" * count, [Replacement("a", "b" * 10_000, everywhere=True)])
+        Draft(b"a" * count).replace(Replacement("a", "b" * 10_000, everywhere=True))
 
 
 @pytest.mark.parametrize(("start", "end", "new"), [(0, 1, []), (9, 11, ["@@ -1"]), (20, 20, ["x"]), (0, 20, [])])

@@ -85,8 +85,14 @@ async def test_definitions_come_first_and_tests_last(agent, project):
     write(project / "c.c", "static int parse_all(void)\n")
     write(project / "z.py", "parse(1)\ndef parse(text):\n")
     rows = (await agent.result(call("grep", pattern="parse"))).splitlines()
-    assert [row for row in rows if ":" not in row] == ["z.py", "c.c", "b.py", "a/README.md", "a/tests/test_it.py"]
-    assert rows[1:3] == ["1:parse(1)", "2:def parse(text):"]
+    assert [row for row in rows if ":" not in row and "[" not in row] == [
+        "z.py",
+        "c.c",
+        "b.py",
+        "a/README.md",
+        "a/tests/test_it.py",
+    ]
+    assert rows[1:4] == ["1:parse(1)", "[parse 2-2]", "2:def parse(text):"]
 
 
 async def test_totals_are_exact_and_every_match_is_in_the_file(agent, project):
@@ -123,3 +129,16 @@ def test_a_binary_file_with_a_newline_in_its_name_takes_no_other_files_matches(p
     write(project / "new\nline", b"needle\0")
     search = Ripgrep(project, ["./new\nline", "./src/a.py"], ["-j1", "-e", "needle"])
     assert ([found.path for found in search.found()], search.binary) == (["./src/a.py"], ["./new\nline"])
+
+
+async def test_hits_name_their_definition_and_can_be_counted_or_followed(agent, project):
+    write(project / "a.py", "class A:\n    def run(self):\n        x = wanted\n        return x\n\nwanted = 1\n")
+    write(project / "b.txt", "wanted\n")
+    hits, following, counts = await agent.results(
+        call("grep", pattern="= wanted"),
+        call("grep", pattern="= wanted", after=1),
+        call("grep", pattern="wanted", count=True),
+    )
+    assert hits == "a.py\n[A.run 2-4]\n3:        x = wanted"
+    assert following == f"{hits}\n4-        return x"
+    assert counts == "a.py: 2\nb.txt: 1\n3 matching lines in 2 files."

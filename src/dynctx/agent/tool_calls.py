@@ -12,12 +12,13 @@ from pydantic_ai.tools import ToolDefinition
 
 from dynctx.agent.hooks import Hooks, ReadyCall
 from dynctx.events import Image, Outcome, ToolResult
-from dynctx.policy.actions import Action
+from dynctx.policy.actions import ACTION_KINDS, Action
 from dynctx.session.permissions import Denied
 from dynctx.session.running_call import running
 from dynctx.session.session import Session
 from dynctx.tools.base import is_read_only, started, traits_of
 from dynctx.tools.results import REFUSALS, failure_text, text_and_images
+from dynctx.tools.slips import mended
 
 CUT_OFF = "Not run: your message reached the output limit inside this call. Do it in smaller steps."
 
@@ -77,6 +78,7 @@ class ToolExecutor:
         if is_cut:
             self.refuse(call, CUT_OFF)
             return False
+        call = mended(call, hooks.definitions.get(call.tool_name))
         try:
             run = await hooks.check(call)
         except ValidationError as error:
@@ -89,11 +91,13 @@ class ToolExecutor:
         return True
 
     async def _permit(self, call: ToolCallPart, tool: ToolDefinition) -> None:
-        """Judge a tool by its name, unless it asks for what it touches. One that only reads needs no approval."""
-        if tool.tool_kind or traits_of(tool).asks_permission:
+        """Judge a tool by its name. One that only reads, or asks for what it touches, is held to deny rules alone."""
+        asks_itself = traits_of(tool).asks_permission
+        if tool.tool_kind or (asks_itself and tool.name in ACTION_KINDS):
             return
         action = Action(tool.name, json.dumps(call.args_as_dict(), ensure_ascii=False))
-        if not is_read_only(tool) or self._session.policy.forbids(action):
+        needs_approval = not (asks_itself or is_read_only(tool))
+        if needs_approval or self._session.policy.forbids(action):
             await self._session.permit(action)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeVar, get_args
 
+from dynctx.codebase.definitions import ProjectDefinitions
 from dynctx.codebase.grep.manager import GrepIndex
 from dynctx.codebase.grep.plan import Pattern
 from dynctx.codebase.grep.scope import Scope
@@ -141,6 +142,10 @@ class Indexes:
             else:
                 places = graph.outline(name)
             return Answer(places, graph.notes + current.notes)
+
+    def definitions(self) -> ProjectDefinitions:
+        """Return a way to find definitions by name that waits for no index."""
+        return ProjectDefinitions(self.root, self.grep, self._shown())
 
     def paths(self) -> list[str]:
         """Return the project's files as they are now, relative to the root."""

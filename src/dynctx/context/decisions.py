@@ -12,6 +12,7 @@ from dynctx.context.fold_cost import choose_batch
 from dynctx.context.limits import ModelLimits
 from dynctx.context.state import ContextState
 from dynctx.context.summary import LARGEST_AFTER, SUMMARY_SHARE, TAIL_SHARE, SummaryPlan, summary_budget
+from dynctx.context.views import asks_to_see
 from dynctx.ledger.prices import Rates
 
 SummaryReason = Literal["asked", "overflow"]
@@ -25,9 +26,14 @@ _FULL = 0.75
 _QUESTION_TOKENS = 200
 
 
-def decide_spill(text: str, limits: ModelLimits, *, paged: bool = False) -> bool:
-    """Return whether a result goes to a file. A tool that pages its results has bounded them already."""
-    return not paged and len(text) > limits.inline_chars
+def decide_spill(text: str, limits: ModelLimits, *, paged: bool = False, command: str = "") -> bool:
+    """Return whether a result goes to a file.
+
+    A tool that pages its results has bounded them already. What a `command` asked to see may be longer than a log.
+    """
+    if paged or len(text) <= limits.inline_chars:
+        return False
+    return len(text) > limits.asked_chars or not asks_to_see(command)
 
 
 def decide_fold(state: ContextState, now: datetime, outdated: Container[tuple[int, str]] = ()) -> list[Foldable]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from dynctx.context.conversation import Conversation, Exchange, parsed_arguments
 from dynctx.context.identifiers import distinctive_identifiers, names_in, paths_in
+from dynctx.context.views import excerpted_paths, steps_referred_to, viewed_path
 from dynctx.events import Call, Pointer, Text, keyed_parts
 from dynctx.ledger.estimate import estimate_tokens
 
@@ -18,7 +19,6 @@ _TOKENS_A_NAME = 50
 _MOST_NAMES = 30
 _POINTER_TOKENS = 14
 _NAME_TOKENS = 4.5
-_VIEWING = re.compile(r"(?:^|&&|;)\s*(?:cat|head|tail|nl|sed -n) (?!.*(?:<<|>))")
 
 
 @dataclass(frozen=True)
@@ -42,16 +42,6 @@ class Foldable:
         return _POINTER_TOKENS + int(self.most_names * _NAME_TOKENS / 2)
 
 
-def viewed_path(call: Call) -> str | None:
-    """Return the file that a call shows, by `read` or by a command such as `cat`."""
-    arguments = parsed_arguments(call.arguments) or {}
-    if call.name.lower() == "read":
-        return str(arguments.get("path") or arguments.get("file_path") or "").removeprefix("./") or None
-    command = str(arguments.get("command", ""))
-    paths = paths_in(command) if _VIEWING.search(command) else set()
-    return paths.pop() if len(paths) == 1 else None
-
-
 def long_parts(exchange: Exchange) -> Iterator[tuple[str, str]]:
     """Yield the key and the whole text of each part that is worth a pointer. The user's words never are."""
     for key, part in keyed_parts(exchange.parts):
@@ -71,25 +61,35 @@ class Backlog:
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
         self._through = 0
-        self._waiting: list[tuple[Foldable, str | None]] = []
-        """Each part, with the file that it shows."""
+        self._waiting: list[tuple[Foldable, str | None, set[str]]] = []
+        """Each part, with the file that it shows, and the files of which it shows targets."""
 
     def foldable(self, outdated: Container[tuple[int, str]]) -> list[Foldable]:
-        """Return all but what the agent still works from: a skill, or its latest view of a file that it still names.
+        """Return all but what the agent still works from.
 
-        `outdated` has the step and the key of each view of a file that has changed since.
+        That is a skill, the signature of an MCP tool that it still calls, its latest view of a file that it still
+        names, and a result to which a recent `read` referred it. `outdated` has the step and the key of each view of a
+        file that has changed since.
         """
         self._catch_up()
-        recent = [call for exchange in self._conversation.exchanges[-KEPT_STEPS:] for call in exchange.calls]
-        named = {path for call in recent for path in paths_in(unescaped(call.arguments))}
-        viewed_later = {viewed_path(call) for call in recent}
+        recent = self._conversation.exchanges[-KEPT_STEPS:]
+        calls = [call for exchange in recent for call in exchange.calls]
+        arguments = unescaped(" ".join(call.arguments for call in calls))
+        named = {path for call in calls for path in paths_in(unescaped(call.arguments))}
+        results = (result.text for exchange in recent for result in exchange.results.values())
+        referred_to = {step for text in results for step in steps_referred_to(text)}
+        viewed_later = {viewed_path(call) for call in calls}
         found = []
-        for part, path in reversed(self._waiting):
-            in_use = path and path not in viewed_later and (path in named or path.endswith("SKILL.md"))
+        for part, path, excerpted in reversed(self._waiting):
+            views = set(excerpted)
+            if path and path not in viewed_later:
+                views.add(path)
             viewed_later.add(path)
+            if part.step in referred_to and part.key.startswith("result:"):
+                continue
             if (part.step, part.key) in outdated:
                 found.append(replace(part, outdated=True))
-            elif not in_use:
+            elif not any(view in named or _is_guide_in_use(view, arguments) for view in views):
                 found.append(part)
         return found[::-1]
 
@@ -101,12 +101,19 @@ class Backlog:
             if exchange := conversation.at(self._through):
                 views = {f"result:{call.id}": viewed_path(call) for call in exchange.calls}
                 for key, text in long_parts(exchange):
-                    self._waiting.append((Foldable(exchange.step, key, text), views.get(key)))
+                    self._waiting.append((Foldable(exchange.step, key, text), views.get(key), excerpted_paths(text)))
         self._waiting = [
-            (part, path)
-            for part, path in self._waiting
+            (part, path, excerpted)
+            for part, path, excerpted in self._waiting
             if (holder := conversation.at(part.step)) and part.key not in holder.folded
         ]
+
+
+def _is_guide_in_use(path: str, recent_arguments: str) -> bool:
+    """Return whether a file is a skill, or the signature of an MCP tool that a recent call names."""
+    if signature := re.fullmatch(r"\$?CTX/mcp/[^/]+/(.+)\.md", path):
+        return bool(re.search(rf"\b{re.escape(signature[1])}\b", recent_arguments))
+    return path.endswith("SKILL.md")
 
 
 def pointers_for(conversation: Conversation, parts: Sequence[Foldable], folder: str) -> list[Pointer]:
@@ -117,7 +124,7 @@ def pointers_for(conversation: Conversation, parts: Sequence[Foldable], folder: 
     for part in reversed(parts):
         names = distinctive_identifiers(part.text, known, part.most_names)
         known.update(names)
-        state = "folded, now outdated" if part.outdated else "folded"
+        state = "folded, shows a file that has since changed" if part.outdated else "folded"
         hints = f"; {' '.join(names)}" if names else ""
         text = _worded(conversation, part, f"[{state}: {folder}/{part.step}.md{hints}]")
         has_an_image = len(part.text) <= _SHORTEST_CHARS  # Nothing else that is so short is foldable.

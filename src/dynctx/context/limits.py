@@ -17,6 +17,11 @@ class ModelLimits:
     page_bytes: int
     """The longest page of a tool that pages its own results."""
 
+    @property
+    def asked_chars(self) -> int:
+        """The longest output that is sent whole if the model asked to see it, as with `cat` or `sed -n`."""
+        return max(self.inline_chars, min(3 * self.inline_chars, self.page_bytes))
+
     @classmethod
     def sized(cls, window: int, inline_chars: int, *, takes_images: bool) -> "ModelLimits":
         return cls(takes_images, window, min(inline_chars, window // 2), min(_PAGE_BYTES, window * 3 // 5))

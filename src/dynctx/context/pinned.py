@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from dynctx.context.conversation import Conversation, as_note
-from dynctx.context.fold import viewed_path
-from dynctx.events import Call, Event, FileSeen, Note, Response, Section, UserMessage
+from dynctx.context.views import excerpted_paths, viewed_path
+from dynctx.events import Call, Event, FileSeen, Note, Response, Section, ToolResult, UserMessage
 from dynctx.events.undo import UndoSnapshots
 from dynctx.ledger.estimate import estimate_tokens
 
@@ -49,6 +49,8 @@ class PinnedContext:
             case FileSeen(changed=True):
                 self.changed.pop(event.path, None)
                 self.changed[event.path] = None
+            case ToolResult():
+                self.skills |= {path: None for path in sorted(excerpted_paths(event.text)) if path.endswith("SKILL.md")}
             case Response():
                 paths = (viewed_path(part) for part in event.parts if isinstance(part, Call))
                 self.skills |= {path: None for path in paths if path and path.endswith("SKILL.md")}

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+ACTION_KINDS = ("read", "edit", "shell", "mcp")
+"""The kinds of action whose rules name a path, a command or a server's tool, rather than arguments."""
+
 
 @dataclass(frozen=True)
 class Action:

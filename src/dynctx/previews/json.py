@@ -13,7 +13,9 @@ _LARGEST = 50_000_000
 _DEEPEST = 60
 _MOST_KEYS = 40
 _MOST_NODES = 5000
+_SHORT_SCALAR = 200
 _SAMPLE_CHARS = 40
+"""How much is shown of a scalar that is not short."""
 _LONG_TEXT = 2000
 
 
@@ -111,7 +113,7 @@ def _rewrite(events: Any, out: TextIO, texts: Path) -> tuple[Shape, int]:
                 with texts.open("a", encoding="utf-8") as unpacked:
                     unpacked.write(f"[the string on line {lines}]\n{value}\n")
             if place.sample in ("", "null"):
-                place.sample = str(value)[:_SAMPLE_CHARS] if event == "number" else _sample(value)
+                place.sample = _shortened(str(value)) if event == "number" else _sample(value)
     out.write("\n")
     return root, lines
 
@@ -136,6 +138,8 @@ _json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def _sample(value: object) -> str:
-    if isinstance(value, str) and len(value) > _SAMPLE_CHARS:
-        value = f"{value[:_SAMPLE_CHARS]}…"
-    return _json(value)
+    return _json(_shortened(value) if isinstance(value, str) else value)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _SHORT_SCALAR else f"{text[:_SAMPLE_CHARS]}…"

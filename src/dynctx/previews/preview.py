@@ -10,6 +10,7 @@ from dynctx.store.capped import CappedFile
 from dynctx.text import counted
 
 _PREVIEW_TOKENS = 420
+_SHARE_BESIDE_A_SHAPE = 160
 
 
 @dataclass(frozen=True)
@@ -32,23 +33,29 @@ def save_output(text: str, path: Path, quota: int) -> LongOutput:
     return LongOutput(file.path, file.lines, file.received, loss=file.loss)
 
 
-def preview(output: LongOutput, pointer: Callable[[Path], str]) -> str:
+def preview(output: LongOutput, pointer: Callable[[Path], str], *, is_log: bool = True) -> str:
     """Return where the output is and a sample of it. JSON is first indented, in a file that replaces the original."""
     indented = output.path.with_suffix(".json")
     strings = output.path.with_suffix(".strings.txt")
     if output.loss or not (found := reformat_json(output.path, indented, strings)):
-        heading = _heading(output, "Output", pointer)
-        return f"{heading} Start, error-like lines and end:\n{preview_lines(output.path, _PREVIEW_TOKENS)}"
+        parts = "Start, error-like lines and end" if is_log else "Too long to send, so read a part. Start and end"
+        lines = preview_lines(output.path, _PREVIEW_TOKENS, with_errors=is_log)
+        return f"{_heading(output, 'Output', pointer)} {parts}:\n{lines}"
     output.path.unlink()
-    shape, lines = found
-    heading = _heading(replace(output, path=indented, lines=lines), "Indented JSON", pointer)
-    rows = [f"{heading} Its shape, with sample values:", shape.describe(_PREVIEW_TOKENS // 2)]
+    shape, line_count = found
+    more = []
     if strings.exists():
-        rows.append(f"Its long strings are in {pointer(strings)} as plain lines:")
-        rows.append(preview_lines(strings, _PREVIEW_TOKENS // 2))
-    elif errors := error_lines(indented, _PREVIEW_TOKENS // 2):
-        rows += ["Error-like lines:", *errors]
-    return "\n".join(rows)
+        more = [
+            f"Its long strings are in {pointer(strings)} as plain lines:",
+            preview_lines(strings, _SHARE_BESIDE_A_SHAPE),
+        ]
+    elif errors := error_lines(indented, _SHARE_BESIDE_A_SHAPE):
+        more = ["Error-like lines:", *errors]
+    heading = _heading(replace(output, path=indented, lines=line_count), "Indented JSON", pointer)
+    described = shape.describe(_PREVIEW_TOKENS - _SHARE_BESIDE_A_SHAPE if more else _PREVIEW_TOKENS)
+    return "\n".join(
+        [f"{heading} read gives a field, as FILE:a.b[0].c or a[*].c. Its shape, with samples:", described, *more]
+    )
 
 
 def _heading(output: LongOutput, what: str, pointer: Callable[[Path], str]) -> str:

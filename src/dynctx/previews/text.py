@@ -1,110 +1,99 @@
-"""A preview of a long log: its head, its tail, and the lines between that look like errors."""
+"""A preview of a long log: its head, its tail, and a sample of each kind of error. A line may be cut, never altered."""
 
 import re
-import sys
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from dynctx.ledger.estimate import most_tokens
+from dynctx.previews.errors import Errors, find_errors
+from dynctx.previews.progress import is_progress
 from dynctx.workspace.pages import count_lines
-from dynctx.workspace.ripgrep import Ripgrep
 
-# In order of how much a line tells. Each is searched apart, so a flood of warnings can't hide one failure.
-_ERRORS = (
-    r"^E {2,}\S|\w(Error|Exception)(:|$)|(^|[\s:\[])((?i:error)(\[\w+\]| \w*\d+)?|(?i:fatal)|panic):|panicked at",
-    r"\b(FAIL|FAILED|FAILURE|ERROR|FATAL|CRITICAL)\b|^Traceback |^\s*not ok |ERR!|Segmentation fault|[✗✘✕]",
-    r"(?i)\b(errors?|failed|failures?|exception|denied|refused|not found|timed out|undefined|cannot)\b",
-    r"(?i)\bwarn(ing)?\b|\wWarning:",
-)
-_PASSING = re.compile(
-    r"\b(PASSED|XFAIL|SKIPPED)\b|\.\.\. ok$|^\s*(ok |[✓✔])|(?<![\d.])0 (errors|failed|failures)"
-    r'|": (null|false|0|""|\[\]|\{\}),?$'
-)
-_VARYING = re.compile(r"\b[0-9a-f-]{8,}\b|\d+")
-_MOST_EXAMINED = 100_000
 _LINE_CHARS = 200
 _LINE_TOKENS = 70
 _END_BYTES = 1 << 16
-_HEAD_SHARE = 0.2
-_TAIL_SHARE = 0.35
+_END_LINES = 40
+_HEAD_SHARE = 0.15
+_TAIL_SHARE = 0.3
 
 
 @dataclass(frozen=True)
-class _Found:
+class _Line:
     number: int
     text: str
-    repeats: int = 1
+    remark: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.number}\t{self.text}{self.remark}"
 
 
-def preview_lines(path: Path, budget: int) -> str:
-    """Numbered lines of about `budget` tokens, with `...` where lines are left out."""
+def preview_lines(path: Path, budget: int, *, with_errors: bool = True) -> str:
+    """Return numbered lines of about `budget` tokens, with `...` where lines are left out."""
     with path.open("rb") as file:
-        total_lines = count_lines(file)
+        total = count_lines(file)
         file.seek(0)
-        start = file.read(_END_BYTES)
+        start = _split(file.read(_END_BYTES))[:_END_LINES]
         file.seek(max(0, path.stat().st_size - _END_BYTES))
-        end = file.read()
-    first = [_Found(n, _cut(text)) for n, text in enumerate(_split(start)[:40], 1)]
-    endings = _split(end)[::-1][:40]
-    last = [_Found(total_lines - n, _cut(text, 0 if n else len(text))) for n, text in enumerate(endings)]
-    if total_lines == 1:
-        return f"1\t{first[0].text}\n{last[0].text}"
+        end = _split(file.read())[::-1][:_END_LINES]
+    first = [_Line(number, _cut(text)) for number, text in enumerate(start, 1) if not is_progress(text)]
+    last = [_Line(total, _cut(end[0], len(end[0])))]
+    last += [_Line(total - back, _cut(text)) for back, text in enumerate(end) if back and not is_progress(text)]
+    if total == 1:
+        return f"1\t{_cut(start[0])}\n{last[0].text}"
     head = _within(first, budget * _HEAD_SHARE)
     tail = _within(last, budget * _TAIL_SHARE)
-    room = budget - _tokens(head + tail)
-    errors, more = _errors(path, head[-1].number, tail[-1].number, room)
-    tail = _within(last, budget - _tokens(head + errors))
-    shown = {line.number: line for line in (*tail, *errors, *head, last[0])}
+    errors = find_errors(path) if with_errors else Errors()
+    samples = _samples(errors, budget - _tokens(head + tail), {line.number for line in head + tail})
+    tail = _within(last, max(_tokens(tail), budget - _tokens(head + samples)))
+    shown = {line.number: line for line in (*tail, *head, *samples)}
     rows = []
     previous = 0
     for number in sorted(shown):
         if number > previous + 1:
             rows.append("...")
-        rows.append(_row(shown[number]))
+        rows.append(str(shown[number]))
         previous = number
-    if more:
-        rows.append(f"({more:,} more lines look like errors or warnings.)")
+    if others := len(errors.lines) - _counted(errors, shown):
+        at_least = "" if errors.is_complete else "At least "
+        rows.append(f"({at_least}{others:,} more lines look like errors or warnings of other kinds.)")
     return "\n".join(rows)
 
 
 def error_lines(path: Path, budget: int) -> list[str]:
-    """The error-like lines alone. In JSON, a key that merely has room for an error is not one."""
-    lines, _ = _errors(path, 0, sys.maxsize, budget)
-    return [_row(line) for line in sorted(lines, key=lambda line: line.number)]
+    """Return the samples of errors alone."""
+    return [str(line) for line in sorted(_samples(find_errors(path), budget, ()), key=lambda line: line.number)]
 
 
-def _errors(path: Path, after: int, before: int, room: int) -> tuple[list[_Found], int]:
-    """The most telling lines between two line numbers that fit, and how many others there are."""
-    ranked: list[_Found] = []
-    taken: set[int] = set()
-    for pattern in _ERRORS:
-        kinds: dict[str, _Found] = {}
-        flags = ["--text", "--line-number", "--no-mmap", "--max-columns=4000", "--max-columns-preview"]
-        with closing(Ripgrep(path.parent, [path.name], flags).raw("--regexp", pattern)) as matches:
-            for match in islice(matches, _MOST_EXAMINED):
-                digits, _, text = match.decode(errors="replace").rstrip().partition(":")
-                if after < (number := int(digits)) < before and number not in taken and not _PASSING.search(text):
-                    taken.add(number)
-                    kind = _VARYING.sub("", text)[:_LINE_CHARS]
-                    if known := kinds.get(kind):
-                        kinds[kind] = _Found(known.number, known.text, known.repeats + 1)
-                    elif len(kinds) < 500:
-                        kinds[kind] = _Found(number, text)
-        rarest = sorted(kinds.values(), key=lambda line: line.repeats > 3)[:40]
-        for line in rarest:
-            telling = re.search(pattern, line.text)
-            ranked.append(_Found(line.number, _cut(line.text, telling.end() if telling else 0), line.repeats))
-        if _tokens(ranked) > room:
+def _samples(errors: Errors, room: int, free: Container[int]) -> list[_Line]:
+    """Choose one line of each kind, and then further ones, while they fit. Lines in `free` are shown anyway."""
+    firsts = []
+    further = []
+    for kind in errors.kinds:
+        lines = []
+        for number, text in kind.samples.values():
+            telling = re.search(kind.pattern, text)
+            lines.append(_Line(number, _cut(text, telling.end() if telling else 0)))
+        at_least = "" if errors.is_complete else "at least "
+        remark = f"  [{at_least}{kind.count:,} of this kind]" if kind.count > 1 else ""
+        firsts.append(_Line(lines[0].number, lines[0].text, remark))
+        further += lines[1:]
+    chosen: list[_Line] = []
+    for line in firsts + further:
+        room -= most_tokens(line.remark) if line.number in free else _tokens([line])
+        if room < 0 and chosen:
             break
-    chosen = _within(ranked, room)
-    return chosen, len(taken) - sum(line.repeats for line in chosen)
+        chosen.append(line)
+    return chosen
 
 
-def _within(lines: list[_Found], budget: float) -> list[_Found]:
-    """As many of the first lines as fit, and at least one."""
+def _counted(errors: Errors, shown: Container[int]) -> int:
+    """Return how many lines are of the kinds that have a sample among those shown."""
+    return sum(kind.count for kind in errors.kinds if any(number in shown for number, _ in kind.samples.values()))
+
+
+def _within(lines: list[_Line], budget: float) -> list[_Line]:
+    """Return as many of the first lines as fit, and at least one."""
     for count, line in enumerate(lines):
         budget -= _tokens([line])
         if budget < 0:
@@ -112,13 +101,8 @@ def _within(lines: list[_Found], budget: float) -> list[_Found]:
     return lines
 
 
-def _tokens(lines: Iterable[_Found]) -> int:
-    return sum(most_tokens(_row(line)) + 1 for line in lines)
-
-
-def _row(line: _Found) -> str:
-    alike = f" (+{line.repeats - 1:,} alike)" if line.repeats > 1 else ""
-    return f"{line.number}\t{line.text}{alike}"
+def _tokens(lines: Iterable[_Line]) -> int:
+    return sum(most_tokens(str(line)) + 1 for line in lines)
 
 
 def _split(data: bytes) -> list[str]:
@@ -126,12 +110,10 @@ def _split(data: bytes) -> list[str]:
 
 
 def _cut(text: str, focus: int = 0) -> str:
-    """As much of a line as is allowed: its start, or if that would not reach `focus`, the part round it."""
-    before, after = (re.sub(r"([ =_*#.-])\1{7,}", r"\1\1\1\1", part) for part in (text[:focus], text[focus:]))
-    text = (before + after).rstrip()
+    """Return as much of a line as is allowed: its start, or if that would not reach `focus`, the part round it."""
     keep = _LINE_CHARS
     while True:
-        start = 0 if len(before) <= keep * 3 // 4 else max(0, min(len(before) - keep // 2, len(text) - keep))
+        start = 0 if focus <= keep * 3 // 4 else max(0, min(focus - keep // 2, len(text) - keep))
         if most_tokens(shown := text[start : start + keep]) <= _LINE_TOKENS:
             return ("…" if start else "") + shown + ("…" if start + keep < len(text) else "")
         keep = keep * 3 // 4

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import tempfile
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.messages import ToolCallPart
 
 from dynctx.context.limits import ModelLimits
 from dynctx.context.state import ContextState
@@ -26,6 +26,7 @@ from dynctx.strategies.base import attach
 from dynctx.strategies.search import Search
 from dynctx.tools.grep import grep
 from dynctx.tools.search import search
+from dynctx.tools.slips import mended
 from dynctx.tools.symbols import symbols
 
 _WINDOW = 100_000
@@ -53,8 +54,7 @@ async def serve(root: Path) -> None:
 
 def _server(session: Session) -> Server[Any]:
     """Return an MCP server whose tools run in `session`. Its clients have no `$CTX`, so that is not mentioned."""
-    search_without_ctx = replace(search, description=search.description.partition("; $CTX")[0] + ".")
-    tools = {spec.name: spec.bind(session) for spec in (grep, search_without_ctx, symbols)}
+    tools = {spec.name: spec.bind(session) for spec in (grep, search, symbols)}
     hints = types.ToolAnnotations(read_only_hint=True)
     listed = [
         types.Tool(
@@ -71,7 +71,8 @@ def _server(session: Session) -> Server[Any]:
         try:
             if not (tool := tools.get(call.name)):
                 raise ToolFailed(f"There is no tool {call.name!r}. The tools are {', '.join(tools)}.")
-            arguments = tool.function_schema.validator.validate_python(call.arguments or {})
+            part = mended(ToolCallPart(call.name, call.arguments or {}), tool.tool_def)
+            arguments = tool.function_schema.validator.validate_python(part.args_as_dict())
             text = await tool.function_schema.function(**arguments)
             failed = False
         except ValidationError as error:

@@ -8,6 +8,8 @@ from dynctx.events import Event, FileSeen
 from dynctx.events.undo import UndoSnapshots
 from dynctx.store.context import ContextFolder
 
+_LONGEST_PATH = 4096
+
 
 class SessionFiles:
     """Turns the model's paths into real ones and back, and remembers which version of each file it has seen."""
@@ -17,6 +19,8 @@ class SessionFiles:
         """For each file, the version that the model knows."""
         self.copies: dict[Path, Path] = {}
         """Folders in `$CTX` that are copies, each with its original."""
+        self.before_problem: dict[Path, bytes] = {}
+        """For each file in which a change was reported to have caused a problem, what it held before."""
         self.uses_pointers = True
         """False for another agent's model, which knows no `$CTX`."""
         self._root = root
@@ -35,6 +39,8 @@ class SessionFiles:
         """Return the path that the model means. A relative one starts at the project, wherever the shell is."""
         if "\0" in name:
             raise DynctxError("A path can't contain a NUL character.")
+        if len(name) > _LONGEST_PATH:
+            raise DynctxError(f"A path may have at most {_LONGEST_PATH:,} characters.")
         return self._context.expand(name) or self._root / os.path.expanduser(name)  # noqa: PTH111
 
     def display_path(self, path: Path) -> str:

@@ -1,9 +1,9 @@
 """Which tool call the current task is working for. Several may run at once."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass
@@ -14,6 +14,8 @@ class RunningCall:
     outermost_id: str
     """In a subagent, the id of the call that started the subagent. Otherwise the same as `id`."""
     exit_code: int | None = None
+    file_guards: list[Callable[[str], Awaitable[None]]] = field(default_factory=list)
+    """Hooks put these here. Each is given the files that the call's `targets` lead to, and raises to keep one shut."""
 
 
 _RUNNING: ContextVar[RunningCall | None] = ContextVar("running call", default=None)

@@ -10,6 +10,7 @@ import asyncio
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import termios
@@ -140,6 +141,32 @@ class Shell:
                 await asyncio.wait_for(command.capture.ended.wait(), _LATE_OUTPUT_SECONDS)
             command.capture.flush()
         return in_time
+
+    async def run_program(self, words: list[str], text: str, sandbox: Sandbox | None, timeout: float) -> str | None:
+        """Run a program of the project's on `text`, apart from the shell's state. Return None if it did not finish."""
+        wrapper = sandbox.wrapper([], self._state_folder(sandbox), terminal=False) if sandbox else ()
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *wrapper,
+                *words,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                cwd=self._root,
+                env=self.supervise() | _UNATTENDED,
+                start_new_session=True,
+            )
+        except OSError:
+            return None
+        try:
+            output, _ = await asyncio.wait_for(process.communicate(text.encode(errors="replace")), timeout)
+            return output.decode(errors="replace")
+        except TimeoutError:
+            return None
+        finally:
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
 
     async def stop(self, command: Command) -> None:
         """End a command and everything that it started."""

@@ -3,35 +3,30 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from dynctx.context.fold import viewed_path
+from dynctx.context.views import excerpted_paths, viewed_path
 from dynctx.events import Event, FileSeen, Response, Rewound, ToolResult
 from dynctx.session.session import Session
 from dynctx.workspace.text import file_digest
 
 
-class _View(NamedTuple):
-    file: Path
-    digest: str | None
-    """The digest of the version that was shown."""
-
-
 class FileViews:
-    """Follows the results that show a file. Each is known by its step and its key."""
+    """Follows the results that show files. Each is known by its step and its key."""
 
     def __init__(self, session: Session) -> None:
         self.outdated: set[tuple[int, str]] = set()
         self._session = session
-        self._views: dict[tuple[int, str], _View] = {}
+        self._views: dict[tuple[int, str], dict[Path, str | None]] = {}
+        """For each result, its files, with the digests of the versions that it shows."""
 
     def observe(self, event: Event) -> None:
         match event:
             case ToolResult(outcome="success"):
-                self._add(event.id)
+                self._add(event)
             case FileSeen():
-                for key, view in self._views.items():
-                    if str(view.file) == event.path and (event.changed or view.digest not in (None, event.digest)):
+                file = Path(event.path)
+                for key, shown in self._views.items():
+                    if file in shown and (event.changed or shown[file] not in (None, event.digest)):
                         self.outdated.add(key)
             case Response():
                 self._views = {key: view for key, view in self._views.items() if self._is_sent(*key)}
@@ -42,20 +37,23 @@ class FileViews:
 
     def check_files(self) -> None:
         """Look on disk for changes that no tool reported, such as a command's or the user's."""
-        for key, view in self._views.items():
-            if view.digest and _digest(view.file) != view.digest:
+        for key, shown in self._views.items():
+            if any(digest and _digest(file) != digest for file, digest in shown.items()):
                 self.outdated.add(key)
 
-    def _add(self, call_id: str) -> None:
-        """Remember the file and version that a call's result shows, if it shows one."""
+    def _add(self, result: ToolResult) -> None:
+        """Remember the files and versions that a result shows, if it shows any."""
         files = self._session.files
         conversation = self._session.state.conversation
-        call = next((call for call in conversation.exchanges[-1].calls if call.id == call_id), None)
-        if call and (name := viewed_path(call)) and "\0" not in name:
-            file = Path(os.path.realpath(files.resolve(name)))
-            seen = files.seen.get(str(file))
-            digest = seen.digest if seen and call.name == "read" else _digest(file)
-            self._views[conversation.step, f"result:{call_id}"] = _View(file, digest)
+        if not (call := next((call for call in conversation.exchanges[-1].calls if call.id == result.id), None)):
+            return
+        is_a_command = result.exit_code is not None
+        for name in {viewed_path(call), *excerpted_paths(result.text)}:
+            if name and "\0" not in name:
+                file = Path(os.path.realpath(files.resolve(name)))
+                seen = files.seen.get(str(file))
+                shown = self._views.setdefault((conversation.step, f"result:{result.id}"), {})
+                shown[file] = seen.digest if seen and not is_a_command else _digest(file)
 
     def _is_sent(self, step: int, key: str) -> bool:
         """Return whether a result is still sent in full, neither folded nor summarised."""

@@ -10,18 +10,22 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
+from dynctx.codebase.symbols.languages import is_code
 from dynctx.context.decisions import decide_spill
+from dynctx.context.identifiers import paths_in
+from dynctx.context.views import asks_to_see
 from dynctx.events import KeptOut
 from dynctx.ledger.estimate import estimate_file_tokens, estimate_tokens
 from dynctx.previews.preview import LongOutput, preview, save_output
+from dynctx.previews.progress import without_progress
 from dynctx.shell.plaintext import plain_text
 from dynctx.strategies.base import BuiltIn, Strategy
 from dynctx.tools.base import traits_of
 from dynctx.tools.results import failure_text, text_and_images
 
 INSTRUCTIONS = (
-    "A long result is saved whole in $CTX/outputs/ and you get a preview, so don't pipe commands into head or "
-    "tail. For more, grep or read that file instead of running the command again. $CTX works in paths and commands."
+    "A long log is saved whole in $CTX/outputs/ and you get its errors and its end. For more, grep that file rather "
+    "than run it again. $CTX works in paths and commands."
 )
 
 
@@ -30,9 +34,13 @@ class _LongResults(BuiltIn):
 
     name = "outputs"
 
-    async def shorten(self, output: str | LongOutput, call_id: str) -> str:
-        """Return what the model is sent in the place of `output`."""
+    async def shorten(self, output: str | LongOutput, call_id: str, command: str = "") -> str:
+        """Return what the model is sent in the place of `output`, which may be that of a shell `command`."""
         raise NotImplementedError
+
+    def without_noise(self, text: str, call_id: str) -> str:
+        """Return what the model is sent of a command's output that is not too long."""
+        return text
 
     async def wrap_tool_execute(
         self,
@@ -51,11 +59,13 @@ class _LongResults(BuiltIn):
             if not decide_spill(text, limits):
                 raise
             raise ToolFailed(await self.shorten(text, call.tool_call_id)) from error
+        command = str(args.get("command") or "") if traits_of(tool_def).kind == "execute" else ""
         if isinstance(result, LongOutput):
-            return await self.shorten(result, call.tool_call_id)
+            return await self.shorten(result, call.tool_call_id, command)
         text, images = text_and_images(result)
         if not decide_spill(text, limits, paged=traits_of(tool_def).paged):
-            return result
+            is_a_log = command and not asks_to_see(command)
+            return self.without_noise(text, call.tool_call_id) if is_a_log else result
         short = await self.shorten(text, call.tool_call_id)
         return [short, *images] if images else short
 
@@ -69,15 +79,31 @@ class Outputs(_LongResults):
     def get_instructions(self) -> str:
         return INSTRUCTIONS
 
-    async def shorten(self, output: str | LongOutput, call_id: str) -> str:
+    async def shorten(self, output: str | LongOutput, call_id: str, command: str = "") -> str:
         session = self.session
         if isinstance(output, str):
             output = await asyncio.to_thread(self._save, output, session.outputs.new(call_id))
+        elif not output.loss and output.size <= 4 * session.limits.asked_chars:  # No character takes more bytes.
+            text = f"{output.status}\n{output.path.read_bytes().decode().rstrip()}"
+            if not decide_spill(text, session.limits, command=command):
+                output.path.unlink()
+                return text
         whole = estimate_file_tokens(output.path, output.size)
-        short = await asyncio.to_thread(preview, output, session.files.display_path)
+        is_source = asks_to_see(command) and any(map(is_code, paths_in(command))) and "|" not in command
+        short = await asyncio.to_thread(preview, output, session.files.display_path, is_log=not is_source)
         session.emit(KeptOut(source=self.name, tokens=max(0, whole - estimate_tokens(short)), id=call_id))
         session.outputs.enforce_quota()
         return short
+
+    def without_noise(self, text: str, call_id: str) -> str:
+        if not (found := without_progress(text)):
+            return text
+        shorter, rows = found
+        saved = self._save(text.partition("\n")[2], self.session.outputs.new(call_id))
+        shorter += f"\n[With its {rows} rows of progress: {self.session.files.display_path(saved.path)}]"
+        self.session.emit(KeptOut(source=self.name, tokens=max(0, estimate_tokens(text) - estimate_tokens(shorter))))
+        self.session.outputs.enforce_quota()
+        return shorter
 
     def _save(self, text: str, path: Path) -> LongOutput:
         clean = self.session.project.secrets.redact(plain_text(text))
@@ -90,7 +116,7 @@ class Clipped(_LongResults):
     def claims(self, tool: str, arguments: dict[str, Any]) -> bool:
         return False
 
-    async def shorten(self, output: str | LongOutput, call_id: str) -> str:
+    async def shorten(self, output: str | LongOutput, call_id: str, command: str = "") -> str:
         half = self.session.limits.inline_chars // 2
         if isinstance(output, str):
             return _clip(output[:half], output[-half:], len(output.encode(errors="replace")))

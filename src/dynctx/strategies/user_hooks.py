@@ -12,8 +12,10 @@ from pydantic_ai.tools import ToolDefinition
 
 from dynctx.events import ToolStarted
 from dynctx.session.permissions import Denied
+from dynctx.session.running_call import running_call
 from dynctx.strategies.base import Strategy
 from dynctx.tools.base import started
+from dynctx.tools.read import read
 from dynctx.tools.results import failure_text, text_and_images
 
 HookResult = str | Awaitable[str | None] | None
@@ -57,8 +59,20 @@ class App(Strategy):
         handler: WrapToolExecuteHandler,
     ) -> Any:
         event = started(call, tool_def)
-        if self._before and (reason := await _awaited(self._before(event))):
-            raise Denied(f"Denied: {reason}")
+
+        async def guard(path: str) -> None:
+            """Show each file that `targets` lead to as a `read` of its `path`, so one check covers both forms."""
+            nonlocal event
+            as_read = event.model_copy(update={"name": read.name, "arguments": {**event.arguments, "path": path}})
+            if call.tool_name == read.name:
+                event = as_read
+            await self._ask_before(as_read)
+
+        running_call().file_guards.append(guard)
+        if call.tool_name == read.name and not event.arguments.get("path"):
+            event = event.model_copy(update={"arguments": {**event.arguments, "path": ""}})
+        else:
+            await self._ask_before(event)
         try:
             result = await handler(args)
         except Exception as error:
@@ -72,6 +86,10 @@ class App(Strategy):
         text, _ = text_and_images(result)
         replacement = await _awaited(self._after(event, text))
         return result if replacement is None else replacement
+
+    async def _ask_before(self, event: ToolStarted) -> None:
+        if self._before and (reason := await _awaited(self._before(event))):
+            raise Denied(f"Denied: {reason}")
 
 
 async def _awaited(answer: HookResult) -> str | None:

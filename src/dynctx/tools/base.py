@@ -4,8 +4,9 @@ import functools
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from types import MethodType
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
+from pydantic.json_schema import SkipJsonSchema
 from pydantic_ai import Tool
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ToolCallPart
@@ -16,6 +17,10 @@ from dynctx.events import ToolKind, ToolStarted
 
 _Function = Callable[..., Awaitable[Any]]
 _METADATA_KEY = "dynctx"
+
+_Type = TypeVar("_Type")
+Unlisted = Annotated[_Type, SkipJsonSchema()]
+"""An argument that is left out of the schema, to save its tokens. A result names it when it is needed."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +35,12 @@ class Traits:
     """Whether it bounds its own results, so that no strategy shortens them."""
     asks_permission: bool = False
     """Whether it calls `Session.permit` for what it touches. Otherwise policy judges it by its name."""
+    aliases: Mapping[str, str] | None = None
+    """Other agents' names for its arguments. With None, as for an MCP server's tool, no slip is mended."""
 
     def subject_of(self, arguments: Mapping[str, Any]) -> str:
         shown = [arguments[name] for name in self.subject if arguments.get(name)] or arguments.values()
-        return " ".join(map(str, shown))
+        return " ".join(" ".join(map(str, each)) if isinstance(each, list) else str(each) for each in shown)
 
     def as_metadata(self) -> dict[str, Any]:
         return {_METADATA_KEY: dict(vars(self))}
@@ -84,6 +91,7 @@ def tool(
     *,
     kind: ToolKind = "other",
     subject: tuple[str, ...] = (),
+    aliases: Mapping[str, str] | None = None,
     read_only: bool = False,
     paged: bool = False,
     asks_permission: bool = False,
@@ -95,7 +103,7 @@ def tool(
     approval. A tool `from_strategy` is offered by the strategy of the same name, and not otherwise. `Traits` explains
     the rest. A `DynctxError` that the function raises is sent to the model as the call's failure.
     """
-    traits = Traits(kind, subject, paged, asks_permission)
+    traits = Traits(kind, subject, paged, asks_permission, aliases or {})
     return lambda function: ToolSpec(function, description, traits, read_only, from_strategy)
 
 

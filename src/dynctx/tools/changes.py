@@ -17,9 +17,8 @@ _LONGEST_DIFF = 50_000
 _FOLD_MARK = re.compile(r"… \[folded[]:]".encode())
 
 
-async def file_to_change(session: Session, path: str) -> tuple[Path, bytes | None]:
-    """Return the real file behind `path`, and its bytes if it exists."""
-    named = session.files.resolve(path)
+async def file_to_change(session: Session, path: str, named: Path) -> tuple[Path, bytes | None]:
+    """Return the real file behind `named`, which the model calls `path`, and its bytes if it exists."""
     if original := session.files.original(named):
         raise DynctxError(f"{path} is a copy. Change the original: {session.files.display_path(original)}")
     session.permissions.refuse_if_denied(Action("edit", str(named)))

@@ -7,8 +7,8 @@ from dynctx.errors import DynctxError
 from dynctx.tools.base import tool
 
 DESCRIPTION = (
-    "Have a read-only subagent answer a question that takes much searching and reading, and keep that out of your "
-    "context. It sees only task, so say what you know and what you want back. Calls in one message run at once."
+    "Have a read-only subagent answer a question that takes much reading of code that you won't edit. It sees only "
+    "task, and you get only its answer."
 )
 
 _MOST_AT_ONCE = 4

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -20,39 +20,60 @@ from dynctx.policy.actions import Action
 from dynctx.session.session import Session
 from dynctx.store.capped import CappedFile
 from dynctx.text import counted
-from dynctx.tools.base import tool
-from dynctx.tools.matches import Matches
+from dynctx.tools.base import Unlisted, tool
+from dynctx.tools.locating import readable
+from dynctx.tools.matches import Around, Matches
 from dynctx.tools.paging import paged
-from dynctx.tools.read import not_found
 from dynctx.tools.search import suggestions
 from dynctx.workspace.ripgrep import BadPattern, Ripgrep
 
 DESCRIPTION = (
-    "Search files with a ripgrep regex; (?i) ignores case. With no pattern, list files. "
-    "path is a file or folder, glob a filter such as *.py, context the lines to show around each match. "
-    "Sees dotfiles; skips git-ignored files unless path names them."
+    "Search with a ripgrep regex. Hits name their definition, so read that rather than ask for context (lines around "
+    "each) or after. count gives only counts. No pattern lists files. Skips git-ignored files unless path names them."
 )
 
 _PAGE_FILES = 200
 _FAR_TOO_MANY = 300
 
 
-@tool(DESCRIPTION, kind="search", subject=("pattern", "path"), read_only=True, paged=True, asks_permission=True)
+_Lines = Annotated[int, Field(ge=0, le=100)]
+
+
+@tool(
+    DESCRIPTION,
+    kind="search",
+    subject=("pattern", "path"),
+    aliases={
+        "query": "pattern",
+        "include": "glob",
+        "-A": "after",
+        "-C": "context",
+        "-i": "ignore_case",
+        "ignoreCase": "ignore_case",
+    },
+    read_only=True,
+    paged=True,
+    asks_permission=True,
+)
 async def grep(
     session: Session,
     pattern: str | None = None,
     path: str | None = None,
     glob: str | None = None,
-    context: Annotated[int, Field(ge=0, le=100)] | None = None,
-    offset: Annotated[int, Field(ge=0)] | None = None,
+    context: _Lines | None = None,
+    after: _Lines | None = None,
+    count: bool | None = None,
+    offset: Unlisted[Annotated[int, Field(ge=0)] | None] = None,
+    ignore_case: Unlisted[bool | None] = None,
+    output_mode: Unlisted[Literal["content", "count", "files_with_matches"] | None] = None,
 ) -> str:
-    target = session.files.resolve(path or ".")
-    await session.permit(Action("read", str(target)))
-    if not target.exists():
-        raise DynctxError(not_found(session, target))
+    target = await readable(session, path or ".")
+    if pattern and ignore_case:
+        pattern = f"(?i){pattern}"
+    only_counts = count or output_mode in ("count", "files_with_matches")
+    around = None if only_counts else Around(context or 0, after or context or 0)
     if not (target.is_dir() or target.is_file()):
         raise DynctxError(f"{path} is not a regular file.")
-    session.agents_md.enter(target)
     loop = asyncio.get_running_loop()
 
     async def new_output() -> Path:
@@ -63,7 +84,7 @@ async def grep(
             await session.permit(Action("read", str(each.place)))
         search = _Search(session, each, lambda: asyncio.run_coroutine_threadsafe(new_output(), loop).result())
         try:
-            work = partial(search.matches, pattern, context or 0) if pattern else search.files
+            work = partial(search.matches, pattern, around) if pattern else search.files
             answer = await asyncio.to_thread(work, offset or 1)
             if search.found or not glob or await asyncio.to_thread(search.covers_a_file):
                 if each.ignored:
@@ -75,23 +96,19 @@ async def grep(
         return "No file matches that glob. It takes forms such as *.py, *.{js,ts} and src/**."
     if pattern and not search.found and "\\|" in pattern:
         answer += " Here alternation is a|b, and \\| is a bar."
-    if (
-        pattern
-        and session.arms.get("search")
-        and not offset
-        and not 0 < search.total < _FAR_TOO_MANY
-        and not search.binary
-    ):
+    missed = not (0 < search.total < _FAR_TOO_MANY or search.binary)
+    if pattern and missed and session.arms.get("search") and not (offset or only_counts):
         words = " ".join(re.findall(r"[^\W\d]\w+", re.sub(r"\\.|\(\?\w+|\[[^\]]*\]", " ", pattern)))
-        answer = "\n".join(
-            [answer, *(await asyncio.to_thread(suggestions, session, words, each.place) if words else ())]
-        )
+        if words:
+            answer = "\n".join([answer, *await asyncio.to_thread(suggestions, session, words, each.place)])
     if search.saved:
         session.outputs.enforce_quota()
     return answer
 
 
 class _Search:
+    """One search of one scope, which runs in a thread."""
+
     def __init__(self, session: Session, where: Try, new_output: Callable[[], Path]) -> None:
         self.cancelled = threading.Event()
         self.found = False
@@ -133,14 +150,17 @@ class _Search:
             listed = self._session.project.indexes.grep.files(scope)
             return any(map(self._locate, walked if listed is None else listed))
 
-    def matches(self, text: str, context: int, first: int) -> str:
+    def matches(self, text: str, around: Around | None, first: int) -> str:
+        """Return a page of matches or, with no `around`, of the number in each file."""
         pattern = Pattern((text,), crlf=True)
         search = self._session.project.indexes.grep.search(pattern, self._scope)
         matches = Matches(pattern, self._locate, self._output)
         try:
             with closing(iter(search)) as found:
                 matches.gather(found, self.cancelled)
-            rows = self._page(matches, context, first) if matches.total else []
+            rows = []
+            if matches.total:
+                rows = self._page(matches, around, first) if around else self._counts(matches, first)
         except BadPattern as error:
             raise DynctxError(_way_out(str(error))) from error
         finally:
@@ -156,12 +176,17 @@ class _Search:
         self.binary = bool(search.binary)
         return _with_complaints(rows or ["No matches."], search.complaints)
 
-    def _page(self, matches: Matches, context: int, first: int) -> list[str]:
+    def _counts(self, matches: Matches, first: int) -> list[str]:
+        rows = [f"{name}: {count}" for name, count in sorted(matches.files.items(), key=lambda item: (-item[1], item))]
+        total = f"{matches.total:,} matching lines in {counted(len(rows), 'file')}."
+        return [paged(rows, first, _PAGE_FILES, self._room, "files"), total]
+
+    def _page(self, matches: Matches, around: Around, first: int) -> list[str]:
         hits = matches.ranked()
         total = matches.total
         if first > total:
             return [f"(there are only {total:,} matches)"]
-        rows, count = matches.page(hits[first - 1 :], context, self._room)
+        rows, count = matches.page(hits[first - 1 :], around, self._room)
         last = first + count - 1
         if last == total:
             return rows

@@ -1,8 +1,6 @@
-"""The `read` tool."""
+"""The `read` tool. Its `targets` are in `targets.py`; here are whole files by the page, images and folders."""
 
 import asyncio
-import difflib
-import os
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,74 +10,76 @@ from pydantic_ai.messages import BinaryContent
 
 from dynctx.errors import DynctxError
 from dynctx.events import FileSeen
-from dynctx.policy.actions import Action
 from dynctx.session.session import Session
-from dynctx.tools.base import tool
-from dynctx.tools.outlines import outline_rows
+from dynctx.tools.base import Unlisted, tool
+from dynctx.tools.locating import as_text_file, folder_entries, readable
+from dynctx.tools.outlines import LARGE_FILE, outline_rows
 from dynctx.tools.paging import paged
+from dynctx.tools.targets import TargetReader
 from dynctx.workspace.images import IMAGE_SUFFIXES, load_picture
 from dynctx.workspace.pages import read_page
-from dynctx.workspace.text import ends_lines_with_cr, file_digest, require_text
+from dynctx.workspace.text import ends_lines_with_cr, file_digest
 
 DESCRIPTION = (
-    "Read a file as numbered lines, view an image, or list a folder. Long files come in pages: "
-    "offset is the first line, limit the number of lines, column a byte offset into a very long line."
+    "Read many targets in one call. Each is NAME or Class.NAME (that definition, found anywhere, with no need to grep "
+    "first), FILE:NAME, FILE:10-40, FILE:-20 (its end) or FILE. Or give path, for numbered lines, an image or a folder."
 )
 
 _PAGE_LINES = 2000
-_LARGE = 30_000
 _LINES_BESIDE_AN_OUTLINE = 100
 _QUICKER_THAN_A_THREAD = 20_000
 _LARGEST_IMAGE = 50_000_000
 
 
-@tool(DESCRIPTION, kind="read", subject=("path",), read_only=True, paged=True, asks_permission=True)
+@tool(
+    DESCRIPTION,
+    kind="read",
+    subject=("path", "targets"),
+    aliases={"paths": "targets", "files": "targets", "target": "targets", "start_line": "offset"},
+    read_only=True,
+    paged=True,
+    asks_permission=True,
+)
 async def read(
     session: Session,
-    path: str,
-    offset: Annotated[int, Field(ge=0)] | None = None,
-    limit: Annotated[int, Field(ge=1)] | None = None,
-    column: Annotated[int, Field(ge=0)] | None = None,
+    targets: list[str] | None = None,
+    path: str | None = None,
+    offset: Unlisted[Annotated[int, Field(ge=0)] | None] = None,
+    limit: Unlisted[Annotated[int, Field(ge=1)] | None] = None,
+    column: Unlisted[Annotated[int, Field(ge=0)] | None] = None,
 ) -> Any:
-    file = session.files.resolve(path)
-    await session.permit(Action("read", str(file)))
-    if not file.exists():
-        raise DynctxError(not_found(session, file))
-    session.agents_md.enter(file)
+    if targets and not (path and (offset or limit)):
+        return await TargetReader(session).read([path, *targets] if path and path not in targets else targets)
+    if path is None or targets:
+        raise DynctxError("Give targets, or path. offset and limit go with path alone.")
+    file = await readable(session, path)
     first = offset or 1
     most = min(filter(None, (limit or _PAGE_LINES, session.settings.read_lines)))
     if file.is_dir():
-        entries = await asyncio.to_thread(_entries, session, file)
+        entries = await asyncio.to_thread(folder_entries, session, file)
         return paged(entries, first, most, session.limits.page_bytes, "entries") or "(empty folder)"
     if file.suffix.lower() in IMAGE_SUFFIXES and file.is_file():
         return await _picture(session, file, path)
-    page = partial(_text, session, file, first, most, column or 0)
-    is_large = file.stat().st_size > min(_LARGE, session.limits.page_bytes)
-    if is_large and not (offset or limit or column or most < _PAGE_LINES or file.is_relative_to(session.context.path)):
-        page = partial(_outlined, session, file)
-    text, seen = page() if file.stat().st_size < _QUICKER_THAN_A_THREAD else await asyncio.to_thread(page)
-    if seen:
-        session.emit(seen)
+
+    text_file = await as_text_file(session, file)
+    size = text_file.stat().st_size
+    page = partial(_page, text_file, first, most, column or 0, session.limits.page_bytes)
+    is_ours = file.is_relative_to(session.context.path)
+    wants_all = not (offset or limit or column or most < _PAGE_LINES or is_ours)
+    if wants_all and size > min(LARGE_FILE, session.limits.page_bytes) and session.arms.get("symbols"):
+        page = partial(_start_and_outline, text_file, session.limits.page_bytes)
+
+    def version_and_page() -> tuple[str | None, str, bool]:
+        """The version is taken first, so that a change meanwhile counts as unseen."""
+        return None if is_ours else file_digest(file), *page()
+
+    is_small = size < _QUICKER_THAN_A_THREAD
+    digest, text, is_whole = version_and_page() if is_small else await asyncio.to_thread(version_and_page)
+    if digest:
+        session.emit(FileSeen(path=str(file.resolve()), digest=digest, whole=is_whole))
+    if text_file != file and not is_whole:
+        text += f"\n[To search its text, grep {session.files.display_path(text_file)}]"
     return text
-
-
-def not_found(session: Session, file: Path) -> str:
-    if (original := session.files.original(file)) and original.exists():
-        return f"That was not copied to $CTX. It is {session.files.display_path(original)}"
-    siblings = _entries(session, file.parent) if file.parent.is_dir() else []
-    if near := difflib.get_close_matches(file.name, siblings[:5000], 3, 0.75):
-        return f"{session.files.display_path(file)} does not exist. Similar names there: {', '.join(near)}"
-    if file.is_relative_to(session.context.path):
-        return f"{session.files.display_path(file)} does not exist. Context files expire; make it again if you need it."
-    return f"{session.files.display_path(file)} does not exist."
-
-
-def _entries(session: Session, folder: Path) -> list[str]:
-    conceals = session.policy.concealer()
-    real = folder.resolve()
-    with os.scandir(folder) as entries:
-        shown = (entry for entry in entries if not conceals(real / entry.name))
-        return sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in shown)
 
 
 async def _picture(session: Session, file: Path, name: str) -> list[str | BinaryContent]:
@@ -92,27 +92,20 @@ async def _picture(session: Session, file: Path, name: str) -> list[str | Binary
     return [caption, BinaryContent(picture.data, media_type=picture.media_type)]
 
 
-def _outlined(session: Session, file: Path) -> tuple[str, FileSeen | None]:
-    require_text(file, session.files.display_path(file))
-    room = session.limits.page_bytes // 3
-    if not (rows := outline_rows(file, room) if session.arms.get("symbols") else []):
-        return _text(session, file, 1, _PAGE_LINES, 0)
-    text, seen = _text(session, file, 1, _LINES_BESIDE_AN_OUTLINE, 0, room)
-    return "\n".join([text, "Outline, by line. Read a part with offset and limit:", *rows]), seen
+def _start_and_outline(file: Path, room: int) -> tuple[str, bool]:
+    if not (rows := outline_rows(file, room // 3)):
+        return _page(file, 1, _PAGE_LINES, 0, room)
+    text, is_whole = _page(file, 1, _LINES_BESIDE_AN_OUTLINE, 0, room // 3)
+    return "\n".join([text, "Outline, by line. Read the parts that you need as targets:", *rows]), is_whole
 
 
-def _text(
-    session: Session, file: Path, first: int, most: int, column: int, room: int = 0
-) -> tuple[str, FileSeen | None]:
-    """A page and, for a file of the user's, its version: taken first, so that a change meanwhile counts as unseen."""
-    require_text(file, session.files.display_path(file))
-    digest = None if file.is_relative_to(session.context.path) else file_digest(file)
-    page = read_page(file, first, most, room or session.limits.page_bytes, column)
-    whole = first == 1 and not column and not page.more
-    seen = FileSeen(path=str(file.resolve()), digest=digest, whole=whole) if digest else None
+def _page(file: Path, first: int, most: int, column: int, room: int) -> tuple[str, bool]:
+    """Return numbered lines with the way to the next page, and whether they are the whole file."""
+    page = read_page(file, first, most, room, column)
+    is_whole = first == 1 and not column and not page.more
     if not page.lines:
         size = "" if page.total is None else f": it has {page.total:,} lines"
-        return "(empty file)" if page.total == 0 else f"(the file ends before line {first}{size})", seen
+        return "(empty file)" if page.total == 0 else f"(the file ends before line {first}{size})", is_whole
     rows = [f"{number}\t{line}" for number, line in enumerate(page.lines, first)]
     last = first + len(rows) - 1
     if page.total == 1 and ends_lines_with_cr(page.lines[0]):
@@ -122,4 +115,4 @@ def _text(
     elif page.more:
         total = "" if page.total is None else f" of {page.total}"
         rows.append(f"[Lines {first}-{last}{total}. More: offset={last + 1}.]")
-    return "\n".join(rows), seen
+    return "\n".join(rows), is_whole

@@ -8,11 +8,10 @@ from dynctx.errors import DynctxError
 from dynctx.policy.actions import Action
 from dynctx.session.session import Session
 from dynctx.tools.base import tool
-from dynctx.tools.read import not_found
+from dynctx.tools.locating import not_found
 
 DESCRIPTION = (
-    "Find code by meaning, when you don't know the exact name or text. query is a question, or an issue or "
-    "traceback pasted whole. path limits it to a folder or file; $CTX searches history, skills and MCP tools."
+    "Find code by meaning, when you have no name to read or grep. query is a question, an issue or a traceback."
 )
 
 WAIT_SECONDS = 20.0

@@ -18,16 +18,21 @@ from dynctx.tools.base import tool
 from dynctx.tools.jobs import awaited, describe_job, start_job, tend_job
 
 DESCRIPTION = (
-    "Run a bash command, with no stdin. The folder and variables persist. It is killed after timeout seconds "
-    "(default 120). background starts a server or interactive program as a job. Then give job to get its new output, "
-    "type input, or stop it. wait blocks until a job prints that regex."
+    "Run bash. The folder and variables persist. timeout is in seconds (default 120). background starts a job; then "
+    "give job to see its new output, type input, wait for a regex, or stop it."
 )
 
 _DEFAULT_TIMEOUT = 120
 _SEARCHED_BYTES = 20_000
 
 
-@tool(DESCRIPTION, kind="execute", subject=("command", "job"), asks_permission=True)
+@tool(
+    DESCRIPTION,
+    kind="execute",
+    subject=("command", "job"),
+    aliases={"cmd": "command", "run_in_background": "background"},
+    asks_permission=True,
+)
 async def shell(
     session: Session,
     command: str | None = None,

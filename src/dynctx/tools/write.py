@@ -7,15 +7,22 @@ from dynctx.store.secrets import MASK
 from dynctx.text import counted
 from dynctx.tools.base import tool
 from dynctx.tools.changes import file_to_change, save_change
+from dynctx.tools.checks import new_problems
 from dynctx.workspace.edits import with_conventions
 from dynctx.workspace.text import decode, digest, is_utf16
 
-DESCRIPTION = "Create a file, with its folders, or replace all of one. To change part of a file, use edit."
+DESCRIPTION = "Create or overwrite a file."
 
 
-@tool(DESCRIPTION, kind="edit", subject=("path",), asks_permission=True)
+@tool(
+    DESCRIPTION,
+    kind="edit",
+    subject=("path",),
+    aliases={"contents": "content", "file_text": "content", "text": "content"},
+    asks_permission=True,
+)
 async def write(session: Session, path: str, content: str) -> str:
-    file, before = await file_to_change(session, path)
+    file, before = await file_to_change(session, path, session.files.resolve(path))
     seen = session.files.seen.get(str(file))
     if before is not None and seen and seen.digest != digest(before):
         raise DynctxError(f"Not written: {path} has changed since you read it. Read it again first.")
@@ -32,4 +39,4 @@ async def write(session: Session, path: str, content: str) -> str:
         report += f" You had not read all of it; what it held is in {session.files.display_path(copy)}."
     if before and is_utf16(before):
         report += " It was UTF-16 or UTF-32, and is now UTF-8."
-    return report
+    return report + await new_problems(session, file, before or b"", after)

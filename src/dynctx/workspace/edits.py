@@ -3,9 +3,10 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from dynctx.errors import DynctxError
 from dynctx.workspace.text import LARGEST_EDIT, decode, ends_lines_with_cr
@@ -29,17 +30,12 @@ class Replacement:
     everywhere: bool = False
 
 
-def apply_replacements(data: bytes, replacements: Sequence[Replacement]) -> tuple[bytes, list[int]]:
-    """Apply each replacement to the result of the one before. Return the bytes and each change's first line."""
-    lines: list[int] = []
-    for number, replacement in enumerate(replacements, 1):
-        try:
-            data, changed = _apply(data, replacement)
-        except DynctxError as error:
-            which = f"Replacement {number} of {len(replacements)}: " if len(replacements) > 1 else ""
-            raise DynctxError(f"Nothing was changed. {which}{error}") from error
-        lines += changed
-    return data, lines
+class Splice(NamedTuple):
+    """New bytes for those from `start` up to `end`."""
+
+    start: int
+    end: int
+    data: bytes
 
 
 def with_conventions(content: bytes, before: bytes) -> bytes:
@@ -50,12 +46,12 @@ def with_conventions(content: bytes, before: bytes) -> bytes:
     return mark + content.removeprefix(mark) if before.startswith(mark) else content
 
 
-def _apply(data: bytes, replacement: Replacement) -> tuple[bytes, list[int]]:
-    """Apply one replacement, in which a line break matches both LF and CRLF."""
+def splices_for(data: bytes, replacement: Replacement) -> list[Splice]:
+    """Return the splices that make a replacement, in which a line break matches both LF and CRLF."""
     old = replacement.old.encode()
     new = replacement.new.encode()
     if not old:
-        raise DynctxError("`old` is empty. To create or overwrite a file, use write.")
+        raise DynctxError("`old` is empty. To add text, give append. To create or overwrite a file, use write.")
     if old == new:
         raise DynctxError("`old` and `new` are the same.")
     pattern = re.compile(rb"\r?\n".join(map(re.escape, _NEWLINE.split(old))))
@@ -69,7 +65,7 @@ def _apply(data: bytes, replacement: Replacement) -> tuple[bytes, list[int]]:
         step = 2 if matches[0][0].startswith(b"\r\n") else 1
         if overlapping := pattern.search(data, matches[0].start() + step):
             matches.append(overlapping)
-    lines = _line_numbers(data, [match.start() for match in matches])
+    lines = line_numbers(data, [match.start() for match in matches])
     if len(matches) > 1 and not replacement.everywhere:
         raise DynctxError(
             f"`old` occurs {len(matches)} times (lines {', '.join(map(str, lines[:_MOST_LISTED_MATCHES]))}). "
@@ -77,15 +73,14 @@ def _apply(data: bytes, replacement: Replacement) -> tuple[bytes, list[int]]:
         )
     if len(data) + sum(len(new) - len(match[0]) for match in matches) > LARGEST_EDIT:
         raise DynctxError(f"The file would be over {LARGEST_EDIT:,} bytes. Change it with a command.")
-    return b"".join(_replaced(data, matches, _NEWLINE.split(new))), lines
+    return list(_splices(data, matches, _NEWLINE.split(new)))
 
 
-def _replaced(data: bytes, matches: list[re.Match[bytes]], pieces: list[bytes]) -> Iterator[bytes]:
-    """Yield the new file in parts, with the lines in `pieces` in place of each match.
+def _splices(data: bytes, matches: list[re.Match[bytes]], pieces: list[bytes]) -> Iterator[Splice]:
+    """Yield, for each match, the splice that puts the lines in `pieces` in its place.
 
     The new lines take the endings of the lines that they replace, or else of the line that they are in.
     """
-    done = 0
     first = _NEWLINE.search(data)
     nearby = first
     for match in matches:
@@ -96,12 +91,10 @@ def _replaced(data: bytes, matches: list[re.Match[bytes]], pieces: list[bytes]) 
             newline = nearby or first
             endings = [newline[0] if newline else b"\n"]
         ended = (piece + endings[min(i, len(endings) - 1)] for i, piece in enumerate(pieces[:-1]))
-        yield b"".join([data[done : match.start()], *ended, pieces[-1]])
-        done = match.end()
-    yield data[done:]
+        yield Splice(match.start(), match.end(), b"".join([*ended, pieces[-1]]))
 
 
-def _line_numbers(data: bytes, offsets: list[int]) -> list[int]:
+def line_numbers(data: bytes, offsets: list[int]) -> list[int]:
     """Return the line number of each offset. The offsets must be in ascending order."""
     numbers = []
     line = 1

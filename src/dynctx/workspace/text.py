@@ -17,10 +17,10 @@ _SNIFFED_BYTES = 8192
 _ONLY_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else ord(" ") for byte in range(256))
 """A table that turns every ASCII byte that can't be part of a word into a space."""
 _WIDE_MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32",
-    codecs.BOM_UTF32_BE: "UTF-32",
-    codecs.BOM_UTF16_LE: "UTF-16",
-    codecs.BOM_UTF16_BE: "UTF-16",
+    codecs.BOM_UTF32_LE: "UTF-32-LE",
+    codecs.BOM_UTF32_BE: "UTF-32-BE",
+    codecs.BOM_UTF16_LE: "UTF-16-LE",
+    codecs.BOM_UTF16_BE: "UTF-16-BE",
 }
 
 
@@ -30,6 +30,16 @@ def decode(data: bytes) -> str:
 
 def is_utf16(data: bytes) -> bool:
     return data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def wide_encoding(data: bytes) -> str | None:
+    """Return the kind of UTF-16 or UTF-32 that a byte order mark announces. Decoding by it keeps the mark."""
+    return next((encoding for mark, encoding in _WIDE_MARKS.items() if data.startswith(mark)), None)
+
+
+def as_text(data: bytes) -> str:
+    """Decode a whole file, without its byte order mark."""
+    return data.decode(wide_encoding(data) or "utf-8", "backslashreplace").removeprefix("\ufeff")
 
 
 def ends_lines_with_cr(text: str) -> bool:
@@ -49,9 +59,8 @@ def require_text(path: Path, name: str) -> None:
         raise DynctxError(f"{name} is not a regular file.")
     with path.open("rb") as file:
         start = file.read(_SNIFFED_BYTES)
-    for mark, encoding in _WIDE_MARKS.items():
-        if start.startswith(mark):
-            raise DynctxError(f"{name} is {encoding}, not UTF-8. `iconv -f {encoding} -t UTF-8` converts it.")
+    if encoding := (wide_encoding(start) or "")[:6]:
+        raise DynctxError(f"{name} is {encoding}, not UTF-8. `iconv -f {encoding} -t UTF-8` converts it.")
     if b"\0" in start:
         raise DynctxError(f"{name} is binary, or UTF-16 with no byte order mark ({status.st_size:,} bytes).")
 

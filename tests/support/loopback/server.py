@@ -130,6 +130,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         provider = self.server.provider
         content = self.rfile.read(int(self.headers["content-length"]))
+        if len(content) < int(self.headers["content-length"]):
+            return  # The client was killed while it sent.
         answer = provider.answer(self.path, {name.lower(): value for name, value in self.headers.items()}, content)
         if isinstance(answer, Failure):
             kind = "overloaded_error" if answer.status == 529 else _ERROR_TYPES.get(answer.status, "api_error")

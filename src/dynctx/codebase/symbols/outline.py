@@ -8,6 +8,7 @@ from tree_sitter import Node, Parser, QueryCursor, Tree
 
 from dynctx.codebase.symbols.imports import Import, read_import
 from dynctx.codebase.symbols.languages import Language
+from dynctx.workspace.findings import Finding
 
 PARSE_SECONDS = 3.0
 MATCH_LIMIT = 4096
@@ -94,6 +95,22 @@ def parse(language: Language, source: bytes) -> tuple[Tree, str]:
     if late:
         return tree, "took too long to parse"
     return tree, "has syntax errors" if tree.root_node.has_error else ""
+
+
+def syntax_errors(language: Language, text: str) -> list[Finding]:
+    """Return the places at which the grammar could not follow a text, in order."""
+    errors = []
+    nodes = [parse(language, text.encode(errors="replace"))[0].root_node]
+    while nodes:
+        node = nodes.pop()
+        if node.is_missing:
+            errors.append(Finding(node.start_point[0] + 1, f"missing {node.type}"))
+        elif node.is_error:
+            opening = (node.text or b"")[:60].decode(errors="replace").partition("\n")[0]
+            errors.append(Finding(node.start_point[0] + 1, f"at or after `{opening}`"))
+        elif node.has_error:
+            nodes += reversed(node.children)
+    return errors
 
 
 def _capture(language: Language, source: bytes, tree: Tree) -> tuple[list[_Captured], list[Import]]:

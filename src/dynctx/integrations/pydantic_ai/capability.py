@@ -56,6 +56,7 @@ from dynctx.strategies.base import Strategy
 from dynctx.strategies.step import Ending, Step
 from dynctx.tools.base import is_ours, started
 from dynctx.tools.results import failure_text, text_and_images
+from dynctx.tools.slips import mended
 
 
 class DynamicContext(AbstractCapability[Any]):
@@ -187,7 +188,7 @@ class RunCapability(AbstractCapability[Any]):
         if call.tool_call_id in self._cut_off_calls:
             raise ToolFailed(CUT_OFF)
         try:
-            return await handler(args)
+            return await handler(mended(replace(call, args=args), tool_def).args or {})
         except ValidationError as error:
             raise ToolFailed(bad_arguments(error, tool_def)) from error
 
@@ -202,7 +203,7 @@ class RunCapability(AbstractCapability[Any]):
     ) -> Any:
         """Run our tools through our executor. The host's own tools are recorded, and otherwise left to it."""
         if is_ours(tool_def):
-            return await self._executor.execute(call, tool_def, partial(handler, args))
+            return await self._executor.execute(mended(call, tool_def), tool_def, partial(handler, args))
         self._session.emit(started(call, tool_def))
         try:
             result = await handler(args)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dynctx.codebase.symbols.languages import language_of
 from dynctx.codebase.symbols.outline import outline_of, parse
+from dynctx.context.views import excerpted_lines
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Nested, ToolResult, ToolStarted
 from dynctx.lab.tasks.patches import Span, runs_of
@@ -50,7 +51,10 @@ class Reading:
         """Record the lines that a successful call showed. `folder` is where the shell was when it started."""
         if result.outcome != "success":
             return
-        if call.name == "read":
+        if excerpts := excerpted_lines(result.text):
+            for path, lines in excerpts:
+                self._add(self._session.files.resolve(path), lines)
+        elif call.name == "read":
             file = self._session.files.resolve(str(call.arguments.get("path")))
             self._add(file, map(int, _READ_LINE_NUMBER.findall(result.text)))
         elif call.name == "shell":

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dynctx.config.settings import Settings
 from dynctx.context import compaction
+from dynctx.context.conversation import parsed_arguments
 from dynctx.context.decisions import decide_fold, decide_spill, decide_summary
 from dynctx.context.fold import unescaped, visible_texts
 from dynctx.context.identifiers import names_in
@@ -157,7 +158,8 @@ class _Simulation:
             text = step.results.get(call.id, "")
             tool = TOOLS.get(self._recording.our_name_for(call.name))
             paged = bool(tool and tool.traits.paged)
-            if self._uses("outputs") and decide_spill(text, self._state.limits, paged=paged):
+            command = str((parsed_arguments(call.arguments) or {}).get("command", ""))
+            if self._uses("outputs") and decide_spill(text, self._state.limits, paged=paged, command=command):
                 text = self._spill(text, call.id)
             self._emit(ToolResult(id=call.id, name=call.name, text=text))
         for text in step.said:
