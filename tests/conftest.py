@@ -11,9 +11,12 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from dynctx.providers import retry
 
+_SETTING_PREFIXES = ("DYNCTX_", "ANTHROPIC_", "OPENAI_", "AWS_", "AZURE_", "GOOGLE_", "VERTEXAI_", "XAI_")
+
 gc.disable()  # Until the tests are collected.
 # Many tests start Python, which would otherwise compile every import each time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["NO_GCE_CHECK"] = "true"  # Google's SDK reads this on import, and else looks for a metadata service.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
@@ -32,13 +35,14 @@ def pytest_collection_finish():
 def home(tmp_path, monkeypatch):
     """No test sees the developer's keys, settings or sessions."""
     for name in list(os.environ):
-        if name.startswith(("DYNCTX_", "ANTHROPIC_", "OPENAI_")) or name.endswith("_API_KEY"):
+        if name.startswith(_SETTING_PREFIXES) or name.upper().endswith(("_API_KEY", "_API_BASE", "_BASE_URL")):
             monkeypatch.delenv(name)
     (tmp_path / "user").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     monkeypatch.setenv("DYNCTX_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("DYNCTX_EMBEDDER", "none")
     monkeypatch.setenv("DYNCTX_SANDBOX", "false")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setattr(retry, "FIRST_WAIT", 0.01)
     return tmp_path / "home"
 

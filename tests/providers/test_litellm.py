@@ -47,4 +47,4 @@ async def test_an_unknown_provider_and_a_missing_extra_are_named(agent, monkeypa
         await agent.run(model="antropic:claude")
     monkeypatch.setitem(sys.modules, "litellm", None)
     with pytest.raises(DynctxError, match=r"extra `litellm`.*uv tool install"):
-        await agent.run(model="gemini:some-model")
+        await agent.run(model="groq:some-model")

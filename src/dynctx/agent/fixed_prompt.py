@@ -9,6 +9,7 @@ from pydantic_ai.models import ModelRequestParameters
 
 from dynctx.agent.hooks import Offer
 from dynctx.events import Notice, PromptSet, Section
+from dynctx.providers.registry import ModelConnection
 from dynctx.session.session import Session
 from dynctx.strategies.base import Strategy
 from dynctx.tools.registry import TOOLS
@@ -23,7 +24,7 @@ class FixedPrompt:
         self._owners: dict[str, str] = {}
         self._offered: list[str] = []
 
-    def update(self, offer: Offer, model: str, *, run_begins: bool) -> None:
+    def update(self, offer: Offer, connection: ModelConnection, *, run_begins: bool) -> None:
         """Keep the stored prompt unless the model, the strategies or the tools differ, which breaks the cache anyway.
 
         Instructions that have changed are sent as notes instead.
@@ -35,8 +36,15 @@ class FixedPrompt:
             return
         self._offered = offered
         tools = self._tool_sections(offer)
-        if not stored or (stored.model, stored.strategies, stored.tools) != (model, session.arms, tools):
-            session.emit(PromptSet(model=model, strategies=session.arms, instructions=offer.instructions, tools=tools))
+        wanted = PromptSet(
+            model=connection.name,
+            strategies=session.arms,
+            instructions=offer.instructions,
+            tools=tools,
+            keeps_reasoning=connection.keeps_reasoning,
+        )
+        if not stored or _fixed_part(stored) != _fixed_part(wanted):
+            session.emit(wanted)
         elif run_begins:
             for section in offer.instructions:
                 if section not in stored.instructions and section.source != "prompt":
@@ -66,3 +74,8 @@ class FixedPrompt:
 
     def _claimant(self, tool: str, arguments: dict[str, Any]) -> str | None:
         return next((strategy.name for strategy in self._strategies if strategy.claims(tool, arguments)), None)
+
+
+def _fixed_part(prompt: PromptSet) -> tuple[object, ...]:
+    """Return what can't be changed by a note."""
+    return prompt.model, prompt.strategies, prompt.tools, prompt.keeps_reasoning

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from pydantic_ai.exceptions import AgentRunError, ModelAPIError
+from pydantic_ai.exceptions import AgentRunError, ContentFilterError, ModelAPIError
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import ModelRequestParameters
 
@@ -20,9 +20,10 @@ from dynctx.agent.subagent import subagent
 from dynctx.agent.system_prompt import SYSTEM_PROMPT, tell_mode
 from dynctx.agent.tool_calls import ToolExecutor
 from dynctx.agent.user_input import UserInput
+from dynctx.agent.window import WindowKeeper
 from dynctx.context.decisions import SummaryReason
 from dynctx.events import Notice, Result
-from dynctx.providers.errors import explain, has_too_many_tokens, is_overflow, stated_window
+from dynctx.providers.errors import explain, is_overflow, refuses_reasoning
 from dynctx.providers.registry import ModelConnection
 from dynctx.session.session import Session
 from dynctx.strategies.base import Strategy
@@ -50,6 +51,8 @@ class Loop:
         """What the user has said during the run. It goes with the next request."""
         self.cut_off = False
         """Whether the model's last message ended at its output limit."""
+        self._was_truncated = False
+        """Whether the provider has just shown that it silently drops what doesn't fit."""
         self._session = session
         self._is_subagent = task is not None
         self._hooks_for = hooks_for
@@ -63,6 +66,7 @@ class Loop:
         """Switch to another model. Call only while idle."""
         self.connection = connection
         self._requests = Requests(self._session, connection, self._log)
+        self._window = WindowKeeper(self._session, connection)
 
     async def run(self, message: UserInput | None) -> Result:
         """Work on a message until the model stops calling tools. With None, only summarise the conversation.
@@ -72,6 +76,7 @@ class Loop:
         self.cut_off = False
         self._log.begin(self.connection, message, is_subagent=self._is_subagent)
         try:
+            await self._window.ask_server()
             # `around_run` calls `steps`, inside any hooks that a strategy has for the whole run.
             steps = self._steps if message else self._only_summarise
             ending = await self._hooks.around_run(message, self._requests, steps)
@@ -100,13 +105,15 @@ class Loop:
             try:
                 answer = await self._ask(parameters)
             except AgentRunError as error:
+                if self._drop_refused_reasoning(error):
+                    continue
                 has_summarised = summary_reason is not None
                 if not is_overflow(error) or has_summarised or self._is_subagent:
                     raise
-                self._learn_from_overflow(error)
+                self._window.learn_from_overflow(error)
                 summary_reason = "overflow"
                 continue
-            summary_reason = None
+            summary_reason = "overflow" if self._was_truncated and not self._is_subagent else None
 
             # 3. Act on its message: a strategy has rejected it, or it has calls to run, or it is the answer.
             if isinstance(answer, Rejected):
@@ -132,7 +139,7 @@ class Loop:
     async def _parameters(self) -> ModelRequestParameters:
         """Return the tools and the system prompt for the next request. A change to them is recorded as an event."""
         offer = await self._hooks.offer()
-        self._prompt.update(offer, self.connection.name, run_begins=not self._log.steps)
+        self._prompt.update(offer, self.connection, run_begins=not self._log.steps)
         return self._prompt.parameters(offer)
 
     def _step(self, parameters: ModelRequestParameters, summary_reason: SummaryReason | None) -> Step:
@@ -151,12 +158,13 @@ class Loop:
         try:
             response = await self._hooks.ask(parameters)
         except AgentRunError as error:
-            if is_overflow(error):
+            if is_overflow(error) or refuses_reasoning(error):
                 self._log.steps -= 1  # The request will be made again, so it is no step yet.
             raise
         if isinstance(response, Rejected):
             return response
         self.cut_off = response.finish_reason == "length"
+        self._was_truncated = self._window.learn_from_count(response.usage.input_tokens)
         self._log.record(response)
         self._requests.keep_sent_json()
         if response.tool_calls:
@@ -164,15 +172,13 @@ class Loop:
         rejection = await self._hooks.review(response)
         return rejection or response
 
-    def _learn_from_overflow(self, error: AgentRunError) -> None:
-        """Tell the user, and from now on keep within the window that the refusal has shown."""
-        state = self._session.state
-        if has_too_many_tokens(error):
-            state.limits = state.limits.within(stated_window(error) or state.size())
-            text = f"The prompt was too long. Taking the window to be {state.limits.window:,} tokens."
-            self._session.emit(Notice(text=text, window=state.limits.window))
-        else:
-            self._session.emit(Notice(text=f"The request was too large, so it is summarised. {explain(error)}"))
+    def _drop_refused_reasoning(self, error: AgentRunError) -> bool:
+        """Leave out the earlier reasoning if that is what the provider refused. Return whether there was any."""
+        if not (refuses_reasoning(error) and self._session.state.conversation.has_reasoning):
+            return False
+        text = f"The model's earlier reasoning was refused, so it is left out. {explain(error)}"
+        self._session.emit(Notice(text=text, drops_reasoning=True))
+        return True
 
     async def _delegate(self, task: SubagentTask) -> Result:
         return await run_subagent(self._session, self.connection, self.strategies, self._hooks_for, self._log, task)
@@ -195,4 +201,5 @@ def _failure(error: AgentRunError) -> Ending:
     if is_overflow(error):
         advice = "Even summarised it does not fit: use a larger model, or a new session."
         return Ending("error", f"{explain(error)} {advice}")
-    return Ending("error", explain(error), provider_failed=isinstance(error, ModelAPIError))
+    refused = isinstance(error, ContentFilterError)
+    return Ending("error", explain(error), provider_failed=isinstance(error, ModelAPIError), refused=refused)

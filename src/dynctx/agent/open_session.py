@@ -60,8 +60,7 @@ async def open_session(
             stored = list(read_journal(folder.journal))
             notices += [event.text for event in stored if isinstance(event, Skipped)]
         connection = _connect(model, settings, stored)
-        if connection.client:
-            stack.push_async_callback(connection.client.aclose)
+        stack.push_async_callback(connection.close)
         if resume is False:
             folder = _locked(create_session(root), stack)
             stack.callback(_discard_if_unused, folder)

@@ -35,7 +35,9 @@ class Requests:
     def retrying(self, model: Model) -> Model:
         session = self._session
         log = self._log
-        return RetryingModel(model, session.settings.retries, session.emit, log.bill, log.record_interrupted)
+        return RetryingModel(
+            model, self._connection, session.settings.retries, session.emit, log.bill, log.record_interrupted
+        )
 
     def messages(self, first_exchange: int = 0) -> list[ModelMessage]:
         """Return the conversation as new objects, which the caller may alter."""
@@ -45,7 +47,7 @@ class Requests:
         self, parameters: ModelRequestParameters, settings: ModelSettings | None = None
     ) -> ModelResponse:
         """Make a step's request. What was sent before is not encoded again: see `providers/prefix.py`."""
-        client = self._connection.client
+        client = self._connection.splicing_client
         if client and self._prefix_breaks != self._conversation.prefix_breaks:
             self._prefix_breaks = self._conversation.prefix_breaks
             client.forget()
@@ -59,7 +61,7 @@ class Requests:
 
     def keep_sent_json(self) -> None:
         """Keep the last request's JSON for the next, if the model's message has closed its last exchange."""
-        client = self._connection.client
+        client = self._connection.splicing_client
         if client and 0 < self._exchanges_sent < len(self._conversation.exchanges):
             client.keep(self._exchanges_sent)
         self._exchanges_sent = 0
@@ -97,7 +99,7 @@ class Requests:
         *earlier, last = messages
         assert isinstance(last, ModelRequest)
         question = ModelRequest([*last.parts, UserPromptPart(text)])
-        model = RetryingModel(self._connection.model, session.settings.retries, session.emit, bill)
+        model = RetryingModel(self._connection.model, self._connection, session.settings.retries, session.emit, bill)
         try:
             response = await self.send(model, [*earlier, question], self.settings, parameters)
         except AgentRunError as error:

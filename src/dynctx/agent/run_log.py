@@ -103,6 +103,7 @@ class RunLog:
             status=ending.status,
             reason=ending.reason,
             provider_failed=ending.provider_failed,
+            refused=ending.refused,
             steps=self.steps,
             usage=self.totals.usage(),
         )

@@ -28,7 +28,7 @@ async def subagent(
     """Set one up, and close its connection afterwards. `spent` is the whole run's bill, which `max_cost` limits."""
     name = task.model or connection.name
     settings = settings_for(name, session.settings, connection).model_copy(update={"max_steps": None, "max_cost": None})
-    is_the_callers_object = not connection.client and name == connection.name
+    is_the_callers_object = not connection.route and name == connection.name
     own = connection if is_the_callers_object else connect(name, settings)
     try:
         if session.settings.max_cost and not own.prices.rates:
@@ -40,5 +40,4 @@ async def subagent(
         attach(branch, chosen)
         yield Subagent(branch, own, chosen)
     finally:
-        if own.client:
-            await own.client.aclose()
+        await own.close()

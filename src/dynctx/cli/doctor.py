@@ -1,27 +1,37 @@
 """`dynctx doctor` and `dynctx completion`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
+from dynctx.cli.options import as_settings, model_options
 from dynctx.errors import DynctxError
 from dynctx.text import printable
 
-_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
+_COLOURS = {"ok": "green", "untried": "blue", "warning": "yellow", "error": "red"}
 
 
 @click.command()
-def doctor() -> None:
+@click.option("--probe", is_flag=True, help="Try the model with four small requests, of about 20,000 tokens in all.")
+@model_options
+def doctor(probe: bool, **options: Any) -> None:
     """Check the set-up, and say how to mend it. Exits with 1 on an error.
 
     \b
     dynctx doctor
+    dynctx doctor --probe --model gemini:gemini-3.1-pro-preview
     """
     from dynctx.cli.doctor_checks import CHECKS, Finding, without_malformed_rules
     from dynctx.policy.project_settings import project_settings
 
-    settings, notices = project_settings(Path.cwd(), {})
+    settings, notices = project_settings(Path.cwd(), as_settings(options))
     usable = without_malformed_rules(Path.cwd(), settings)
+    checks = dict(CHECKS)
+    if probe:
+        from dynctx.cli.doctor_probe import probed_model
+
+        checks["model"] = probed_model
     failed = False
 
     def show(name: str, finding: Finding) -> None:
@@ -29,7 +39,7 @@ def doctor() -> None:
 
     for notice in notices:
         show("settings", Finding("warning", notice))
-    for name, check in CHECKS.items():
+    for name, check in checks.items():
         try:
             findings = list(check(Path.cwd(), settings if name == "rules" else usable))
         except (DynctxError, OSError) as error:

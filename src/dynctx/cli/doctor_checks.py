@@ -19,7 +19,7 @@ _LEAST_FREE = 500_000_000
 class Finding(NamedTuple):
     """One line of the report."""
 
-    level: Literal["ok", "warning", "error"]
+    level: Literal["ok", "untried", "warning", "error"]
     text: str
 
 
@@ -40,14 +40,13 @@ def model(root: Path, settings: Settings) -> Iterator[Finding]:
     from dynctx.providers.registry import NoModel, connect, default_model
 
     try:
-        route = connect(settings.model or default_model(), settings)
+        connection = connect(settings.model or default_model(), settings)
     except NoModel as error:
         yield Finding("warning", str(error))
         return
-    if route.client:
-        asyncio.run(route.client.aclose())
-    yield Finding("ok", f"{route.name}, with a window of {route.window:,} tokens. No request was made to try it.")
-    if not route.prices.rates:
+    asyncio.run(connection.close())
+    yield Finding("untried", f"{connection.name}, with a window of {connection.window:,} tokens. --probe tries it.")
+    if not connection.prices.rates:
         yield Finding("warning", "Its price is unknown, so no cost is shown. Set `prices`.")
 
 

@@ -18,7 +18,7 @@ repos_option = click.option(
 )
 mcp_config_option = click.option("--mcp-config", multiple=True, metavar="FILE", help="More MCP servers. It is trusted.")
 
-_OPTIONS = [
+_MODEL_OPTIONS = [
     click.option("--model", "-m", metavar="PROVIDER:NAME", help="By default, that of the provider whose key is set."),
     click.option("--base-url", metavar="URL", help="The provider's address."),
     click.option(
@@ -26,6 +26,9 @@ _OPTIONS = [
         type=click.Choice(["off", "minimal", "low", "medium", "high", "xhigh", "max"], case_sensitive=False),
         help="How much the model reasons.",
     ),
+]
+_OPTIONS = [
+    *_MODEL_OPTIONS,
     click.option(
         "--mode",
         type=click.Choice(["read-only", "ask", "auto", "full"], case_sensitive=False),
@@ -53,6 +56,13 @@ _OPTIONS = [
 def agent_options(command: _Command) -> _Command:
     """Add the options that configure an agent to a command."""
     for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def model_options(command: _Command) -> _Command:
+    """Add only the options that choose a model to a command."""
+    for option in reversed(_MODEL_OPTIONS):
         command = option(command)
     return command
 

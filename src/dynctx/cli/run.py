@@ -45,7 +45,7 @@ def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool
         raise click.UsageError("Give a PROMPT.")
 
     gc.disable()  # Until the imports are done, which collections would only slow.
-    from dynctx.config.tls import load_in_background
+    from dynctx.config.network import load_in_background
 
     load_in_background()
     from dynctx.harness.harness import UndoableHarness

@@ -71,6 +71,7 @@ class Settings(BaseSettings):
     images: bool | None = None
     prices: Annotated[Prices | None, BeforeValidator(_with_plain_keys)] = None
     retries: int = Field(6, ge=0)
+    stall_timeout: float = Field(600, gt=0)
 
     mode: Annotated[Mode, BeforeValidator(_lowered)] = "ask"
     allow: _Names = []

@@ -14,6 +14,7 @@ from dynctx.events import (
     Folded,
     Image,
     Note,
+    Notice,
     OutputOpened,
     Part,
     PromptSet,
@@ -76,7 +77,12 @@ class Conversation:
         last = self.exchanges[-1]
         match event:
             case PromptSet():
+                if self.prompt and self.prompt.model != event.model:
+                    self._drop_reasoning()
                 self.prompt = event
+                self._break_prefix()
+            case Notice(drops_reasoning=True):
+                self._drop_reasoning()
                 self._break_prefix()
             case Folded():
                 for pointer in event.pointers:
@@ -117,9 +123,22 @@ class Conversation:
     def _copy(self) -> _Snapshot:
         return self.prompt, [exchange.copy() for exchange in self.exchanges], self.step
 
+    @property
+    def keeps_reasoning(self) -> bool:
+        """Whether thinking outlasts a change to the prefix. Most providers bind it to everything before it."""
+        return bool(self.prompt and self.prompt.keeps_reasoning)
+
+    @property
+    def has_reasoning(self) -> bool:
+        return any(isinstance(part, Thinking) for exchange in self.exchanges for part in exchange.parts)
+
     def _break_prefix(self) -> None:
-        """Drop all thinking, which providers bind to everything before it, and the ids that are bound to that."""
         self.prefix_breaks += 1
+        if not self.keeps_reasoning:
+            self._drop_reasoning()
+
+    def _drop_reasoning(self) -> None:
+        """Drop all thinking, and the ids that are bound to it."""
         for exchange in self.exchanges:
             response = exchange.response
             if response and any(part.item_id or isinstance(part, Thinking) for part in response.parts):

@@ -52,7 +52,11 @@ def decide_fold(state: ContextState, now: datetime, outdated: Container[tuple[in
     may_spare_a_summary = chars // 4 > window // 10 and state.size() > _CROWDED * window
     if may_spare_a_summary or state.cache_is_lost(now):
         return parts
-    return choose_batch(parts, state.meter.window.pieces, state.conversation.step, state.prices.rates or _UNPRICED)
+    conversation = state.conversation
+    rates = state.prices.rates or _UNPRICED
+    return choose_batch(
+        parts, state.meter.window.pieces, conversation.step, rates, keeps_reasoning=conversation.keeps_reasoning
+    )
 
 
 def decide_summary(state: ContextState, reason: SummaryReason | None = None) -> SummaryPlan | None:
@@ -81,8 +85,9 @@ def _last_step_to_drop(state: ContextState) -> int:
     lasting = sum(piece.size for piece in pieces if piece.step < 0 or piece.source in ("user", "instructions"))
     room = min(window * TAIL_SHARE, window * (_FULL - SUMMARY_SHARE) - lasting)
     last_step = conversation.step
+    dropped = None if conversation.keeps_reasoning else "thinking"
     while last_step > max(conversation.step - KEPT_STEPS, conversation.exchanges[1].step):
-        room -= sum(piece.size for piece in pieces if piece.step == last_step and piece.source != "thinking")
+        room -= sum(piece.size for piece in pieces if piece.step == last_step and piece.source != dropped)
         if room < 0:
             break
         last_step -= 1

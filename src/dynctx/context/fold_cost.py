@@ -14,7 +14,9 @@ _OUTDATED_WEIGHT = 2
 """Outdated text also misleads, so losing it is worth more than its tokens."""
 
 
-def choose_batch(parts: Sequence[Foldable], pieces: Sequence[Piece], step: int, rates: Rates) -> list[Foldable]:
+def choose_batch(
+    parts: Sequence[Foldable], pieces: Sequence[Piece], step: int, rates: Rates, *, keeps_reasoning: bool = False
+) -> list[Foldable]:
     """Return the parts from the best starting point on, or none. An early part can cost more to reach than it saves.
 
     Two things must hold. The reads saved over the steps to come, guessed from how many have gone, exceed the
@@ -25,8 +27,9 @@ def choose_batch(parts: Sequence[Foldable], pieces: Sequence[Piece], step: int, 
     """
     waiting = {(part.step, part.key): part for part in parts}
     write_premium = rates.cache_write - rates.cache_read
-    # Any fold drops all thinking, so the rewrite starts no later than the first of that.
-    latest_start = next((index for index, piece in enumerate(pieces) if piece.source == "thinking"), len(pieces))
+    # With most models any fold drops all thinking, so the rewrite starts no later than the first of that.
+    dropped = None if keeps_reasoning else "thinking"
+    latest_start = next((index for index, piece in enumerate(pieces) if piece.source == dropped), len(pieces))
     chosen: list[Foldable] = []
     saved = 0  # Tokens that each later request would not send.
     reread = 0  # Tokens that have been sent since they could have been folded.
@@ -42,7 +45,7 @@ def choose_batch(parts: Sequence[Foldable], pieces: Sequence[Piece], step: int, 
             reread += saving * (step - KEPT_STEPS - part.step)
             rewritten += pointer
             chosen.append(part)
-        elif piece.source == "thinking":
+        elif piece.source == dropped:
             saved += piece.size
         else:
             rewritten += piece.tokens  # What has not been sent yet has none, as it is written in any case.

@@ -197,6 +197,8 @@ class PromptSet(_Event):
     strategies: dict[str, bool]
     instructions: list[Section]
     tools: list[Section]
+    keeps_reasoning: bool = False
+    """Whether this model needs its earlier reasoning even after the history has been shortened."""
 
 
 class UserMessage(_Event):
@@ -354,6 +356,8 @@ class Notice(_Event):
     """The model's window in tokens, if this tells of a refusal that showed it to be smaller."""
     id: str | None = None
     """The call whose denial this explains, if any."""
+    drops_reasoning: bool = False
+    """Whether this tells that the provider refused the reasoning so far, which is not sent again."""
 
 
 class Delta(_Event):
@@ -386,6 +390,8 @@ class Result(_Event):
     """Why a run that is not done stopped."""
     provider_failed: bool = False
     """Whether the error was the provider's, and so says nothing of the task."""
+    refused: bool = False
+    """Whether the error was that the model, or its provider's filter, refused to go on."""
     steps: int = 0
     usage: Usage = Field(default_factory=Usage)
 

@@ -144,8 +144,7 @@ class Interactive(UndoableHarness):
         self._require_idle()
         session = self.session
         connection = checked_connection(name, settings_for(name, session.settings, self._first_connection))
-        if connection.client:
-            self._stack.push_async_callback(connection.client.aclose)
+        self._stack.push_async_callback(connection.close)
         session.project.secrets.add_keys(os.environ, name)
         session.state.limits = connection.limits(session.settings)
         session.state.cache_seconds = connection.cache_seconds

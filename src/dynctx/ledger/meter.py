@@ -9,6 +9,7 @@ from dynctx.events import (
     Folded,
     KeptOut,
     Note,
+    Notice,
     Part,
     PromptSet,
     Response,
@@ -34,9 +35,10 @@ class Meter:
     def __init__(self) -> None:
         self.window = Window()
         self._step = 0
+        self._prompt: PromptSet | None = None
         self._sources: dict[str, str] = {}
         self._last_output = 0
-        self._snapshots: UndoSnapshots[tuple[list[Piece], int]] = UndoSnapshots()
+        self._snapshots: UndoSnapshots[tuple[list[Piece], int, PromptSet | None]] = UndoSnapshots()
 
     def charge(self, totals: Share, parts: Sequence[Part], prices: PriceList) -> Usage:
         """Return the bill for the request just made, to which the model answered with `parts`."""
@@ -44,15 +46,19 @@ class Meter:
 
     def observe(self, event: Event) -> None:
         """Update the window for an event that adds to the context, or rewrites it."""
-        if state := self._snapshots.snapshot_or_restore(event, lambda: (list(self.window.pieces), self._step)):
-            restored, self._step = state
+        if state := self._snapshots.snapshot_or_restore(event, self._snapshot):
+            restored, self._step, self._prompt = state
             self._replace(restored)
         pieces = self.window.pieces
         match event:
             case PromptSet():
                 prompt = [_piece(each.source, each.text, -1) for each in (*event.tools, *event.instructions)]
                 conversation = [piece for piece in pieces if piece.step >= 0]
-                self._replace(prompt + conversation)
+                is_another_model = self._prompt is not None and self._prompt.model != event.model
+                self._prompt = event
+                self._replace(prompt + conversation, drop_thinking=is_another_model)
+            case Notice(drops_reasoning=True):
+                self._replace(pieces, drop_thinking=True)
             case Folded():
                 new = {(p.step, p.key): _piece(event.source, p.text, p.step, p.key) for p in event.pointers}
                 self._replace([new.get((piece.step, piece.key), piece) for piece in pieces])
@@ -80,9 +86,14 @@ class Meter:
                 pieces.append(_piece(source, event.text, self._step, f"result:{event.id}"))
                 pieces[-1].estimate += IMAGE_TOKENS * len(event.images)
 
-    def _replace(self, pieces: list[Piece]) -> None:
-        """Replace the window's pieces after the context was rewritten, leaving out the model's thinking."""
-        self.window.replace([piece for piece in pieces if piece.source != "thinking"])
+    def _snapshot(self) -> tuple[list[Piece], int, PromptSet | None]:
+        return list(self.window.pieces), self._step, self._prompt
+
+    def _replace(self, pieces: list[Piece], *, drop_thinking: bool = False) -> None:
+        """Replace the window's pieces after the context was rewritten. Thinking stays only if the model needs it."""
+        if drop_thinking or not (self._prompt and self._prompt.keeps_reasoning):
+            pieces = [piece for piece in pieces if piece.source != "thinking"]
+        self.window.replace(pieces)
 
 
 def _piece(source: str, text: str, step: int, key: str = "") -> Piece:

@@ -24,8 +24,8 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from dynctx.config.network import ProxyTransport
 from dynctx.config.paths import home, private_folder
-from dynctx.config.tls import trusted
 from dynctx.errors import DynctxError
 from dynctx.mcp.launch import Launch
 from dynctx.shell.capture import Capture
@@ -130,7 +130,9 @@ class Transport:
         auth = None if "authorization" in map(str.lower, headers) else _auth(url)
         timeout = httpx2.Timeout(_HTTP_TIMEOUT_SECONDS, read=None)
         hooks = {"response": [self._note_status]}
-        return httpx2.AsyncClient(headers=headers, auth=auth, timeout=timeout, event_hooks=hooks, verify=trusted())
+        return httpx2.AsyncClient(
+            headers=headers, auth=auth, timeout=timeout, event_hooks=hooks, transport=ProxyTransport()
+        )
 
     async def _note_status(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":

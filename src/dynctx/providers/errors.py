@@ -2,6 +2,7 @@
 
 import re
 
+import httpx2
 from pydantic_ai.exceptions import (
     ContentFilterError,
     ModelAPIError,
@@ -11,13 +12,23 @@ from pydantic_ai.exceptions import (
     ModelHTTPError,
 )
 
+from dynctx.config.network import proxy_for
+
 LONGEST_WAIT = 300.0
 """A provider that asks for more seconds than this is not waited for."""
 
-_TOO_LONG = re.compile(r"exceeds the available context size|exceed context limit")
-"""llama.cpp's wording and that for older Claude models, which pydantic-ai does not know."""
+_TOO_LONG = re.compile(
+    r"exceeds the available context size|exceed context limit|maximum prompt length|Request too large for.*tokens per"
+)
+"""Wordings that pydantic-ai does not know: llama.cpp's, older Claude's, xAI's, and OpenAI's for a rate limit so low
+that the request can never pass."""
+_BAD_REASONING = re.compile(
+    r"thinking`? (or \S+ )?blocks?|thought.?signature|encrypted.?content|invalid `?signature", re.IGNORECASE
+)
 _TOO_MANY_IMAGES = re.compile(r"too much media|too many images", re.IGNORECASE)
-_STATED_WINDOW = re.compile(r"(?:(?:tokens|\+ \d+) > |context length is |(?:context size|tokens allowed) \()(\d+)")
+_STATED_WINDOW = re.compile(
+    r"(?:(?:tokens|\+ \d+) > |(?:context|prompt) length is |\(TPM\): Limit |(?:context size|tokens allowed) \(?)(\d+)"
+)
 
 
 def is_overflow(error: Exception) -> bool:
@@ -29,6 +40,11 @@ def is_overflow(error: Exception) -> bool:
 def has_too_many_tokens(error: Exception) -> bool:
     """Return whether the provider refused a request for not fitting the model's window."""
     return isinstance(error, ModelContextWindowExceededError) or bool(_TOO_LONG.search(str(error)))
+
+
+def refuses_reasoning(error: Exception) -> bool:
+    """Return whether the provider refused the reasoning that was sent back to it."""
+    return isinstance(error, ModelHTTPError) and error.status_code == 400 and bool(_BAD_REASONING.search(str(error)))
 
 
 def stated_window(error: Exception) -> int | None:
@@ -51,8 +67,34 @@ def explain(error: Exception) -> str:
         text += " Try another model, or other words in a new session."
     elif isinstance(error, ModelAPIError) and (wait := asked_wait(error)) > LONGEST_WAIT:
         text += f" It asks for a wait of {wait:.0f} s; go on then with --continue."
-    elif isinstance(error, ModelConnectionError) and (request := getattr(error.__cause__, "request", None)):
-        text += f" ({request.url.netloc.decode()})"
+    elif isinstance(error, ModelConnectionError) and (cause := _first_cause(error)):
+        text += f" {cause.rstrip('.')}."
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
+            text += " Set SSL_CERT_FILE to a file that has your own authority's certificate."
+    return " ".join([text, *getattr(error, "__notes__", ())])
+
+
+def _first_cause(error: BaseException) -> str:
+    """Return the words of the innermost error behind this one, as the SDKs only say "Connection error"."""
+    words = ""
+    cause = error.__cause__
+    while cause:
+        words = " ".join(str(cause).split())[:200] or words
+        cause = cause.__cause__
+    return "" if words in str(error) else words
+
+
+def where(address: httpx2.URL, error: Exception) -> str:
+    """Return a sentence that names the address of a failed request, and its proxy. Neither shows a password."""
+    text = f"The address was {address.copy_with(userinfo=b'', query=None)}"
+    if proxy := proxy_for(address):
+        text += f", through the proxy {proxy.url}"
+    text += "."
+    if isinstance(error, ModelHTTPError) and error.status_code == 404:
+        if "/v1/v1" in address.path:
+            text += " Leave /v1 off the end of the base URL, as the SDK adds it."
+        elif address.path == "/chat/completions":
+            text += " The base URL should probably end in /v1."
     return text
 
 

@@ -10,8 +10,9 @@ import httpx2
 from pydantic_ai.profiles import ModelProfile
 
 from dynctx.errors import DynctxError, extra
+from dynctx.providers.table import ROUTES
 
-_BUILT_IN = "anthropic, openai, ollama, llamacpp, vllm"
+_BUILT_IN = ", ".join(ROUTES)
 _RETRY_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry")
 _CACHE_POINTS = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
 
@@ -32,9 +33,10 @@ def _import_litellm() -> Any:
 class LiteLLMTransport(httpx2.AsyncBaseTransport):
     """Answers Chat Completions requests by calling litellm, in the place of a server."""
 
-    def __init__(self, model: str, base_url: str | None) -> None:
+    def __init__(self, model: str, base_url: str | None, timeout: float | None) -> None:
         self._model = model
         self._base_url = base_url
+        self._timeout = timeout
         provider = model.partition("/")[0]
         try:
             self._litellm = _import_litellm()
@@ -60,7 +62,7 @@ class LiteLLMTransport(httpx2.AsyncBaseTransport):
             body["cache_control_injection_points"] = _CACHE_POINTS
         try:
             chunks = await self._litellm.acompletion(
-                **body, api_base=self._base_url, max_retries=0, num_retries=0, drop_params=True
+                **body, api_base=self._base_url, timeout=self._timeout, max_retries=0, num_retries=0, drop_params=True
             )
         except Exception as error:
             status, payload = self._failure(error)
@@ -75,7 +77,8 @@ class LiteLLMTransport(httpx2.AsyncBaseTransport):
             async for chunk in chunks:
                 data = chunk.model_dump(exclude_none=True)
                 for choice in data.get("choices", ()):
-                    if not chunks.received_finish_reason:  # litellm makes one up for a stream that just stops.
+                    # litellm makes one up for a stream that just stops.
+                    if not (chunks.received_finish_reason or chunks.intermittent_finish_reason):
                         choice.pop("finish_reason", None)
                 if usage := data.get("usage"):
                     details = usage.setdefault("prompt_tokens_details", {})

@@ -27,6 +27,7 @@ from pydantic_ai.messages import (
 from dynctx.context.conversation import Exchange, parsed_arguments
 from dynctx.events import Call, Image, Part, Share, Text, Thinking
 
+_STRICT_ABOUT_CALLS = ("anthropic", "azure", "bedrock", "openai", "openrouter")
 _LOST_RESULT = "The result of this call was lost from the journal. Check what it did before you repeat it."
 
 
@@ -65,12 +66,12 @@ def with_pointers(message: ModelMessage, pointers: Mapping[str, str]) -> ModelMe
 
 
 def sanitize_call_ids(provider: str, messages: list[ModelMessage]) -> list[ModelMessage]:
-    """Mend the calls for which Anthropic and OpenAI would refuse a whole history: an odd name, or an odd id.
+    """Mend the calls for which Claude and GPT would refuse a whole history: an odd name, or an odd id.
 
     Models invent such names, and other providers give such ids. An id is renewed from its message's place, which
     holds for as long as the prefix does.
     """
-    if provider not in ("anthropic", "openai"):
+    if provider not in _STRICT_ABOUT_CALLS:
         return messages
     ids: dict[str, str] = {}
 

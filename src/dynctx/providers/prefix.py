@@ -7,21 +7,40 @@ placeholder and the new messages, and the HTTP client puts the kept JSON in the 
 
 import json
 import secrets
+import time
+from collections.abc import AsyncIterator
 from typing import Any
 
 import httpx2
 from pydantic_ai.messages import ModelRequest, UserPromptPart
 
-from dynctx.config.tls import trusted
 
-_TIMEOUT = httpx2.Timeout(600, connect=10)
+class _HeardStream(httpx2.AsyncByteStream):
+    """A response's body that tells its client of every piece that arrives."""
+
+    def __init__(self, stream: httpx2.AsyncByteStream, client: "PrefixClient") -> None:
+        self._stream = stream
+        self._client = client
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for piece in self._stream:
+            self._client.last_byte = time.monotonic()
+            yield piece
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
 
 class PrefixClient(httpx2.AsyncClient):
-    """An HTTP client that remembers the messages which it has sent."""
+    """An HTTP client that remembers the messages which it has sent, where to, and when it last heard back."""
 
-    def __init__(self, transport: httpx2.AsyncBaseTransport | None = None) -> None:
-        super().__init__(timeout=_TIMEOUT, transport=transport, verify=trusted())
+    def __init__(self, transport: httpx2.AsyncBaseTransport, stall_timeout: float = 600) -> None:
+        """Its own timeout is longer than `stall_timeout`, which `StallWatch` keeps."""
+        super().__init__(timeout=httpx2.Timeout(2 * stall_timeout + 10, connect=10), transport=transport)
+        self.stall_timeout = stall_timeout
+        self.last_byte = 0.0
+        """When anything last arrived, on the monotonic clock."""
+        self.last_url: httpx2.URL | None = None
         self.kept_exchanges = 0
         """How many exchanges the placeholder stands for."""
         self._mark = f"dynctx-{secrets.token_hex(16)}"
@@ -50,21 +69,27 @@ class PrefixClient(httpx2.AsyncClient):
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         """Send a request, with the kept JSON in the place of the placeholder if it has one."""
-        body = json.loads(request.content)
+        self.last_url = request.url
+        response = await super().send(self._spliced(request), **options)
+        if isinstance(response.stream, httpx2.AsyncByteStream):
+            response.stream = _HeardStream(response.stream, self)
+        return response
+
+    def _spliced(self, request: httpx2.Request) -> httpx2.Request:
+        body = json.loads(request.content or "{}")
         field = "messages" if "messages" in body else "input"
         if self._mark.encode() not in request.content:
-            self._last = (b"", body[field])
-            return await super().send(request, **options)
+            self._last = (b"", body.get(field, []))
+            return request
         items = body[field]
         start = next(index for index, item in enumerate(items) if self._mark.encode() in _encoded(item)) + 1
         self._last = (self._kept, items[start:])
         opening, closing = _encoded(body | {field: self._mark}).split(_encoded(self._mark))
         content = b"".join((opening, b"[", _join_items(*self._last), b"]", closing))
         headers = [(name, value) for name, value in request.headers.raw if name.lower() != b"content-length"]
-        whole = httpx2.Request(
+        return httpx2.Request(
             request.method, request.url, headers=headers, content=content, extensions=request.extensions
         )
-        return await super().send(whole, **options)
 
 
 def _encoded(value: Any) -> bytes:

@@ -1,4 +1,4 @@
-"""Turns `PROVIDER:NAME` into a pydantic-ai model. Only the SDK that is needed gets imported."""
+"""Turns `PROVIDER:NAME` into a connection to a model."""
 
 import os
 from dataclasses import dataclass
@@ -6,34 +6,23 @@ from typing import Any, cast
 
 from pydantic import AnyHttpUrl
 from pydantic_ai.models import Model, known_model_names
-from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
 
+from dynctx.config.network import ProxyTransport, proxy_for
 from dynctx.config.settings import Settings
 from dynctx.context.limits import ModelLimits
 from dynctx.context.state import ContextState
 from dynctx.errors import DynctxError
 from dynctx.ledger.prices import PriceList
+from dynctx.providers.builders import BUILDERS, Wanted
+from dynctx.providers.local import served_window
 from dynctx.providers.prefix import PrefixClient
+from dynctx.providers.table import ROUTES, NoKey, Route, route_for
 
-_DEFAULTS = {
-    "ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-5",
-    "OPENAI_API_KEY": "openai:gpt-6.1-sol",
-    "GEMINI_API_KEY": "litellm:gemini/gemini-3.1-pro-preview",
-}
-_LOCAL = {
-    "ollama": "http://127.0.0.1:11434/v1",
-    "llamacpp": "http://127.0.0.1:8080/v1",
-    "vllm": "http://127.0.0.1:8000/v1",
-}
 _UNKNOWN_WINDOW = 32_768
-
-# pydantic-ai would otherwise add to the system prompt in mid-session, which breaks the cache.
-_PROFILE = ModelProfile(default_framing_announcement="never")
-# A stream that just stops is not a whole message. Many chat templates refuse a second system message.
-_CHAT_PROFILE = _PROFILE | cast(
-    ModelProfile, {"openai_chat_streaming_requires_finish_reason": True, "supports_inline_system_prompts": False}
-)
+"""For a model object of the caller's that does not state one."""
+_OLD_CLAUDE_OUTPUT = {"claude-3-5": 8192, "claude-3-haiku": 4096, "claude-3-opus": 4096, "claude-3-sonnet": 4096}
+_UNKNOWN_CLAUDE_OUTPUT = 16_384
 
 
 @dataclass(frozen=True)
@@ -46,10 +35,38 @@ class ModelConnection:
     prices: PriceList
     window: int
     takes_images: bool
-    client: PrefixClient | None = None
-    """None for a model object that the caller built."""
-    base_url: str | None = None
+    is_window_known: bool
+    """Whether the window is the user's or a listed one, and not a guess."""
+    window_setting: int | None
+    stall_timeout: float
+    base_url: str | None
     """The setting, if there was one."""
+    route: Route | None = None
+    """None for a model object that the caller built, as is `client`."""
+    client: PrefixClient | None = None
+    address: str = ""
+
+    async def close(self) -> None:
+        if self.client:
+            await self.client.aclose()
+
+    @property
+    def splicing_client(self) -> PrefixClient | None:
+        """The HTTP client, if it can be left to send again what it has sent before."""
+        return self.client if self.route and self.route.splices else None
+
+    @property
+    def keeps_reasoning(self) -> bool:
+        """Whether earlier reasoning is still sent once the history has been shortened."""
+        return bool(self.route and self.route.keeps_reasoning(self.model.model_name))
+
+    async def served_window(self) -> int | None:
+        """Ask for the real window, if the model is on a local server."""
+        if not (self.route and self.route.api == "local" and self.client and self.address):
+            return None
+        return await served_window(
+            self.model.system, self.address, self.model.model_name, self.client, self.route.key()
+        )
 
     def limits(self, settings: Settings) -> ModelLimits:
         """Return the size limits that follow from this model's window."""
@@ -66,19 +83,20 @@ class ModelConnection:
         return ContextState(self.limits(settings), self.prices, self.cache_seconds)
 
 
-class NoModel(DynctxError):
+class NoModel(NoKey):
     """No model is named, and no key is set."""
 
 
 def _models_with_keys() -> list[str]:
-    return [name for variable, name in _DEFAULTS.items() if os.environ.get(variable, "").strip()]
+    return [f"{name}:{route.default_model}" for name, route in ROUTES.items() if route.default_model and route.key()]
 
 
 def suggested_models() -> list[str]:
     """Return the models of the providers whose keys are set."""
     defaults = _models_with_keys()
     providers = tuple(f"{name.partition(':')[0]}:" for name in defaults)
-    return list(dict.fromkeys([*defaults, *(name for name in known_model_names() if name.startswith(providers))]))
+    known = (name.replace("google:", "gemini:") for name in known_model_names())
+    return list(dict.fromkeys([*defaults, *(name for name in known if name.startswith(providers))]))
 
 
 def default_model() -> str:
@@ -86,8 +104,8 @@ def default_model() -> str:
     if defaults := _models_with_keys():
         return defaults[0]
     raise NoModel(
-        "No model is configured. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a local one, such as "
-        "--model ollama:qwen3-coder. `dynctx demo` needs no key."
+        "No model is configured. Set ANTHROPIC_API_KEY or OPENAI_API_KEY (or that of GEMINI, OPENROUTER, DEEPSEEK or "
+        "XAI), or name a local one, such as --model ollama:qwen3-coder. `dynctx demo` needs no key."
     )
 
 
@@ -104,94 +122,83 @@ def connect(choice: str | Model, settings: Settings) -> ModelConnection:
     if settings.effort:
         options["thinking"] = False if settings.effort == "off" else settings.effort
     if isinstance(choice, Model):
-        model = choice
-        client = None
-        vendor = model.system
-        model_name = model.model_name
-        name = f"{vendor}:{model_name}"
-        options["framing_announcement"] = "never"
-    else:
-        name = choice
-        vendor, _, model_name = choice.partition(":")
-        if not vendor or not model_name:
-            raise DynctxError(f"Give the model as PROVIDER:NAME, such as anthropic:claude-sonnet-5-5, not {choice!r}.")
-        model, client = _build_model(vendor.lower(), model_name, settings, options)
-        vendor = model.system
-        model_name = model.model_name
-        if vendor == "litellm":
-            vendor, _, model_name = model_name.partition("/")
-    known_window = model.profile.get("context_window")
-    takes_images = settings.images
-    if takes_images is None:  # pydantic-ai assumes that a model it has never heard of takes them.
-        takes_images = bool(model.profile.get("supports_image_input", True) and (known_window or not client))
-    window = settings.context_window or known_window or _UNKNOWN_WINDOW
-    prices = PriceList(vendor, model_name, settings.prices)
+        return _with_callers_model(choice, settings, options)
+    provider, _, name = choice.partition(":")
+    if not provider or not name:
+        raise DynctxError(f"Give the model as PROVIDER:NAME, such as anthropic:claude-sonnet-5-5, not {choice!r}.")
+    route, name = route_for(provider.lower(), name)
+    client = PrefixClient(ProxyTransport(), settings.stall_timeout)
+    wanted = Wanted(provider.lower(), name, route, _given_address(settings, route), client, options)
+    model = BUILDERS[route.api](wanted)
+    if wanted.address and route.api != "litellm":
+        proxy_for(wanted.address)  # A proxy that can't be used is refused now, and not retried in the first request.
+
+    listed_window = model.profile.get("context_window")
+    window = settings.context_window or listed_window or route.window_of(name)
+    if route.needs_output_limit and (limit := _output_limit(model, window, settings)):
+        options["max_tokens"] = limit
+    vendor, _, priced_name = name.partition("/") if route.api == "litellm" else (model.system, "", name)
     return ModelConnection(
-        name, model, cast(ModelSettings, options), prices, window, takes_images, client, settings.base_url
+        name=choice,
+        model=model,
+        settings=cast(ModelSettings, options),
+        prices=PriceList(vendor, priced_name, settings.prices),
+        window=window,
+        takes_images=_takes_images(model, route) if settings.images is None else settings.images,
+        is_window_known=route.api != "local" and bool(settings.context_window or listed_window),
+        window_setting=settings.context_window,
+        stall_timeout=settings.stall_timeout,
+        base_url=settings.base_url,
+        route=route,
+        client=wanted.client,
+        address=wanted.address,
     )
 
 
-def _build_model(provider: str, name: str, settings: Settings, options: dict[str, Any]) -> tuple[Model, PrefixClient]:
-    """Return a provider's model and its HTTP client, and adjust `options` in place to suit the provider."""
-    if provider == "anthropic":
-        from pydantic_ai.models.anthropic import AnthropicModel
-        from pydantic_ai.providers.anthropic import AnthropicProvider
-
-        if settings.context_window:
-            options["max_tokens"] = settings.context_window // 4
-        key = _required_key("ANTHROPIC_API_KEY")
-        url = _base_url(settings, "ANTHROPIC_BASE_URL")
-        client = PrefixClient()
-        anthropic = AnthropicProvider(api_key=key, base_url=url, http_client=client)
-        return AnthropicModel(name, provider=anthropic, profile=_PROFILE), client
-
-    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
-    from pydantic_ai.providers.openai import OpenAIProvider
-    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
-
-    profile = _CHAT_PROFILE
-    server: OpenAIProvider | OpenAICompatibleProvider
-    if provider in ("openai", "openai-chat", "openai-responses"):
-        url = _base_url(settings, "OPENAI_BASE_URL")
-        key = os.environ.get("OPENAI_API_KEY", "").strip() or ("none" if url else _required_key("OPENAI_API_KEY"))
-        client = PrefixClient()
-        server = OpenAIProvider(api_key=key, base_url=url, http_client=client)
-        # Other servers speak Chat Completions, on which OpenAI's own reasoning models refuse tools.
-        needs_responses = (server.model_profile(name) or {}).get("openai_chat_function_tools_require_reasoning_off")
-        at_openai = server.client.base_url.host == "api.openai.com"
-        if provider == "openai-responses" or (provider == "openai" and (at_openai or needs_responses)):
-            options["openai_store"] = False
-            return OpenAIResponsesModel(name, provider=server, profile=_PROFILE), client
-    elif provider in _LOCAL:
-        url = _base_url(settings, f"{provider.upper()}_BASE_URL") or _LOCAL[provider]
-        client = PrefixClient()
-        key = os.environ.get(f"{provider.upper()}_API_KEY", "").strip()
-        server = OpenAICompatibleProvider(provider, base_url=url, api_key=key, http_client=client)
-    else:
-        from dynctx.providers.litellm import LiteLLMTransport
-
-        name = name if provider == "litellm" else f"{provider}/{name}"
-        transport = LiteLLMTransport(name, settings.base_url)
-        client = PrefixClient(transport)
-        profile = profile | transport.profile()
-        server = OpenAICompatibleProvider("litellm", base_url="http://litellm.invalid", http_client=client)
-    if settings.effort:  # The portable setting is dropped for a model that pydantic-ai does not know.
-        del options["thinking"]
-        options["openai_reasoning_effort"] = "none" if settings.effort == "off" else settings.effort
-    return OpenAIChatModel(name, provider=server, profile=profile), client
+def _with_callers_model(model: Model, settings: Settings, options: dict[str, Any]) -> ModelConnection:
+    takes_images = model.profile.get("supports_image_input", True) if settings.images is None else settings.images
+    return ModelConnection(
+        name=f"{model.system}:{model.model_name}",
+        model=model,
+        settings=cast(ModelSettings, options | {"framing_announcement": "never"}),
+        prices=PriceList(model.system, model.model_name, settings.prices),
+        window=settings.context_window or model.profile.get("context_window") or _UNKNOWN_WINDOW,
+        takes_images=takes_images,
+        is_window_known=True,
+        window_setting=settings.context_window,
+        stall_timeout=settings.stall_timeout,
+        base_url=settings.base_url,
+    )
 
 
-def _base_url(settings: Settings, variable: str) -> str | None:
-    """Return the checked address from the `base_url` setting or else from `variable`, if either is set."""
-    url = settings.base_url or os.environ.get(variable) or None
-    try:
-        return url and str(AnyHttpUrl(url))
-    except ValueError as error:
-        origin = "base_url" if settings.base_url else variable
-        raise DynctxError(f"{origin} must be an address such as http://127.0.0.1:8080/v1.") from error
+def _takes_images(model: Model, route: Route) -> bool:
+    """Return whether a model takes images. pydantic-ai assumes that one which it has never heard of does."""
+    if isinstance(route.images, tuple):
+        return any(word in model.model_name for word in route.images)
+    is_listed = bool(model.profile.get("context_window"))
+    return model.profile.get("supports_image_input", True) and (
+        is_listed or route.images or "claude" in model.model_name
+    )
 
 
-def _required_key(variable: str) -> str:
-    if not (key := os.environ.get(variable, "").strip()):
-        raise DynctxError(f"Set {variable} to use this model.")
-    return key
+def _output_limit(model: Model, window: int, settings: Settings) -> int | None:
+    """Return the longest answer to ask of Claude, or None where pydantic-ai's choice for a listed model is right."""
+    name = model.model_name
+    is_anthropic = model.system == "anthropic"
+    if (is_anthropic and not settings.context_window) or not (is_anthropic or "claude" in name):
+        return None
+    unlisted = next((size for old, size in _OLD_CLAUDE_OUTPUT.items() if old in name), _UNKNOWN_CLAUDE_OUTPUT)
+    return min(window // 4, cast(int | None, model.profile.get("anthropic_max_output_tokens")) or unlisted)
+
+
+def _given_address(settings: Settings, route: Route) -> str | None:
+    """Return the checked address from the `base_url` setting or else from the environment, if either has one."""
+    given = {"base_url": settings.base_url} | {name: os.environ.get(name) for name in route.address_variables}
+    for origin, url in given.items():
+        if url and url.strip():
+            try:
+                AnyHttpUrl(url)
+            except ValueError as error:
+                raise DynctxError(f"{origin} must be an address such as http://127.0.0.1:8080/v1.") from error
+            return url.strip()
+    return None

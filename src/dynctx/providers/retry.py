@@ -2,14 +2,17 @@
 
 import asyncio
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 
+import httpx2
 from pydantic_ai.capabilities import TRANSIENT_MODEL_ERRORS
 from pydantic_ai.exceptions import (
     ContentFilterError,
     ModelAPIError,
     ModelConnectionError,
+    ModelContextWindowExceededError,
     ModelHTTPError,
     ModelInvalidResponseError,
     ModelQuotaExceededError,
@@ -31,8 +34,10 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from dynctx.events import Delta, Event, Retry
-from dynctx.providers.errors import LONGEST_WAIT, asked_wait, explain
+from dynctx.providers.errors import LONGEST_WAIT, asked_wait, explain, has_too_many_tokens, where
 from dynctx.providers.messages import sanitize_call_ids
+from dynctx.providers.registry import ModelConnection
+from dynctx.providers.stall import StallWatch
 
 FIRST_WAIT = 1.0
 _LONGEST_BACKOFF = 30.0
@@ -55,12 +60,14 @@ class RetryingModel(WrapperModel):
     def __init__(
         self,
         model: Model,
+        connection: ModelConnection,
         retries: int,
         emit: Callable[[Event], None],
         bill: Callable[[ModelResponse], None],
         keep: Callable[[ModelResponse], None] | None = None,
     ) -> None:
         super().__init__(model)
+        self._connection = connection
         self._retries = retries
         self._emit = emit
         self._bill = bill
@@ -74,19 +81,39 @@ class RetryingModel(WrapperModel):
     ) -> ModelResponse:
         messages = sanitize_call_ids(self.system, messages)
         for attempt in count(1):
+            watch = StallWatch(self._connection.stall_timeout, self._emit, self._last_byte)
             try:
-                return await self._attempt(messages, model_settings, model_request_parameters)
+                async with watch.watching(self.model_name):
+                    with _sign_in_errors(self.model_name):
+                        return await self._attempt(messages, model_settings, model_request_parameters, watch)
             except ModelAPIError as error:
                 backoff = min(_LONGEST_BACKOFF, FIRST_WAIT * 2 ** (attempt - 1)) * random.uniform(0.75, 1)
                 wait = asked_wait(error) or backoff
-                if not _is_retryable(error) or attempt > self._retries or wait > LONGEST_WAIT:
+                gives_up = not _is_retryable(error) or attempt > self._retries or wait > LONGEST_WAIT
+                if (gives_up or isinstance(error, ModelConnectionError)) and (address := self._address()):
+                    error.add_note(where(address, error))
+                if gives_up:
                     raise
                 self._emit(Retry(attempt=attempt, seconds=round(wait, 2), reason=explain(error)))
                 await asyncio.sleep(wait)
         raise AssertionError
 
+    def _last_byte(self) -> float:
+        return self._connection.client.last_byte if self._connection.client else 0
+
+    def _address(self) -> httpx2.URL | None:
+        """Return where the last request went. Only litellm knows that of its own, unless the user has said."""
+        connection = self._connection
+        if connection.client and connection.client.last_url and connection.model.system != "litellm":
+            return connection.client.last_url
+        return httpx2.URL(connection.address) if connection.address else None
+
     async def _attempt(
-        self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
+        self,
+        messages: list[ModelMessage],
+        settings: ModelSettings | None,
+        parameters: ModelRequestParameters,
+        watch: StallWatch,
     ) -> ModelResponse:
         """Make one request and bill it. Raise if the message was refused or did not arrive whole."""
         if not getattr(self.wrapped, "stream_function", True):  # A caller's `FunctionModel` that can't stream.
@@ -96,11 +123,12 @@ class RetryingModel(WrapperModel):
         async with self.wrapped.request_stream(messages, settings, parameters) as stream:
             try:
                 async for event in stream:
+                    watch.saw_output()
                     if self._keep and (delta := _delta(event)):
                         self._emit(delta)
             except BaseException as error:
                 self._bill(stream.get())
-                if self._keep and isinstance(error, asyncio.CancelledError):
+                if self._keep and isinstance(error, asyncio.CancelledError) and not watch.has_stalled:
                     self._keep(stream.get())
                 raise
         response = stream.get()
@@ -109,10 +137,23 @@ class RetryingModel(WrapperModel):
         response.finish_reason = response.finish_reason or _OTHER_ENDINGS.get(details.get("finish_reason", ""))
         if response.finish_reason == "content_filter":  # It can stop a message anywhere, even inside a call.
             raise ContentFilterError(f"The provider refused to go on. {details.get('refusal', '')}")
+        if details.get("finish_reason") == "model_context_window_exceeded":
+            raise ModelContextWindowExceededError(self.model_name, "The window filled before the message was finished")
         scripted = self.system in ("function", "test")
         if response.finish_reason == "error" or not (scripted or response.finish_reason):
             raise ModelConnectionError(self.model_name, "The stream ended before the message did")
         return response
+
+
+@contextmanager
+def _sign_in_errors(model: str) -> Iterator[None]:
+    """Give a cloud SDK's failure to get a token as a provider's error, without importing that SDK to know it."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__ in ("google.auth.exceptions", "botocore.exceptions"):
+            raise ModelAPIError(model, f"Signing in failed: {error}") from error
+        raise
 
 
 def _is_retryable(error: ModelAPIError) -> bool:
@@ -120,6 +161,10 @@ def _is_retryable(error: ModelAPIError) -> bool:
 
     This judges as the SDKs do: `x-should-retry` decides, and 409 is a lock's timeout. A spent quota is never retried.
     """
+    if has_too_many_tokens(error):
+        return False
+    if "Failed to decode" in error.message:  # One malformed line of a stream.
+        return True
     if isinstance(error, ModelHTTPError) and error.provider_retry_hint is not None:
         return error.provider_retry_hint and not isinstance(error, ModelQuotaExceededError)
     conflict = isinstance(error, ModelHTTPError) and error.status_code == 409

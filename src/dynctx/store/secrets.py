@@ -22,6 +22,7 @@ _KEY_NAMES = {f"{provider}_API_KEY" for provider in _PROVIDERS.split()} | {
     "DYNCTX_TEAM_KEY",
     "DYNCTX_TEAM_TOKEN",
     "OPENAI_ADMIN_KEY",
+    "OR_API_KEY",
 }
 _SHORTEST = 12  # Local servers take dummy keys such as "ollama", which are ordinary words elsewhere.
 MASK = "[redacted]"

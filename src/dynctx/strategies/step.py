@@ -15,6 +15,7 @@ class Ending:
     status: Status = "done"
     reason: str | None = None
     provider_failed: bool = False
+    refused: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import xxhash
 from more_itertools import constrained_batches
 
 from dynctx.codebase.embedders.base import Vectors, normalised
+from dynctx.config.network import blocking_client
 from dynctx.errors import DynctxError
 
 _ADDRESSES = {"voyage": "https://api.voyageai.com/v1", "openai": "https://api.openai.com/v1"}
@@ -27,7 +28,9 @@ class Hosted:
         address, key = (os.environ.get(f"{service.upper()}_{part}", "").strip() for part in ("BASE_URL", "API_KEY"))
         if not key and not address:
             raise DynctxError(f"{service.upper()}_API_KEY is not set")
-        self._client = openai.OpenAI(api_key=key or "none", base_url=address or _ADDRESSES[service], timeout=60)
+        address = address or _ADDRESSES[service]
+        http = blocking_client(address, timeout=60)
+        self._client = openai.OpenAI(api_key=key or "none", base_url=address, http_client=http)
         self._service = service
         self._model = model
         self.identity = f"{service}-{xxhash.xxh3_64_hexdigest(f'{address} {model}'.encode())}"

@@ -16,7 +16,7 @@ from dynctx.codebase.search.manager import FOLDER
 from dynctx.codebase.team.keys import Keys
 from dynctx.codebase.team.link import Link
 from dynctx.codebase.team.protocol import LARGEST_REQUEST, MOST_HITS, MOST_ITEMS
-from dynctx.config.tls import trusted
+from dynctx.config.network import blocking_client
 from dynctx.errors import DynctxError
 
 _BATCH_BYTES = LARGEST_REQUEST // 4
@@ -46,7 +46,7 @@ class Client:
         self._index = f"{self._space}/index"
         headers = {"authorization": f"Bearer {link.token}", "content-type": "application/json"}
         headers["dynctx-clone"] = self.keys.name("clone", link.clone)
-        self._http = httpx2.Client(base_url=link.url, headers=headers, timeout=timeout, verify=trusted())
+        self._http = blocking_client(link.url, headers=headers, timeout=timeout)
 
     def close(self) -> None:
         self._http.close()

@@ -27,7 +27,7 @@ class TeamRemote:
         self.given = marshal.dumps(tuple(link))
 
     def prepare(self) -> None:
-        from dynctx.config.tls import trusted
+        from dynctx.config.network import trusted
 
         trusted()
 

@@ -149,7 +149,7 @@ class RunCapability(AbstractCapability[Any]):
         ]
         owners = self._owners | owners_of(parameters.function_tools, session)
         offer = Offer(instructions, parameters.function_tools, owners)
-        self._prompt.update(offer, opened.connection.name, run_begins=not self._log.steps)
+        self._prompt.update(offer, opened.connection, run_begins=not self._log.steps)
 
         def history() -> list[ModelMessage]:
             return apply_compactions(request_context.messages, session.state.conversation)

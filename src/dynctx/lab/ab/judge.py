@@ -62,6 +62,5 @@ async def judge(task: Task, answer: str, arm: Arm, spend: Callable[[float], None
                 passed = found[1].upper() == "PASS"
                 return Verdict(passed=passed, reason=text, cost=cost if connection.prices.rates else None)
     finally:
-        if connection.client:
-            await connection.client.aclose()
+        await connection.close()
     raise DynctxError(f"The judge failed. {problem}")

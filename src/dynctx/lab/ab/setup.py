@@ -95,8 +95,7 @@ def cautions(experiment: Experiment) -> list[str]:
         model, flags = playing(arm)
         settings = Settings(**flags)
         connection = checked_connection(model, settings)
-        if connection.client:
-            asyncio.run(connection.client.aclose())
+        asyncio.run(connection.close())
         if not connection.prices.rates:
             warnings.append(f"No price is known for {connection.name}, so the cap does not count it. Set `prices`.")
         if settings.mode == "auto" and (problem := _sandbox_problem(flags)):
