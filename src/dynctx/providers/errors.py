@@ -67,9 +67,10 @@ def explain(error: Exception) -> str:
         text += " Try another model, or other words in a new session."
     elif isinstance(error, ModelAPIError) and (wait := asked_wait(error)) > LONGEST_WAIT:
         text += f" It asks for a wait of {wait:.0f} s; go on then with --continue."
-    elif isinstance(error, ModelConnectionError) and (cause := _first_cause(error)):
-        text += f" {cause.rstrip('.')}."
-        if "CERTIFICATE_VERIFY_FAILED" in cause:
+    elif isinstance(error, ModelConnectionError):
+        if cause := _first_cause(error):
+            text += f" {cause.rstrip('.')}."
+        if "CERTIFICATE_VERIFY_FAILED" in text:
             text += " Set SSL_CERT_FILE to a file that has your own authority's certificate."
     return " ".join([text, *getattr(error, "__notes__", ())])
 
