@@ -12,6 +12,7 @@ from itertools import pairwise
 import httpx2
 import pytest
 from loopback import Failure, call, calls, say
+from loopback.dialects import Anthropic
 from loopback.requests import Request
 from support import ROUTES, is_summary_request, write
 
@@ -47,7 +48,7 @@ def sent(agent, monkeypatch):
     requests, send = [], httpx2.AsyncClient.send
 
     def record(client, outgoing, **options):
-        if not is_summary_request(request := Request(outgoing.url.path, {}, outgoing.content)):
+        if not is_summary_request(request := Request(Anthropic(), outgoing.url.path, {}, outgoing.content)):
             lines = agent.folder.journal.read_bytes()
             requests.append((request, sum(lines.count(b'"type":"%b"' % kind) for kind in BREAKS)))
         return send(client, outgoing, **options)

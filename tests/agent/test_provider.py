@@ -8,6 +8,7 @@ from dataclasses import replace
 import httpx2
 import pytest
 from loopback import Failure, Reply, call, calls, say, streams
+from loopback.dialects import Anthropic
 from loopback.requests import Refusal, Request
 from pydantic_ai.models.test import TestModel
 from support import ANTHROPIC, CHAT, RESPONSES, summarising, write
@@ -321,4 +322,4 @@ def test_the_loopback_provider_refuses_what_the_real_one_does(content):
     user = {"role": "user", "content": "Hi"}
     body = {"model": "m", "messages": [user, {"role": "assistant", "content": content}, user]}
     with pytest.raises(Refusal):
-        Request("/v1/messages", {}, json.dumps(body)).check()
+        Request(Anthropic(), "/v1/messages", {}, json.dumps(body)).check()

@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from loopback import Failure, call, say, server
+from loopback import Failure, call, dialects, say
 
 from dynctx import DynctxError
 
@@ -37,7 +37,7 @@ async def test_failures_are_retried_by_us_alone(agent, provider, project, option
 
 
 async def test_a_spent_quota_is_not_retried(agent, provider, monkeypatch):
-    monkeypatch.setitem(server._ERROR_TYPES, 429, "insufficient_quota")
+    monkeypatch.setitem(dialects._ERROR_TYPES, 429, "insufficient_quota")
     result = await agent.run(Failure(429, "Top up"), model="litellm:openai/gpt-4.1", base_url=f"{provider.url}/v1")
     assert (result.status, len(provider.requests)) == ("error", 1)
 

@@ -11,6 +11,8 @@ from contextlib import asynccontextmanager
 import pytest
 from acp import RequestError, connect_to_agent, run_agent, schema, spawn_agent_process
 from loopback import Failure, Reply, call, say
+from loopback.requests import Request
+from loopback.streams import Stopped
 from PIL import Image
 from support import DYNCTX, write
 
@@ -107,7 +109,8 @@ async def test_a_session_with_calls_and_permissions_is_listed_and_loaded_again(p
 
 
 async def test_cancel_errors_modes_attachments_and_the_editors_servers(project, provider):
-    time = schema.McpServerStdio(name="clock", command=sys.executable, args=["-m", "mcp_server_time"], env=[])
+    literal = [schema.EnvVariable(name="PASSWORD", value="${NOT_A_VARIABLE}")]
+    time = schema.McpServerStdio(name="clock", command=sys.executable, args=["-m", "mcp_server_time"], env=literal)
     async with connected() as editor:
         session = (await editor.agent.new_session(cwd=str(project), mcp_servers=[time])).session_id
         provider.play(call("shell", command="touch asked"))
@@ -168,3 +171,31 @@ async def test_error_codes_the_output_limit_a_close_in_mid_turn_and_a_replayed_i
 
         await agent.load_session(cwd=str(project), session_id=session, mcp_servers=[])
         assert editor.of("user_message_chunk")[-1].content.data == image.data
+
+
+async def test_a_refusal_and_a_missing_key_have_the_protocols_own_answers(project, provider, monkeypatch):
+    async with connected() as editor:
+        session = (await editor.agent.new_session(cwd=str(project), mcp_servers=[])).session_id
+        provider.play(Stopped("Well,", reason="refusal"))
+        assert await editor.prompt(session, "Go.") == "refusal"
+        monkeypatch.delenv("ANTHROPIC_API_KEY")
+        monkeypatch.delenv("OPENAI_API_KEY")
+        with pytest.raises(RequestError, match="ANTHROPIC_API_KEY") as caught:
+            await editor.agent.new_session(cwd=str(project), mcp_servers=[])
+        assert caught.value.code == RequestError.auth_required().code
+
+
+async def test_call_ids_that_a_provider_repeats_are_distinct_for_the_editor(project, provider, monkeypatch):
+    monkeypatch.setattr(Request, "check", lambda _: None)  # Such a provider accepts its own ids.
+
+    def reply(_):
+        provider._count = 0
+        return call("read", path=".")
+
+    async with connected() as editor:
+        session = (await editor.agent.new_session(cwd=str(project), mcp_servers=[])).session_id
+        provider.play(reply, reply)
+        await editor.prompt(session, "Go.")
+        started = [update.tool_call_id for update in editor.of("tool_call")]
+        assert len(set(started)) == 2
+        assert [update.tool_call_id for update in editor.of("tool_call_update")] == started

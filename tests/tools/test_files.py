@@ -11,7 +11,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from loopback import call, calls
-from loopback.server import KEY
+from loopback.dialects import KEY
 from PIL import Image
 from pydantic_ai import Tool
 from pydantic_ai.tools import ToolAnnotations

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from loopback import call
-from loopback.server import KEY
+from loopback.dialects import KEY
 from support import alive
 
 from dynctx.shell.plaintext import PlainText, plain_text
@@ -31,6 +31,14 @@ async def test_folder_variables_and_functions_are_kept(agent, project, monkeypat
     assert state == f"Exit code 0.\n{project}/sub dir\nx\ny\n2 3 gone 0077 0\nhi you"
     assert failed == "Exit code 1.\nbye"
     assert after == "Exit code 0.\nstill here"
+
+
+async def test_the_state_is_kept_whatever_the_options_and_separators(agent):
+    _, state = await agent.results(
+        sh("shopt -s extglob\nf() { case $1 in +(a)) echo as;; esac; }; IFS=_; A_B=('p\nq' 'r\\\ns')", timeout=5),
+        sh('f aa; printf \'%s|\' "$IFS" "${A_B[@]}"; shopt -q extglob'),
+    )
+    assert state == "Exit code 0.\nas\n_|p\nq|r\\\ns|"
 
 
 async def test_exit_a_syntax_error_and_a_deleted_folder_leave_it_working(agent, project):

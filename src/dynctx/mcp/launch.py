@@ -73,7 +73,9 @@ def resolve(written: Any, root: Path) -> tuple[Launch, dict[str, str]]:
             return [filled(item) for item in value]
         if isinstance(value, bool):
             return str(value).lower()
-        return _VARIABLE.sub(value_of, value) if isinstance(value, str) else value
+        if isinstance(value, str) and not fields.get("literal"):  # An editor has filled in its own servers' variables.
+            return _VARIABLE.sub(value_of, value)
+        return value
 
     try:
         launch = Launch.model_validate({key: filled(fields[key]) for key in fields.keys() & Launch.model_fields})

@@ -163,14 +163,15 @@ def _xai(wanted: Wanted) -> Model:
         counting = cast(ModelProfile, {"openai_chat_completion_tokens_omit_reasoning": True})
         return _chat(wanted, server, _CHAT_PROFILE | counting)
 
-    from pydantic_ai.models.xai import XaiModel
     from pydantic_ai.providers.xai import XaiProvider
+
+    from dynctx.providers.xai import GrokModel
 
     host = first_set("XAI_API_HOST") or "api.x.ai"
     wanted.url = f"grpc://{host}"
     wanted.options["xai_include_encrypted_content"] = True
     del wanted.options["max_retries"]
-    return XaiModel(wanted.name, provider=XaiProvider(api_key=key, api_host=host), profile=_PROFILE)
+    return GrokModel(wanted.name, provider=XaiProvider(api_key=key, api_host=host), profile=_PROFILE)
 
 
 def _gemini(wanted: Wanted) -> Model:

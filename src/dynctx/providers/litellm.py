@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
@@ -27,6 +28,7 @@ def _import_litellm() -> Any:
         import litellm
 
     litellm.suppress_debug_info = True
+    warnings.filterwarnings("ignore", "Items? .* the `ReadOnly` qualifier")  # About its own types, in mid-request.
     return litellm
 
 

@@ -1,6 +1,7 @@
 """Makes requests to the provider, streams them for the user to watch, and retries them in this one place."""
 
 import asyncio
+import json
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -84,7 +85,7 @@ class RetryingModel(WrapperModel):
             watch = StallWatch(self._connection.stall_timeout, self._emit, self._last_byte)
             try:
                 async with watch.watching(self.model_name):
-                    with _sign_in_errors(self.model_name):
+                    with _sdk_errors(self.model_name):
                         return await self._attempt(messages, model_settings, model_request_parameters, watch)
             except ModelAPIError as error:
                 backoff = min(_LONGEST_BACKOFF, FIRST_WAIT * 2 ** (attempt - 1)) * random.uniform(0.75, 1)
@@ -146,10 +147,15 @@ class RetryingModel(WrapperModel):
 
 
 @contextmanager
-def _sign_in_errors(model: str) -> Iterator[None]:
-    """Give a cloud SDK's failure to get a token as a provider's error, without importing that SDK to know it."""
+def _sdk_errors(model: str) -> Iterator[None]:
+    """Raise as a provider's error what an SDK lets through: JSON that it can't read, or a failure to get a token.
+
+    The cloud SDKs' errors are known by their modules' names, so that the SDKs need not be imported.
+    """
     try:
         yield
+    except json.JSONDecodeError as error:
+        raise ModelConnectionError(model, "The stream was malformed") from error
     except Exception as error:
         if type(error).__module__ in ("google.auth.exceptions", "botocore.exceptions"):
             raise ModelAPIError(model, f"Signing in failed: {error}") from error

@@ -14,12 +14,14 @@ from acp import Agent, Client, RequestError, run_agent, schema
 from dynctx.config.settings import MODES, Mode
 from dynctx.errors import DynctxError
 from dynctx.events import SessionStarted
+from dynctx.providers.table import NoKey
 from dynctx.serve.editor import EditorSession
 from dynctx.store.journal import first_prompt, read_journal
 from dynctx.store.sessions import list_sessions
 from dynctx.text import one_line
 
 _PROTOCOL_VERSION = 1
+_AUTH_REQUIRED = -32000
 _INVALID_PARAMS = -32602
 _INTERNAL_ERROR = -32603
 _NOT_FOUND = -32002
@@ -97,6 +99,8 @@ class _Agent:
             return schema.PromptResponse(stop_reason="cancelled")
         if session.harness.loop.cut_off:
             return schema.PromptResponse(stop_reason="max_tokens")
+        if result.refused:
+            return schema.PromptResponse(stop_reason="refusal")
         if result.status == "error":
             raise RequestError(_INTERNAL_ERROR, result.reason or "The run failed.")
         return schema.PromptResponse(stop_reason=_STOP_REASONS[result.status])
@@ -165,5 +169,7 @@ def _as_request_errors() -> Iterator[None]:
     """Turn the errors that a user can mend into the protocol's, so that the editor shows their message."""
     try:
         yield
+    except NoKey as error:
+        raise RequestError(_AUTH_REQUIRED, str(error)) from error
     except (DynctxError, OSError) as error:
         raise RequestError(_INVALID_PARAMS, str(error)) from error

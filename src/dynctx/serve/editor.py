@@ -37,7 +37,8 @@ class EditorSession:
     async def open(self, root: Path, servers: Sequence[Any], options: Mapping[str, Any]) -> None:
         """Open the session and queue its past. The editor's MCP servers are the user's choice, so are trusted."""
         config_file = self._stack.enter_context(tempfile.NamedTemporaryFile("w", suffix=".json"))  # noqa: SIM115
-        json.dump({"mcpServers": {server.name: _server_entry(server) for server in servers}}, config_file)
+        entries = {server.name: _server_entry(server) | {"literal": True} for server in servers}
+        json.dump({"mcpServers": entries}, config_file)
         config_file.flush()
         configs = [*options.get("mcp_config", ()), config_file.name]
         self.harness = await self._stack.enter_async_context(
@@ -108,7 +109,8 @@ class EditorSession:
     async def _ask(self, question: Question) -> Answer:
         """Put a permission question to the editor, after the updates that came before it."""
         call_id = running_call().outermost_id or next(reversed(self._updates.running), _NO_CALL)
-        call = schema.ToolCallUpdate(tool_call_id=call_id, status="pending", content=_question_content(question))
+        shown_id = self._updates.id_of(call_id)
+        call = schema.ToolCallUpdate(tool_call_id=shown_id, status="pending", content=_question_content(question))
         await self.flush()
         response = await self._client.request_permission(
             session_id=self.harness.session_id, tool_call=call, options=_permission_options(question)
@@ -118,7 +120,7 @@ class EditorSession:
             return Answer("deny")
         chosen = response.outcome.option_id
         if chosen != "deny" and call_id in self._updates.running:
-            self._outbox.put_nowait(schema.ToolCallProgress(tool_call_id=call_id, status="in_progress"))
+            self._outbox.put_nowait(schema.ToolCallProgress(tool_call_id=shown_id, status="in_progress"))
         if chosen == "once":
             return Answer("once")
         if chosen == "always" and question.always:

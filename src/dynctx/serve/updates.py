@@ -1,5 +1,6 @@
 """This module translates a session's events into the Agent Client Protocol's updates."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from acp import schema
@@ -29,6 +30,7 @@ class Updates:
     def __init__(self, session: Session) -> None:
         self.running: dict[str, events.ToolStarted] = {}
         self._session = session
+        self._uses: Counter[str] = Counter()
         self._streamed = False
         self._diffs: dict[str, list[Content]] = {}
         self._cost: float | None = 0.0
@@ -64,6 +66,11 @@ class Updates:
             case _:
                 yield from self._of_call(event)
 
+    def id_of(self, call_id: str) -> str:
+        """Return the editor's id for the latest call with this one. Some providers repeat theirs in every message."""
+        uses = self._uses[call_id]
+        return call_id if uses < 2 else f"{call_id}#{uses}"
+
     def _of_call(self, event: events.Event) -> Iterator[Update]:
         """Yield the updates for an event that belongs to a tool call, and none for any other."""
         match event:
@@ -74,18 +81,19 @@ class Updates:
                 self._diffs[next(reversed(self.running))] = diff_content(event.path, event.diff)
             case events.Nested(event=events.ToolStarted() as inner):
                 content = text_content(describe_call(inner.name, inner.subject))
-                yield schema.ToolCallProgress(tool_call_id=event.id, content=content)
+                yield schema.ToolCallProgress(tool_call_id=self.id_of(event.id), content=content)
             case events.ToolResult():
                 if not self.running.pop(event.id, None):  # It was refused before it started.
                     yield self._start(events.ToolStarted(id=event.id, name=event.name, arguments={}))
                 yield schema.ToolCallProgress(
-                    tool_call_id=event.id,
+                    tool_call_id=self.id_of(event.id),
                     status="completed" if event.outcome == "success" else "failed",
                     content=self._diffs.pop(event.id, None) or text_content(event.text),
                 )
 
     def _start(self, call: events.ToolStarted) -> schema.ToolCallStart:
         """Return the update that announces a call."""
+        self._uses[call.id] += 1
         kind = call.kind
         subject = call.subject
         if subject is None:  # The first release recorded neither.
@@ -97,7 +105,7 @@ class Updates:
         if isinstance(path, str) and "\0" not in path:
             locations.append(schema.ToolCallLocation(path=str(self._session.files.resolve(path))))
         return schema.ToolCallStart(
-            tool_call_id=call.id,
+            tool_call_id=self.id_of(call.id),
             title=describe_call(call.name, subject),
             kind=kind,
             status="in_progress",

@@ -10,6 +10,8 @@ import tty
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+import psutil
+
 from dynctx.terminals.recorder import Recorder
 
 _KEYBOARD = 0
@@ -72,7 +74,7 @@ def _copy(pid: int, terminal: int, recorder: Recorder) -> None:
             _show(recorder.feed(output))
         elif not readable:
             _show(recorder.pause())
-            if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):  # A job it left holds the terminal.
+            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:  # It has ended, but a job holds the terminal.
                 return
 
 

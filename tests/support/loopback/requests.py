@@ -1,4 +1,4 @@
-"""The three wire formats, read into one list of blocks, and the rules that the real APIs hold them to."""
+"""A request as one list of blocks, the rules that every API holds it to, and the readers of three wire formats."""
 
 import hashlib
 import json
@@ -32,12 +32,15 @@ class Block:
 
 
 class Request:
-    def __init__(self, path, headers, content):
-        self.api = path.partition("?")[0].rpartition("/")[2]
+    def __init__(self, dialect, path, headers, content):
+        self.dialect = dialect
+        self.api = dialect.api
+        self.path = path
         self.headers = headers
         self.content = content
         self.body = json.loads(content)
-        self.blocks = list({"messages": _anthropic, "completions": _chat, "responses": _responses}[self.api](self.body))
+        self.model = dialect.model(self)
+        self.blocks = list(dialect.blocks(self.body))
 
     def texts(self, kind, role=None):
         return [block.text for block in self.blocks if block.kind == kind and role in (None, block.role)]
@@ -66,11 +69,15 @@ class Request:
     def tool_names(self):
         return [block.id for block in self.blocks if block.kind == "tool"]
 
+    @property
+    def call_ids(self):
+        return [block.id for block in self.blocks if block.kind == "call"]
+
     @cached_property
     def prefixes(self):
         """A digest of each prefix, the empty one first."""
         chain = lambda digest, block: hashlib.md5((digest + block.raw).encode()).hexdigest()  # noqa: E731
-        return list(accumulate(self.blocks, chain, initial=self.body["model"]))
+        return list(accumulate(self.blocks, chain, initial=self.model))
 
     def continues(self, earlier):
         return earlier.prefixes[-1] in self.prefixes
@@ -80,7 +87,7 @@ class Request:
         for index, block in enumerate(self.blocks):
             if block.kind in ("text", "result") and not block.text.strip():
                 raise Refusal("text content blocks must be non-empty")
-            if block.kind == "thinking" and block.id != self.prefixes[index]:
+            if block.kind == "thinking" and self.dialect.binds_reasoning and block.id != self.prefixes[index]:
                 raise Refusal("Invalid `signature` in `thinking` block. The block is bound to a different conversation")
             if block.kind == "call":
                 if block.id in seen or (owed and self.blocks[index - 1].role != "assistant"):
@@ -97,26 +104,32 @@ class Request:
             raise Refusal("the conversation must end with a user message and a result for every call")
         if sum(block.breakpoint for block in self.blocks) + ("cache_control" in self.body) > 4:
             raise Refusal("A maximum of 4 blocks with cache_control may be provided")
+        self.dialect.check(self)
 
 
-def _block(role, kind, text, item, id="", error=False):
+def check_tool_name(name):
+    if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
+        raise Refusal(f"{name} is not a valid tool name")
+
+
+def block(role, kind, text, item, id="", error=False):
     raw = json.dumps([role, {key: value for key, value in item.items() if key != "cache_control"}])
     return Block(role, kind, text, id, raw, "cache_control" in item, error)
 
 
-def _listed(content):
+def listed(content):
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
 
 
 def _content(role, content):
-    for item in _listed(content):
-        yield _block(role, "text", item["text"], item) if "text" in item else _block(role, "image", "", item)
+    for item in listed(content):
+        yield block(role, "text", item["text"], item) if "text" in item else block(role, "image", "", item)
 
 
 def _result(item, content, id):
-    parts = _listed(content)
+    parts = listed(content)
     text = "".join(part.get("text", "") for part in parts)
-    yield _block("user", "result", text, item, id, item.get("is_error", False))
+    yield block("user", "result", text, item, id, item.get("is_error", False))
     yield from _content("user", [part for part in parts if "text" not in part])
 
 
@@ -124,14 +137,13 @@ def _tools(body):
     for tool in body.get("tools", []):
         if tool.get("defer_loading") or tool.get("type") == "tool_search":
             continue  # Billed only once a search has returned it.
-        if not re.fullmatch(r"[\w-]{1,64}", name := tool.get("function", tool)["name"], re.ASCII):
-            raise Refusal(f"{name} is not a valid tool name")
+        check_tool_name(name := tool.get("function", tool)["name"])
         if {"anyOf", "oneOf", "allOf"} & set(tool.get("input_schema", ())):
             raise Refusal("input_schema does not support oneOf, allOf, or anyOf at the top level")
-        yield _block("system", "tool", json.dumps(tool), tool, name)
+        yield block("system", "tool", json.dumps(tool), tool, name)
 
 
-def _anthropic(body):
+def anthropic_blocks(body):
     tools = {tool["name"]: tool for tool in body.get("tools", [])}
     yield from _tools(body)
     yield from _content("system", body.get("system"))
@@ -139,15 +151,15 @@ def _anthropic(body):
         role = message["role"]
         if not message["content"] and role != "system":
             raise Refusal("all messages must have non-empty content")
-        for item in _listed(message["content"]):
+        for item in listed(message["content"]):
             if item["type"] == "thinking":
-                yield _block(role, "thinking", item["thinking"], item, item["signature"])
+                yield block(role, "thinking", item["thinking"], item, item["signature"])
             elif item["type"] == "tool_use":
-                yield _block(role, "call", json.dumps(item["input"]), item, item["id"])
+                yield block(role, "call", json.dumps(item["input"]), item, item["id"])
             elif item["type"] == "tool_result":
                 content = [
                     {"text": json.dumps(tools[part["tool_name"]])} if part["type"] == "tool_reference" else part
-                    for part in _listed(item["content"])
+                    for part in listed(item["content"])
                 ]
                 yield from _result(item, content, item["tool_use_id"])
             else:
@@ -159,26 +171,32 @@ def _call(item, arguments, id):
         json.loads(arguments)
     except ValueError:
         raise Refusal("a tool call's arguments must be JSON") from None
-    return _block("assistant", "call", arguments, item, id)
+    return block("assistant", "call", arguments, item, id)
 
 
-def _chat(body):
+def chat_blocks(body, reasoning_in):
     yield from _tools(body)
     for message in body["messages"]:
+        for text, signature in reasoning_in(message):
+            yield block("assistant", "thinking", text, {"text": text}, signature)
         if message["role"] == "tool":
-            yield from _result(message, message["content"], message["tool_call_id"])
+            parts = listed(message["content"])
+            item = {"id": message["tool_call_id"], "content": [part.get("text") for part in parts]}
+            if any("cache_control" in part for part in [message, *parts]):
+                item["cache_control"] = True
+            yield from _result(item, parts, message["tool_call_id"])
         else:
             yield from _content(message["role"].replace("developer", "system"), message.get("content"))
         for item in message.get("tool_calls", []):
             yield _call(item, item["function"]["arguments"], item["id"])
 
 
-def _responses(body):
+def responses_blocks(body):
     yield from _tools(body)
     yield from _content("system", body.get("instructions"))
     for item in body["input"]:
         if item.get("type") == "reasoning":
-            yield _block("assistant", "thinking", "", item, item["encrypted_content"])
+            yield block("assistant", "thinking", "", item, item["encrypted_content"])
         elif item.get("type") == "function_call":
             yield _call(item, item["arguments"], item["call_id"])
         elif item.get("type") == "function_call_output":

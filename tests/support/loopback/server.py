@@ -1,19 +1,37 @@
 """The server: it checks a request, bills it, and plays the script's next reply."""
 
 import json
+import re
+import tempfile
 import threading
 import time
 from collections import Counter, deque
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
-from loopback import streams
+from loopback import dialects
+from loopback.bedrock import ACCESS_KEY, Bedrock
+from loopback.dialects import KEY
+from loopback.gemini import Gemini, Vertex, service_account
 from loopback.replies import Failure, say
 from loopback.requests import Refusal, Request
 
-KEY = "sk-loopback-0123456789abcdef"
-
 _LOOKBACK = 20
-_ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
+_DIALECTS = {
+    r"/messages$": dialects.Anthropic(),
+    r"^/openrouter/api/v1/chat/completions$": dialects.OpenRouter(),
+    r"^/deepseek/chat/completions$": dialects.DeepSeek(),
+    r"^/xai/v1/chat/completions$": dialects.XaiChat(),
+    r"^/openai/(v1|deployments/[^/]+)/chat/completions$": dialects.AzureChat(),
+    r"^/openai/(v1/)?responses$": dialects.AzureResponses(),
+    r"/chat/completions$": dialects.Chat(),
+    r"/responses$": dialects.Responses(),
+    r"^/v1beta/models/[^/]+:streamGenerateContent$": Gemini(),
+    r"^/v1(beta1)?/projects/[^/]+/locations/[^/]+/publishers/google/models/[^/]+:streamGenerateContent$": Vertex(),
+    r"^/model/[^/]+/converse-stream$": Bedrock(),
+}
+"""The first pattern that a path matches decides."""
 
 
 class Provider:
@@ -34,6 +52,7 @@ class Provider:
         self._closed = threading.Event()
         self._replied = None
         self._count = 0
+        self._extras = ExitStack()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.provider = self
         self._server.handle_error = lambda *_: None  # Clients are killed on purpose.
@@ -45,6 +64,7 @@ class Provider:
 
     def __exit__(self, *_):
         self._closed.set()
+        self._extras.close()
         self._server.shutdown()
         self._server.server_close()
 
@@ -56,6 +76,33 @@ class Provider:
             "OPENAI_API_KEY": KEY,
             "OPENAI_BASE_URL": f"{self.url}/v1",
         }
+
+    def environment_for(self, name):
+        """Return the variables that point another provider's SDK here, with dummy credentials."""
+        if name == "vertex":
+            folder = Path(self._extras.enter_context(tempfile.TemporaryDirectory()))
+            account = service_account(folder / "account.json", f"{self.url}/token")
+            return {"GOOGLE_APPLICATION_CREDENTIALS": account, "GOOGLE_VERTEX_BASE_URL": self.url}
+        if name == "xai-grpc":
+            from loopback import xai_grpc
+
+            server, port = xai_grpc.serve(self)
+            self._extras.callback(server.stop, 0)
+            return {"XAI_API_KEY": KEY, "XAI_API_HOST": f"localhost:{port}"}
+        return {
+            "gemini": {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": self.url},
+            "openrouter": {"OPENROUTER_API_KEY": KEY, "OPENROUTER_BASE_URL": f"{self.url}/openrouter/api/v1"},
+            "deepseek": {"DEEPSEEK_API_KEY": KEY, "DEEPSEEK_BASE_URL": f"{self.url}/deepseek"},
+            "xai": {"XAI_API_KEY": KEY, "XAI_BASE_URL": f"{self.url}/xai/v1"},
+            "azure": {"AZURE_OPENAI_API_KEY": KEY, "AZURE_OPENAI_ENDPOINT": self.url},
+            "bedrock": {
+                "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+                "AWS_SECRET_ACCESS_KEY": KEY,
+                "AWS_REGION": "us-east-1",
+                "AWS_EC2_METADATA_DISABLED": "true",
+                "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": self.url,
+            },
+        }[name]
 
     @property
     def last(self):
@@ -73,34 +120,32 @@ class Provider:
             totals.update(bill)
         return dict(totals)
 
-    def answer(self, path, headers, content):
+    def answer(self, dialect, path, headers, content):
         """A `Failure`, or a reply with its events."""
         if self._replied:
             self.gaps.append(time.perf_counter() - self._replied)
         try:
-            request = Request(path, headers, content)
+            request = Request(dialect, path, headers, content)
             self.requests = [*self.requests, request] if self.keep_requests else [request]
             request.check()
         except (Refusal, KeyError, ValueError) as refusal:
             self.refusals.append(repr(refusal))
             return Failure(400, str(refusal))
-        if KEY not in (headers.get("x-api-key"), headers.get("authorization", "").removeprefix("Bearer ")):
+        if not dialect.is_signed_in(headers):
             return Failure(401, "invalid x-api-key")
         if (size := sum(block.tokens for block in request.blocks)) > self.window:
             self.too_long += 1
-            if request.api == "messages":
-                return Failure(400, f"prompt is too long: {size} tokens > {self.window} maximum")
-            return Failure(400, f"This model's maximum context length is {self.window} tokens.")
+            return dialect.too_long(size, self.window)
         reply = self._script.popleft() if self._script else say("Done.")
         reply = reply(request) if callable(reply) else reply
         if isinstance(reply, Failure):
             return reply
         self._count += 1
-        return reply, list(getattr(streams, request.api)(reply, request, self._bill(request, reply), self._count))
+        return reply, list(dialect.events(reply, request, self._bill(request, reply), self._count))
 
     def _bill(self, request, reply):
         """Anthropic caches at breakpoints and looks back 20 blocks from each. OpenAI caches every prefix."""
-        count, explicit = len(request.blocks), request.api == "messages"
+        count, explicit = len(request.blocks), request.dialect.marks_cache
         points = [index + 1 for index, block in enumerate(request.blocks) if block.breakpoint]
         points += [count] * ("cache_control" in request.body or not explicit)
         reach = [end for point in points for end in range(max(0, point - _LOOKBACK) * explicit, point + 1)]
@@ -115,7 +160,7 @@ class Provider:
         }
         if reply.cut_after is None:
             self.bills.append(bill)
-        elif explicit:  # Only Anthropic reports the input before the end.
+        elif request.api == "messages":  # Only Anthropic reports the input before the end.
             self.bills.append(bill | {"output_tokens": 0})
         return bill
 
@@ -132,24 +177,36 @@ class _Handler(BaseHTTPRequestHandler):
         content = self.rfile.read(int(self.headers["content-length"]))
         if len(content) < int(self.headers["content-length"]):
             return  # The client was killed while it sent.
-        answer = provider.answer(self.path, {name.lower(): value for name, value in self.headers.items()}, content)
+        path = self.path.partition("?")[0]
+        if path == "/token":
+            self._send_json(200, {}, {"access_token": KEY, "expires_in": 3600, "token_type": "Bearer"})
+            return
+        dialect = next((each for pattern, each in _DIALECTS.items() if re.search(pattern, path)), None)
+        if dialect is None:
+            self._send_json(404, {}, {"error": {"message": "Not found"}})
+            return
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        answer = provider.answer(dialect, self.path, headers, content)
         if isinstance(answer, Failure):
-            kind = "overloaded_error" if answer.status == 529 else _ERROR_TYPES.get(answer.status, "api_error")
-            body = json.dumps({"type": "error", "error": {"type": kind, "message": answer.message}}).encode()
-            self._send(answer.status, {"content-type": "application/json", **answer.headers}, body, len(body))
+            headers, error = dialect.error(answer)
+            self._send_json(answer.status, headers | answer.headers, error)
             return
         reply, events = answer
-        body = "".join(map(_encoded, events)).encode()
+        body = b"".join(map(dialect.encoded, events))
         broken = reply.cut_after is not None and reply.cut_by != "end"
         provider._replied = time.perf_counter()
-        self._send(200, {"content-type": "text/event-stream"}, b"" if reply.pace else body, len(body) + broken)
+        self._send(200, {"content-type": dialect.content_type}, b"" if reply.pace else body, len(body) + broken)
         for event in events if reply.pace else ():
             time.sleep(reply.pace)
-            self.wfile.write(_encoded(event).encode())
+            self.wfile.write(dialect.encoded(event))
         self.close_connection = broken
         if broken and reply.cut_by == "hang":
             provider.hanging.set()
             provider._closed.wait(30)
+
+    def _send_json(self, status, headers, value):
+        body = json.dumps(value).encode()
+        self._send(status, {"content-type": "application/json", **headers}, body, len(body))
 
     def _send(self, status, headers, body, length):
         self.send_response(status)
@@ -157,10 +214,3 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)
-
-
-def _encoded(event):
-    if isinstance(event, str):
-        return f"data: {event}\n\n"
-    name = f"event: {event['type']}\n" if "type" in event else ""
-    return f"{name}data: {json.dumps(event)}\n\n"

@@ -24,13 +24,13 @@ def _pieces(reply, text, last):
     return [piece for piece in (text[:half], text[half:]) if piece], cut
 
 
-def _reason(reply, out_of_tokens, calling, done):
+def stop_reason(reply, out_of_tokens, calling, done):
     if isinstance(reply, Stopped):
         return reply.reason
     return out_of_tokens if reply.out_of_tokens else calling if reply.calls else done
 
 
-def _parts(reply, number):
+def parts_of(reply, number):
     parts = [("text", None, None, reply.text)] * bool(reply.text)
     for index, (name, arguments) in enumerate(reply.calls):
         text = arguments if isinstance(arguments, str) else json.dumps(arguments)
@@ -55,7 +55,7 @@ def messages(reply, request, bill, number):
             {"type": "signature_delta", "signature": request.prefixes[-1]},
         ]
         blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, deltas, False))
-    for kind, id, name, pieces, cut in _parts(reply, number):
+    for kind, id, name, pieces, cut in parts_of(reply, number):
         if kind == "text":
             blocks.append(({"type": "text", "text": ""}, [{"type": "text_delta", "text": p} for p in pieces], cut))
         else:
@@ -67,20 +67,22 @@ def messages(reply, request, bill, number):
         if cut:
             return
         yield {"type": "content_block_stop", "index": index}
-    reason = _reason(reply, "max_tokens", "tool_use", "end_turn")
+    reason = stop_reason(reply, "max_tokens", "tool_use", "end_turn")
     yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": bill["output_tokens"]}}
     yield {"type": "message_stop"}
 
 
-def completions(reply, request, bill, number):
+def completions(reply, request, bill, number, thoughts=(), more_usage=None):
+    """Stream Chat Completions. Other providers add deltas of reasoning, and fields of the usage."""
     base = {"id": f"chat_{number}", "object": "chat.completion.chunk", "created": 1, "model": request.body["model"]}
 
     def chunk(delta, reason=None):
         return base | {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
 
     yield chunk({"role": "assistant"})
+    yield from map(chunk, thoughts)
     index = 0
-    for kind, id, name, pieces, cut in _parts(reply, number):
+    for kind, id, name, pieces, cut in parts_of(reply, number):
         if kind == "text":
             yield from (chunk({"content": piece}) for piece in pieces)
         else:
@@ -90,7 +92,7 @@ def completions(reply, request, bill, number):
             index += 1
         if cut:
             return
-    yield chunk({}, _reason(reply, "length", "tool_calls", "stop"))
+    yield chunk({}, stop_reason(reply, "length", "tool_calls", "stop"))
     usage = {
         "prompt_tokens": bill["input_tokens"],
         "completion_tokens": bill["output_tokens"],
@@ -98,7 +100,7 @@ def completions(reply, request, bill, number):
         "prompt_tokens_details": {"cached_tokens": bill["cache_read_tokens"]},
     }
     if reply.usage and request.body.get("stream_options", {}).get("include_usage"):
-        yield base | {"choices": [], "usage": usage}
+        yield base | {"choices": [], "usage": usage | (more_usage or {})}
     yield "[DONE]"
 
 
@@ -109,7 +111,7 @@ def responses(reply, request, bill, number):
     if reply.thinking:
         item = {"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": request.prefixes[-1]}
         items.append((item, item, None, [], False))
-    for kind, id, name, pieces, cut in _parts(reply, number):
+    for kind, id, name, pieces, cut in parts_of(reply, number):
         if kind == "text":
             item = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": []}
             done = item | {"content": [{"type": "output_text", "text": "".join(pieces), "annotations": []}]}
@@ -133,6 +135,6 @@ def responses(reply, request, bill, number):
         "output_tokens_details": {"reasoning_tokens": 0},
     }
     final = base | {"status": "completed", "usage": usage, "output": [item[1] for item in items]}
-    if reason := _reason(reply, "max_output_tokens", None, None):
+    if reason := stop_reason(reply, "max_output_tokens", None, None):
         final |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
     yield {"type": f"response.{final['status']}", "response": final}
