@@ -1,4 +1,5 @@
 # Sourced before each command, with its file, the state to load, the name to save under, and the folder.
+# It has to work in bash 3.2, which macOS ships.
 # It restores what the last command left, and arranges to save what this one leaves.
 __dynctx_command=$(<"$1")
 __dynctx_saved_as=$3
@@ -11,16 +12,18 @@ __dynctx_save() {
     set +eux
     local __dynctx_name __dynctx_names=()
     {
-        builtin printf 'shopt -s %s\n' "${BASHOPTS//:/ }"
+        builtin printf 'IFS=%q\n' "${IFS-$' \t\n'}"
+        local IFS=' '
+        builtin shopt -p
         builtin umask -p
-        for __dynctx_name in "${!A@}" "${!B@}" "${!C@}" "${!D@}" "${!E@}" "${!F@}" "${!G@}" "${!H@}" "${!I@}" \
-            "${!J@}" "${!K@}" "${!L@}" "${!M@}" "${!N@}" "${!O@}" "${!P@}" "${!Q@}" "${!R@}" "${!S@}" "${!T@}" \
-            "${!U@}" "${!V@}" "${!W@}" "${!X@}" "${!Y@}" "${!Z@}" "${!a@}" "${!b@}" "${!c@}" "${!d@}" "${!e@}" \
-            "${!f@}" "${!g@}" "${!h@}" "${!i@}" "${!j@}" "${!k@}" "${!l@}" "${!m@}" "${!n@}" "${!o@}" "${!p@}" \
-            "${!q@}" "${!r@}" "${!s@}" "${!t@}" "${!u@}" "${!v@}" "${!w@}" "${!x@}" "${!y@}" "${!z@}" "${!_@}"; do
+        for __dynctx_name in ${!A*} ${!B*} ${!C*} ${!D*} ${!E*} ${!F*} ${!G*} ${!H*} ${!I*} ${!J*} ${!K*} ${!L*} ${!M*} \
+            ${!N*} ${!O*} ${!P*} ${!Q*} ${!R*} ${!S*} ${!T*} ${!U*} ${!V*} ${!W*} ${!X*} ${!Y*} ${!Z*} \
+            ${!a*} ${!b*} ${!c*} ${!d*} ${!e*} ${!f*} ${!g*} ${!h*} ${!i*} ${!j*} ${!k*} ${!l*} ${!m*} \
+            ${!n*} ${!o*} ${!p*} ${!q*} ${!r*} ${!s*} ${!t*} ${!u*} ${!v*} ${!w*} ${!x*} ${!y*} ${!z*} \
+            ${!_*}; do
             case $__dynctx_name in
                 _ | __dynctx_* | DYNCTX_SHELL_* | BASH | BASH_* | BASHOPTS | BASHPID | COMP_* | DIRSTACK | EPOCH* | \
-                    EUID | FUNCNAME | GROUPS | HISTCMD | LINENO | OPTIND | PIPESTATUS | PPID | PWD | RANDOM | \
+                    EUID | FUNCNAME | GROUPS | HISTCMD | IFS | LINENO | OPTIND | PIPESTATUS | PPID | PWD | RANDOM | \
                     SECONDS | SHELLOPTS | SHLVL | SRANDOM | UID) ;;
                 *) __dynctx_names+=("$__dynctx_name") ;;
             esac
