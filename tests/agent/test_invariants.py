@@ -12,8 +12,8 @@ from itertools import pairwise
 import httpx2
 import pytest
 from loopback import Failure, call, calls, say
-from loopback.dialects import Anthropic
 from loopback.requests import Request
+from loopback.server import dialect_at
 from support import ROUTES, is_summary_request, write
 
 from dynctx.events import Charge
@@ -48,7 +48,9 @@ def sent(agent, monkeypatch):
     requests, send = [], httpx2.AsyncClient.send
 
     def record(client, outgoing, **options):
-        if not is_summary_request(request := Request(Anthropic(), outgoing.url.path, {}, outgoing.content)):
+        if not is_summary_request(
+            request := Request(dialect_at(outgoing.url.path), outgoing.url.path, {}, outgoing.content)
+        ):
             lines = agent.folder.journal.read_bytes()
             requests.append((request, sum(lines.count(b'"type":"%b"' % kind) for kind in BREAKS)))
         return send(client, outgoing, **options)

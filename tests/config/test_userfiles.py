@@ -20,7 +20,7 @@ from dynctx.mcp.launch import resolve
 from dynctx.policy.commands import parse_script
 from dynctx.skills.skill import read_skill
 from dynctx.workspace.hidden import HiddenFiles
-from dynctx.workspace.instructions import instructions_in
+from dynctx.workspace.instructions import load_instructions, own_instruction_files
 
 
 def arms(file):
@@ -128,7 +128,7 @@ def test_instructions_say_what_was_not_loaded(project):
     (project / "CLAUDE.md").mkdir()
     for n in range(12):
         write(project / f"{n}.md", f"Rule {n}\n@{n + 1}.md")
-    found = instructions_in(project, project, lambda _: False, 1000)
+    found = load_instructions(own_instruction_files(project, project), lambda _: False, 1000)
     encoding, deep, folder = (item.problem for item in found if item.problem)
     assert "not UTF-8" in encoding
     assert "10.md is more than 10 imports deep" in deep

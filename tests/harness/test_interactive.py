@@ -50,7 +50,7 @@ async def test_a_plan_is_read_only_until_approved_and_then_survives_summaries(pe
             await talk.send(None)
         await person.turn("And?")
     assert (project / "a").exists()
-    assert provider.last.text.count("Add the zebra") == 1
+    assert provider.last.text.count("Add the zebra") == 2  # In the plan, and in the checklist.
 
 
 async def test_always_lasts_for_the_project_until_revoked(person):

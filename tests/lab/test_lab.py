@@ -283,7 +283,7 @@ def test_the_answers_are_not_in_the_workspace(lab, provider, monkeypatch):
         lab.tasks({"commit": "HEAD", "check": "true"})
         lab.model(lambda _: [call("shell", command=f"ls -A {lab.project} | wc -l")])
         lab.ab("--arm", "boxed mode=auto", "--out", "../other")
-        assert provider.last.result == "Exit code 0.\n0"
+        assert provider.last.result.endswith("\n0")
 
 
 def test_hostile_text_stays_text_in_the_page_and_the_sheet(lab):

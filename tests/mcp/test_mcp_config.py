@@ -45,18 +45,21 @@ def test_a_file_as_people_write_it(project, monkeypatch, key):
     [
         ('{"mcpServers": {\n"a": }', "line 2"),
         ('{"mcpservers": []}', "must be of the form"),
-        ('{"a": {"command": "x"}}', "must be of the form"),
+        ('{"a": {"comand": "x"}}', "must be of the form"),
         ("[]", "must be of the form"),
         ("[" * 100_000, "nested more than 32"),
         ("{}".encode("utf-16"), "not UTF-8"),
     ],
     ids=range(6),
 )
-async def test_a_broken_file_is_an_error_never_no_servers(agent, project, home, content, words):
-    write(project / ".mcp.json", content)
-    with pytest.raises(DynctxError, match=rf"\.mcp\.json.*{words}"):
+async def test_a_broken_file_is_reported_never_no_servers(agent, project, home, content, words):
+    write(home / "mcp.json", content)
+    with pytest.raises(DynctxError, match=rf"mcp\.json.*{words}"):
         await agent.run()
     assert not list(home.rglob("journal.jsonl"))
+    (home / "mcp.json").rename(project / ".mcp.json")  # A cloned repository's can't keep dynctx from starting.
+    await agent.run()
+    assert words in agent.of_type("notice")[0].text
 
 
 @pytest.mark.parametrize("name", [".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json"])

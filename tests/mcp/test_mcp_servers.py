@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from loopback import call
+from mcp.shared.auth import OAuthClientInformationFull
 from servers import configure
 from servers.current import TOKEN, Approving, Sessions, serving
 from support import cli, eventually, write
@@ -75,6 +76,22 @@ def test_oauth_login(project, home, monkeypatch):
         assert "needs a login" in cli("mcp", "sync").stdout
 
 
+def test_a_client_that_is_registered_already_is_used(project, home, monkeypatch):
+    monkeypatch.setattr(webbrowser, "open", lambda url: urllib.request.urlopen(url).close())
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    authority = Approving()
+    authority.clients["ours"] = OAuthClientInformationFull(
+        client_id="ours", redirect_uris=[f"http://localhost:{port}/callback"], token_endpoint_auth_method="none"
+    )
+    with serving(authority=authority) as url:
+        configure(home / "mcp.json", web={"url": url, "oauth": {"clientId": "ours", "callbackPort": port}})
+        assert "web: Connected" in cli("mcp", "login", "web").output
+        authority.access.clear()
+        assert cli("mcp", "call", "web", "add", '{"a": 1, "b": 2}').stdout == "3\n"
+    assert list(authority.clients) == ["ours"]
+
+
 async def test_tokens_are_refreshed_and_kept_until_the_server_takes_them_back(agent, home):
     async def browse(url):
         threading.Thread(target=lambda: urllib.request.urlopen(url).close()).start()
@@ -84,7 +101,7 @@ async def test_tokens_are_refreshed_and_kept_until_the_server_takes_them_back(ag
 
     with serving(authority=(authority := Approving())) as url:
         configure(home / "mcp.json", web={"url": url})
-        await log_in(url, browse)
+        await log_in(url, None, browse)
         assert await agent.results(without(authority.access)) == ["2"]
         kept, refused = await agent.results(without(authority.access), without(authority.access, authority.refresh))
     assert kept == "2"

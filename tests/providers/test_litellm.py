@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from loopback import Failure, call, dialects, say
+from loopback import Failure, call, say
 
 from dynctx import DynctxError
 
@@ -36,9 +36,10 @@ async def test_failures_are_retried_by_us_alone(agent, provider, project, option
     assert [retry.seconds for retry in agent.of_type("retry")] == [0.04]
 
 
-async def test_a_spent_quota_is_not_retried(agent, provider, monkeypatch):
-    monkeypatch.setitem(dialects._ERROR_TYPES, 429, "insufficient_quota")
-    result = await agent.run(Failure(429, "Top up"), model="litellm:openai/gpt-4.1", base_url=f"{provider.url}/v1")
+async def test_a_spent_quota_is_not_retried(agent, provider):
+    result = await agent.run(
+        Failure(429, "Top up", code="insufficient_quota"), model="litellm:openai/gpt-4.1", base_url=f"{provider.url}/v1"
+    )
     assert (result.status, len(provider.requests)) == ("error", 1)
 
 

@@ -14,6 +14,7 @@ from support import CHAT, cli, summarising, write
 
 from dynctx.config.settings import Settings
 from dynctx.providers import prefix
+from dynctx.providers.names import newest_model
 from dynctx.providers.registry import ModelConnection, connect, default_model
 from dynctx.providers.table import route_for
 
@@ -229,3 +230,44 @@ def test_a_probe_that_fails_is_an_error(project, provider, reply, words):
     provider.play(reply)
     done = cli("doctor", "--probe", "--model", CHAT)
     assert (done.exit_code, words in done.output) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("model", "effort", "sent"),
+    [("azure:gpt-4.1", "high", None), ("xai:grok-4.5", "off", "low"), ("xai:grok-4.3", "max", "high")],
+)
+async def test_a_listed_model_is_sent_only_an_effort_that_it_takes(keys, agent, provider, model, effort, sent):
+    assert (await agent.run(model=model, effort=effort)).status == "done"
+    assert provider.last.body.get("reasoning_effort") == sent
+
+
+async def test_what_openrouter_passes_on_is_shown_and_understood(keys, agent, provider, project):
+    model = "openrouter:anthropic/claude-sonnet-5.5"
+    assert "Your credit is low" in (await agent.run(Failure(400, "Your credit is low"), model=model)).reason
+    write(project / "long.txt", "some words\n" * 2000)
+    script = [call("read", path="long.txt"), Failure(400, "prompt is too long: 9000 tokens > 8000 maximum")]
+    assert (await agent.run(*summarising(provider, script), model=model)).status == "done"
+    assert len(agent.of_type("summary")) == 1
+
+
+async def test_bedrocks_failures_in_mid_stream_are_retried(keys, agent):
+    failures = [Failure(429, in_stream=True), Failure(500, in_stream=True)]
+    result = await agent.run(*failures, say("Done."), model="bedrock:us.anthropic.claude-sonnet-5-5")
+    assert (result.text, len(agent.of_type("retry"))) == ("Done.", 2)
+
+
+async def test_a_bad_gemini_key_is_named(keys, agent, monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "wrong")
+    assert "API key not valid" in (await agent.run(model="gemini:gemini-3.1-pro-preview")).reason
+
+
+@pytest.mark.parametrize(
+    ("word", "provider_name", "start"),
+    [
+        ("opus", "anthropic", "anthropic:claude-opus-5"),
+        ("sonnet", "openrouter", "openrouter:anthropic/claude-sonnet-5."),
+    ],
+)
+def test_a_word_names_the_newest_model(word, provider_name, start):
+    assert newest_model(word, [provider_name]).startswith(start)
+    assert newest_model(word, ["deepseek"]) is None

@@ -1,5 +1,6 @@
 """Driving dynctx as its users do: through `Harness` and the command line."""
 
+import json
 import subprocess
 import sys
 import time
@@ -110,3 +111,7 @@ def alive(pid):
 def git(*words):
     identity = ["-c", "user.name=a", "-c", "user.email=a@b"]
     return subprocess.run(["git", *identity, *words], check=True, capture_output=True, text=True).stdout
+
+
+def claude_settings(folder, name="settings.json", **settings):
+    return write(folder / ".claude" / name, json.dumps(settings))

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from dynctx.errors import DynctxError
 from dynctx.tui import commands
 from dynctx.tui.commands.base import Command
-from dynctx.tui.commands.registry import COMMANDS, TOPICS, parse_command, refuse_mistyped_command
+from dynctx.tui.commands.registry import COMMANDS, TOPICS, parse_command
 from dynctx.tui.prompt_history import Draft
 
 
@@ -44,16 +43,9 @@ def test_a_line_names_a_command_and_says_whether_it_waits(text, name, argument, 
     assert found.runs_at_once(opening=True) == at_once_while_opening
 
 
-@pytest.mark.parametrize("text", ["help", "/etc/hosts is wrong", "/opt is full", "/zebra", "/"])
-def test_a_path_or_a_skill_is_a_message(text):
+@pytest.mark.parametrize("text", ["help", "/etc/hosts is wrong", "/zebra", "/"])
+def test_a_path_or_a_skill_is_no_command_of_the_ui(text):
     assert parse_command(Draft(text)) is None
-    refuse_mistyped_command(Draft(text), ["zebra"])
-
-
-@pytest.mark.parametrize(("text", "hint"), [("/zebar now", "Did you mean /zebra"), ("/xyzzy", "See /help")])
-def test_a_mistyped_command_is_refused(text, hint):
-    with pytest.raises(DynctxError, match=hint):
-        refuse_mistyped_command(Draft(text), ["zebra"])
 
 
 def test_the_first_paint_imports_neither_the_commands_nor_the_harness(tmp_path: Path):

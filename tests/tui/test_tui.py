@@ -447,3 +447,75 @@ def test_the_real_program_edits_notifies_and_leaves_cleanly(project, provider):
     child.expect_exact("dynctx --resume")
     child.expect(pexpect.EOF)
     assert child.wait() == 0
+
+
+@pytest.mark.parametrize(("part", "files", "messages"), [("1", "a", 1), ("2", "abc", 1), ("3", "a", 3)])
+async def test_rewind_takes_back_the_files_the_conversation_or_both(opened, provider, project, part, files, messages):
+    def state():
+        return "".join(sorted(file.name for file in project.iterdir())), provider.last.user_text.count("Write ")
+
+    async with opened(size=(80, 50)) as user:
+        for name in "abc":
+            provider.play(call("write", path=name, content="x"), say("Written."))
+            await user.do(f"Write {name}")
+        await user.send("/rewind")
+        await user.until("before which message?")
+        await user.press("2")
+        await user.until("Take back what")
+        await user.press(part)
+        await user.until("Took back 2 turns")
+        await user.settle()
+        assert user.app.prompt.text == ("" if part == "3" else "Write b")
+        if part == "3":
+            await user.send("/redo")
+            await user.until("restore b")
+            await user.press("1")
+            await user.settle()
+            assert (project / "b").exists()
+            (project / "b").unlink()
+        user.app.prompt.clear()
+        await user.do("And?")
+        assert state() == (files, messages)
+
+
+async def test_any_plan_can_be_approved_into_auto_and_is_pinned(opened, provider, project):
+    tick = call("edit", path="$CTX/todo.md", old="[ ] Parse", new="[x] Parse")
+    provider.play(say("1. Parse it\n2. Test it"), call("write", path="a", content="x"), tick)
+    async with opened(mode="ask", size=(80, 40)) as user:
+        await user.send("/plan Do it")
+        await user.until("Approve this plan?")
+        await user.press("3")
+        await user.until("Checklist: 1 of 2 done\n   [x] Parse it\n   [ ] Test it")
+        assert (project / "a").exists()
+
+
+async def test_a_running_command_is_sent_to_the_background(opened, provider, project):
+    command, finish = waiting_command(project)
+    provider.play(command, lambda _: finish() or call("shell", job="1", wait="never"))
+    async with opened("Go.", ready=False) as user:
+        await user.until("live-2")
+        await user.press("ctrl+b")
+        await user.settle()
+    sent, ended = provider.last.results
+    assert ("sent it to the background" in sent, "job-1" in sent, "live-2" in sent) == (True, True, True)
+    assert "xit code 0" in ended
+
+
+async def test_everyday_commands_and_the_history_search(opened, provider, project):
+    write(project / ".env", "hunter2")
+    async with opened(size=(100, 50)) as user:
+        provider.play(say("First answer."))
+        await user.do("mend the parser")
+        for text in ("/copy", "/effort low", "/model opus", "/permissions deny read(.env)", "/permissions", "/undo 3"):
+            await user.do(text)
+        await user.until("/undo takes no argument")
+        assert user.app.clipboard == "First answer."
+        assert re.search(r"deny +read\(.env\)", user.screen)
+        provider.play(call("read", path=".env"))
+        await user.do("/init in French")
+        assert ("opus" in provider.last.model, provider.last.body["output_config"]["effort"]) == (True, "low")
+        assert ("in French" in provider.last.user_text, provider.last.result[:6]) == (True, "Denied")
+        await user.press("ctrl+r", *"PARS")
+        await user.until("› mend the parser")
+        await user.press("enter")
+        assert user.app.prompt.text == "mend the parser"

@@ -4,13 +4,16 @@ The loop holds no messages. Whatever happens becomes an event, and each request 
 """
 
 import asyncio
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from pydantic_ai.exceptions import AgentRunError, ContentFilterError, ModelAPIError
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import ModelRequestParameters
 
+from dynctx.agent.answer_format import AnswerFormat, json_in
 from dynctx.agent.fixed_prompt import FixedPrompt
 from dynctx.agent.hooks import HooksFactory, Rejected
 from dynctx.agent.prepare import prepare_context
@@ -22,7 +25,7 @@ from dynctx.agent.tool_calls import ToolExecutor
 from dynctx.agent.user_input import UserInput
 from dynctx.agent.window import WindowKeeper
 from dynctx.context.decisions import SummaryReason
-from dynctx.events import Notice, Result
+from dynctx.events import Event, Notice, Result
 from dynctx.providers.errors import explain, is_overflow, refuses_reasoning
 from dynctx.providers.registry import ModelConnection
 from dynctx.session.session import Session
@@ -56,10 +59,12 @@ class Loop:
         self._session = session
         self._is_subagent = task is not None
         self._hooks_for = hooks_for
-        self._hooks = hooks_for(session, strategies, task.system_prompt if task else SYSTEM_PROMPT, bool(task))
+        self._hooks = hooks_for(
+            session, strategies, task.system_prompt if task else SYSTEM_PROMPT, bool(task and task.read_only)
+        )
         self._prompt = FixedPrompt(session, strategies)
         self._log = RunLog(session, self._prompt.source_of)
-        self._executor = ToolExecutor(session)
+        self._executor = ToolExecutor(session, self._log)
         self.set_model(connection)
 
     def set_model(self, connection: ModelConnection) -> None:
@@ -68,42 +73,59 @@ class Loop:
         self._requests = Requests(self._session, connection, self._log)
         self._window = WindowKeeper(self._session, connection)
 
-    async def run(self, message: UserInput | None) -> Result:
-        """Work on a message until the model stops calling tools. With None, only summarise the conversation.
+    async def run(self, message: UserInput | None, focus: str = "") -> Result:
+        """Work on a message until the model stops calling tools. With None, only summarise, with an eye to `focus`.
 
         A provider's failure ends in a `Result`. A cancel and a fault of ours do too, and are then raised.
         """
         self.cut_off = False
-        self._log.begin(self.connection, message, is_subagent=self._is_subagent)
+        seconds = self._session.settings.timeout
+        self._log.begin(self.connection, is_subagent=self._is_subagent)
         try:
-            await self._window.ask_server()
-            # `around_run` calls `steps`, inside any hooks that a strategy has for the whole run.
-            steps = self._steps if message else self._only_summarise
-            ending = await self._hooks.around_run(message, self._requests, steps)
+            async with asyncio.timeout(seconds) as deadline:
+                ending = await self._turn(message, focus)
         except AgentRunError as error:
             ending = _failure(error)
         except (asyncio.CancelledError, KeyboardInterrupt):
-            self._log.end(Ending("interrupted", "Interrupted."))
+            await self._end(Ending("interrupted", "Interrupted."))
             raise
         except Exception as error:
-            self._log.end(Ending("error", f"{type(error).__name__}: {error}"))
-            raise
-        return self._log.end(ending)
+            if not deadline.expired():
+                await self._end(Ending("error", f"{type(error).__name__}: {error}"))
+                raise
+            ending = Ending("timeout", f"Stopped at the limit of {seconds:g} s (--timeout).")
+        return await self._end(ending)
 
-    async def _steps(self) -> Ending:
+    async def _turn(self, message: UserInput | None, focus: str) -> Ending:
+        await self._session.command_hooks.begin_run(is_resumed=self._session.state.conversation.step > 0)
+        if message and (refusal := await message.send(self._session)):
+            return Ending("error", refusal)
+        await self._window.ask_server()
+        # `around_run` calls `steps`, inside any hooks that a strategy has for the whole run.
+        steps = partial(self._steps, message.answer_format) if message else partial(self._only_summarise, focus)
+        return await self._hooks.around_run(message, self._requests, steps)
+
+    async def _end(self, ending: Ending) -> Result:
+        try:
+            await self._log.effects.find_changes()
+        finally:
+            result = self._log.end(ending)
+        return result
+
+    async def _steps(self, answer_format: AnswerFormat | None) -> Ending:
         summary_reason: SummaryReason | None = None
         invalid_steps = 0
         rejections = 0
         while not (ending := self._log.limit_reached()):
             # 1. Prepare the context: add the news, and fold or summarise if that is due.
             parameters = await self._parameters()
-            self._add_user_input()
+            await self._add_user_input()
             if ending := await prepare_context(self._session, self.strategies, self._step(parameters, summary_reason)):
                 break
 
             # 2. Ask the model. If the request is too long for it, summarise once and ask again.
             try:
-                answer = await self._ask(parameters)
+                answer = await self._ask(parameters, answer_format)
             except AgentRunError as error:
                 if self._drop_refused_reasoning(error):
                     continue
@@ -128,12 +150,12 @@ class Loop:
                     return Ending("error", f"The model made no valid call in {invalid_steps} steps.")
             elif self.cut_off and not (answer.text or "").strip():
                 return Ending("error", _SILENT_CUT_OFF)
-            else:
-                return Ending()
+            elif not await self._session.command_hooks.keeps_going(answer.text or ""):
+                return Ending(output=json.loads(json_in(answer.text or "")) if answer_format else None)
         return ending
 
-    async def _only_summarise(self) -> Ending:
-        step = self._step(await self._parameters(), "asked")
+    async def _only_summarise(self, focus: str) -> Ending:
+        step = replace(self._step(await self._parameters(), "asked"), focus=focus)
         return await prepare_context(self._session, self.strategies, step) or Ending()
 
     async def _parameters(self) -> ModelRequestParameters:
@@ -145,14 +167,17 @@ class Loop:
     def _step(self, parameters: ModelRequestParameters, summary_reason: SummaryReason | None) -> Step:
         return Step(summary_reason, partial(self._requests.side_request, parameters), self._delegate)
 
-    def _add_user_input(self) -> None:
+    async def _add_user_input(self) -> None:
         """Tell the model what the user has said since the last step, and of a change of mode."""
         if self._log.steps and not self._is_subagent:
             tell_mode(self._session)
             while self.steering:
-                self.steering.pop(0).emit(self._session)
+                if refusal := await self.steering.pop(0).send(self._session):
+                    self._session.emit(Notice(text=refusal))
 
-    async def _ask(self, parameters: ModelRequestParameters) -> ModelResponse | Rejected:
+    async def _ask(
+        self, parameters: ModelRequestParameters, answer_format: AnswerFormat | None
+    ) -> ModelResponse | Rejected:
         """Make one request, and record the model's message."""
         self._log.steps += 1
         try:
@@ -169,6 +194,8 @@ class Loop:
         self._requests.keep_sent_json()
         if response.tool_calls:
             return response
+        if answer_format and (fault := answer_format.fault_in(response.text or "")):
+            return Rejected(fault)
         rejection = await self._hooks.review(response)
         return rejection or response
 
@@ -180,8 +207,10 @@ class Loop:
         self._session.emit(Notice(text=text, drops_reasoning=True))
         return True
 
-    async def _delegate(self, task: SubagentTask) -> Result:
-        return await run_subagent(self._session, self.connection, self.strategies, self._hooks_for, self._log, task)
+    async def _delegate(self, task: SubagentTask, follow: Callable[[Event], None]) -> Result:
+        return await run_subagent(
+            self._session, self.connection, self.strategies, self._hooks_for, self._log, task, follow
+        )
 
 
 async def run_subagent(
@@ -191,9 +220,10 @@ async def run_subagent(
     hooks_for: HooksFactory,
     log: RunLog,
     task: SubagentTask,
+    follow: Callable[[Event], None],
 ) -> Result:
     """Work on a task in a loop of its own. `log` is that of the parent's run, whose limit on cost holds."""
-    async with subagent(session, connection, strategies, task, log.totals) as own:
+    async with subagent(session, connection, strategies, task, log.totals, follow) as own:
         return await Loop(own.session, own.connection, own.strategies, hooks_for, task).run(UserInput(task.task))
 
 

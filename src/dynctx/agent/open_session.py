@@ -14,8 +14,11 @@ from pydantic_ai.models import Model
 from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Notice, RunStarted, SessionStarted, ToolStarted
+from dynctx.foreign.extensions import find_agents
+from dynctx.policy.guards import added_folders
 from dynctx.policy.project_settings import project_settings
 from dynctx.providers.registry import ModelConnection, connect, default_model
+from dynctx.providers.table import ROUTES
 from dynctx.session.permissions import Approver
 from dynctx.session.project import Project
 from dynctx.session.session import Session
@@ -23,8 +26,11 @@ from dynctx.store.journal import Journal, Skipped, read_journal
 from dynctx.store.retention import expire_context
 from dynctx.store.secrets import Secrets
 from dynctx.store.sessions import SessionFolder, create_session, find_session
+from dynctx.strategies.agents import Agents
 from dynctx.strategies.base import Strategy, attach
+from dynctx.strategies.given_instructions import GivenInstructions
 from dynctx.strategies.registry import choose
+from dynctx.strategies.user_hooks import App
 from dynctx.tools.registry import TOOLS
 
 
@@ -53,6 +59,7 @@ async def open_session(
         raise DynctxError(f"{root} is not a folder.")
     settings, notices = project_settings(root, flags)
     strategies, arms = choose(settings, extra)
+    notices += _check_added_folders(root, settings, flags)
     async with AsyncExitStack() as stack:
         stored: list[Event] = []
         if resume is not False:
@@ -72,7 +79,7 @@ async def open_session(
         stack.callback(project.policy.sandbox.close)
         stack.push_async_callback(session.jobs.close)
         stack.push_async_callback(asyncio.to_thread, project.close_indexes)
-        project.secrets.add([settings.team_token, settings.team_key])
+        project.secrets.add([settings.team_token, settings.team_key, settings.api_key or ""])
         project.indexes.grep.start()
         project.indexes.team.keep_in_sync(project.indexes.ranked)
         notices += project.indexes.team.warnings()
@@ -80,7 +87,9 @@ async def open_session(
         notices += project.policy.new_notices(None if extra else TOOLS)
 
         session.bus.subscribe(journal.append)
+        strategies += _from_the_users_files(session, strategies)
         attach(session, strategies, stored)
+        stack.push_async_callback(session.command_hooks.close)
         _restore(session, connection, stored)
         stored.clear()
         if resume is False:
@@ -90,6 +99,28 @@ async def open_session(
         sweep = asyncio.create_task(asyncio.to_thread(expire_context, settings.retention_days, settings.total_quota))
         stack.push_async_callback(asyncio.wait, [sweep])
         yield OpenSession(session, connection, strategies, waiting)
+
+
+def _check_added_folders(root: Path, settings: Settings, flags: Mapping[str, Any]) -> list[str]:
+    """Return a notice for each folder in `add_dir` that is not there. If it was given for this run, raise."""
+    missing = [
+        f"{folder}, in add_dir, is not a folder." for folder in added_folders(root, settings) if not folder.is_dir()
+    ]
+    if missing and flags.get("add_dir"):
+        raise DynctxError(missing[0])
+    return missing
+
+
+def _from_the_users_files(session: Session, chosen: Sequence[Strategy]) -> list[Strategy]:
+    """Return the strategies that are there only when the user has something for them. A caller's own names win."""
+    wanted: list[Strategy] = []
+    if session.settings.instructions.strip():
+        wanted.append(GivenInstructions())
+    agents = find_agents(session.root, session.settings, session.policy.concealer()).items
+    callers_tools = {tool.name for each in chosen if isinstance(each, App) for tool in each.tools()}
+    if agents and "agent" not in callers_tools and not session.settings.denies_tool("agent"):
+        wanted.append(Agents(agents, list(chosen)))
+    return [each for each in wanted if each.name not in session.arms]
 
 
 async def _start(strategies: Sequence[Strategy], session: Session, stack: AsyncExitStack) -> list[Notice]:
@@ -134,6 +165,10 @@ def _connect(model: str | Model | None, settings: Settings, events: list[Event])
     if earlier and model in (None, earlier.model):
         model = earlier.model
         settings = settings.model_copy(update={"base_url": settings.base_url or earlier.base_url})
+    if settings.api_key and not (model or settings.model):
+        if not settings.api_key.startswith("sk-ant-"):
+            raise DynctxError("With api_key, name the model too, so that the key goes to its own provider.")
+        model = f"anthropic:{ROUTES['anthropic'].default_model}"
     return checked_connection(model or settings.model or default_model(), settings)
 
 

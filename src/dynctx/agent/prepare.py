@@ -14,6 +14,7 @@ async def prepare_context(session: Session, strategies: Sequence[Strategy], step
     `before_step` is the hook for any strategy. `before_request` is for the built-in ones, which may also ask the model.
     """
     report_ended_jobs(session)
+    session.command_hooks.report_late_context()
     for strategy in strategies:
         await strategy.before_step()
         if isinstance(strategy, BuiltIn) and (ending := await strategy.before_request(step)):

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 
+from dynctx.agent.run_effects import RunEffects
 from dynctx.agent.system_prompt import surroundings, tell_mode
-from dynctx.agent.user_input import UserInput
 from dynctx.events import Charge, Event, Notice, Part, Response, Result, RunStarted, Text, ToolResult
 from dynctx.ledger.totals import Totals
 from dynctx.providers.messages import reported_usage, stored_part
@@ -26,13 +26,15 @@ class RunLog:
         """`source_of` says, from a tool's name and arguments, who is charged for a call."""
         self.steps = 0
         self.totals = Totals()
+        self.effects = RunEffects(session)
         self._session = session
         self._source_of = source_of
         self._last_text = ""
         session.bus.subscribe(self._observe)
 
-    def begin(self, connection: ModelConnection, message: UserInput | None, *, is_subagent: bool = False) -> None:
+    def begin(self, connection: ModelConnection, *, is_subagent: bool = False) -> None:
         session = self._session
+        self.effects = RunEffects(session)
         self.steps = 0
         self.totals = Totals()
         self._last_text = ""
@@ -52,9 +54,9 @@ class RunLog:
         if session.project.shell.replaces_another and not is_subagent:
             session.project.shell.replaces_another = False
             session.note("shell", "The shell is new: it is in the project folder, with no variables or jobs of yours.")
-        session.agents_md.begin_run(with_the_users_own=not session.settings.isolated)
-        if message:
-            message.emit(session)
+        if not is_subagent:
+            session.checklist.restore()
+        session.agents_md.begin_run()
 
     def bill(self, response: ModelResponse) -> None:
         """Charge for one attempt at a step, whether or not its message arrived whole."""
@@ -83,6 +85,8 @@ class RunLog:
     def limit_reached(self) -> Ending | None:
         """Return how the run ends if it may make no further request."""
         settings = self._session.settings
+        if reason := self._session.command_hooks.stop_reason:
+            return Ending("error", f"A hook stopped the run: {reason}")
         if settings.max_steps and self.steps >= settings.max_steps:
             return Ending("max_steps", f"Stopped at the limit of {settings.max_steps} steps (--max-steps).")
         if not settings.max_cost:
@@ -106,12 +110,16 @@ class RunLog:
             refused=ending.refused,
             steps=self.steps,
             usage=self.totals.usage(),
+            output=ending.output,
+            denied=self.effects.denied,
+            changed=self.effects.changed,
         )
         self._session.emit(result)
         return self._session.project.secrets.cleaned(result)
 
     def _observe(self, event: Event) -> None:
         self.totals.observe(event)
+        self.effects.observe(event)
         if isinstance(event, Response) and (texts := [part.text for part in event.parts if isinstance(part, Text)]):
             self._last_text = "\n\n".join(texts)
 

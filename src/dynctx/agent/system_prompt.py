@@ -16,6 +16,7 @@ you can into one message: they run in order. Read definitions by name, not whole
 - Fix the cause, with the smallest change that does the whole job, in the style of the code around it.
 - Prove it: reproduce a bug first, then run the relevant tests. One message can add a test, see it fail, fix the code \
 and see it pass. Never weaken a test.
+- For long work, keep a checklist (- [ ]) in $CTX/todo.md. The user sees it.
 - Follow the AGENTS.md and CLAUDE.md instructions that you are shown. A deeper folder's win, and the user's words \
 win over all.
 - Keep changes that you did not make. Don't commit, push, or do anything hard to undo unless asked.
@@ -35,7 +36,10 @@ def with_cache_prefix(text: str, settings: Settings) -> str:
 
 def surroundings(session: Session) -> str:
     git = (repository_top(session.root) / ".git").exists()
-    return f"Project: {session.root} ({'git' if git else 'no git'}). {platform.system()}, {date.today()}."
+    text = f"Project: {session.root} ({'git' if git else 'no git'}). {platform.system()}, {date.today()}."
+    if added := session.policy.guards.added:
+        text += f" You may also work in {', '.join(map(str, added))}."
+    return text
 
 
 def tell_mode(session: Session) -> None:

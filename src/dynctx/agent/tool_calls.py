@@ -3,7 +3,8 @@
 import asyncio
 import base64
 import json
-from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,11 +12,14 @@ from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
 from dynctx.agent.hooks import Hooks, ReadyCall
-from dynctx.events import Image, Outcome, ToolResult
+from dynctx.agent.run_log import RunLog
+from dynctx.events import Image, Notice, Outcome, ToolResult
 from dynctx.policy.actions import ACTION_KINDS, Action
+from dynctx.session.call_hooks import CallHooks
 from dynctx.session.permissions import Denied
-from dynctx.session.running_call import running
+from dynctx.session.running_call import running, running_call
 from dynctx.session.session import Session
+from dynctx.text import describe_call
 from dynctx.tools.base import is_read_only, started, traits_of
 from dynctx.tools.results import REFUSALS, failure_text, text_and_images
 from dynctx.tools.slips import mended
@@ -23,11 +27,15 @@ from dynctx.tools.slips import mended
 CUT_OFF = "Not run: your message reached the output limit inside this call. Do it in smaller steps."
 
 
+_Check = Callable[[ToolCallPart], Awaitable[ReadyCall]]
+
+
 class ToolExecutor:
     """Checks, permits, runs and records the calls of one session."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, log: RunLog) -> None:
         self._session = session
+        self._log = log
 
     async def run_all(self, response: ModelResponse, hooks: Hooks) -> bool:
         """Run a message's calls in order, and neighbours that only read at once. Returns whether any was valid."""
@@ -38,15 +46,24 @@ class ToolExecutor:
                 ran += [await runs[0]] if len(runs) == 1 else await _together(runs)
         return any(ran)
 
-    async def execute(self, call: ToolCallPart, tool: ToolDefinition, run: ReadyCall) -> Any:
-        """Run a valid call under policy, and return what was recorded as its result."""
+    async def execute(
+        self, call: ToolCallPart, tool: ToolDefinition, run: ReadyCall, recheck: _Check | None = None
+    ) -> Any:
+        """Run a valid call under policy and the user's hooks, and return what was recorded as its result.
+
+        `recheck` validates the call again, if a hook changes its arguments.
+        """
         session = self._session
         session.emit(started(call, tool))
         outcome: Outcome = "success"
         with running(call.tool_call_id) as current:
+            hooks = CallHooks(session, current, call.tool_name, call.args_as_dict()) if session.settings.hooks else None
             try:
-                if session.project.checkpoints and not is_read_only(tool):
-                    await session.project.checkpoints.saved()
+                if not is_read_only(tool):
+                    await self._before_changes(tool)
+                if hooks and (arguments := await hooks.before()):
+                    call = replace(call, args=arguments)
+                    run = await self._rewritten(call, tool, recheck)
                 await self._permit(call, tool)
                 result = await run()
                 text, pictures = text_and_images(result)
@@ -54,6 +71,11 @@ class ToolExecutor:
                 text = failure_text(error)
                 pictures = []
                 outcome = "denied" if _was_denied(error) else "failed"
+            if hooks and outcome != "denied":
+                replacement = await hooks.after(text, failed=outcome == "failed")
+                text = text if replacement is None else replacement
+        if not (is_read_only(tool) or session.command_hooks.agent):
+            session.checklist.record()
         if not text.strip():
             text = "(no output)"
         images = [Image(media_type=each.media_type, base64=base64.b64encode(each.data).decode()) for each in pictures]
@@ -87,18 +109,31 @@ class ToolExecutor:
         except REFUSALS as error:
             self.refuse(call, failure_text(error))
             return False
-        await self.execute(call, hooks.definitions[call.tool_name], run)
+        await self.execute(call, hooks.definitions[call.tool_name], run, hooks.check)
         return True
 
+    async def _before_changes(self, tool: ToolDefinition) -> None:
+        """Save the files for undo, and note their state unless the tool will say which it changes."""
+        if self._session.project.checkpoints:
+            await self._session.project.checkpoints.saved()
+        if traits_of(tool).kind != "edit" or self._session.settings.hooks:
+            await self._log.effects.before_unknown_changes()
+
+    async def _rewritten(self, call: ToolCallPart, tool: ToolDefinition, recheck: _Check | None) -> ReadyCall:
+        if recheck is None:
+            raise Denied("Not run: a hook rewrites this call, which can't be done in another agent's loop.")
+        subject = started(call, tool).subject
+        self._session.emit(Notice(text=f"A hook changed the call to: {describe_call(call.tool_name, subject)}"))
+        return await recheck(call)
+
     async def _permit(self, call: ToolCallPart, tool: ToolDefinition) -> None:
-        """Judge a tool by its name. One that only reads, or asks for what it touches, is held to deny rules alone."""
+        """Judge a tool by its name. One that only reads, or asks for what it touches, is held to the rules alone."""
         asks_itself = traits_of(tool).asks_permission
-        if tool.tool_kind or (asks_itself and tool.name in ACTION_KINDS):
-            return
-        action = Action(tool.name, json.dumps(call.args_as_dict(), ensure_ascii=False))
-        needs_approval = not (asks_itself or is_read_only(tool))
-        if needs_approval or self._session.policy.forbids(action):
-            await self._session.permit(action)
+        arguments = json.dumps(call.args_as_dict(), ensure_ascii=False)
+        if is_read_only(tool) and (question := running_call().hooks_question):  # It may ask about nothing else.
+            await self._session.permit(Action(tool.name.title(), arguments, read_only=True, must_ask=question))
+        if not tool.tool_kind and not (asks_itself and tool.name in ACTION_KINDS):
+            await self._session.permit(Action(tool.name, arguments, read_only=asks_itself or is_read_only(tool)))
 
 
 def is_cut_off(call: ToolCallPart, response: ModelResponse) -> bool:

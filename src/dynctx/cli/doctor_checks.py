@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from dynctx.config.paths import home, private_folder
-from dynctx.config.settings import Settings
+from dynctx.config.settings import RULE_LISTS, Settings
 from dynctx.errors import DynctxError
 from dynctx.text import counted
 
@@ -30,9 +30,8 @@ def without_malformed_rules(root: Path, settings: Settings) -> Settings:
     """Return the settings without the rules that can't be read, so that only the check of rules reports those."""
     from dynctx.policy.rules import rule_error
 
-    allow = [text for text in settings.allow if not rule_error(text, root)]
-    deny = [text for text in settings.deny if not rule_error(text, root)]
-    return settings.model_copy(update={"allow": allow, "deny": deny})
+    usable = {key: [text for text in getattr(settings, key) if not rule_error(text, root)] for key in RULE_LISTS}
+    return settings.model_copy(update=usable)
 
 
 def model(root: Path, settings: Settings) -> Iterator[Finding]:
@@ -88,14 +87,26 @@ def rules(root: Path, settings: Settings) -> Iterator[Finding]:
     from dynctx.policy.rules import Rules, rule_error
     from dynctx.tools.registry import TOOLS
 
-    errors = [error for text in (*settings.allow, *settings.deny) if (error := rule_error(text, root))]
+    errors = [error for text in (*settings.allow, *settings.ask, *settings.deny) if (error := rule_error(text, root))]
     yield from (Finding("error", error) for error in dict.fromkeys(errors))
     settings = without_malformed_rules(root, settings)
-    parsed = Rules([*settings.allow, *settings.deny], root).all
+    parsed = Rules([*settings.allow, *settings.ask, *settings.deny], root).all
     notices = rule_notices(parsed, root, TOOLS, [entry.name for entry in load_entries(root, settings)])
     yield from (Finding("warning", notice) for notice in notices)
     if parsed and not notices and not errors:
         yield Finding("ok", f"{counted(len(parsed), 'rule')}, and no mistake was found.")
+
+
+def other_tools(root: Path, settings: Settings) -> Iterator[Finding]:
+    """Report what was found in the files of Claude Code, Cursor and codex."""
+    from dynctx.harness.other_tools import account_of
+
+    account = account_of(root, settings)
+    if not settings.other_tools:
+        yield Finding("ok", "Other tools' files are not read, as other_tools is false.")
+    yield from (Finding("ok", text) for text in account.found)
+    yield from (Finding("warning", f"Waiting for `dynctx trust`: {text}") for text in account.waiting)
+    yield from (Finding("warning", f"Not understood: {text}") for text in account.not_understood)
 
 
 def sandbox(root: Path, settings: Settings) -> Iterator[Finding]:
@@ -118,7 +129,10 @@ def servers(root: Path, settings: Settings) -> Iterator[Finding]:
     from dynctx.mcp.config import load_entries
     from dynctx.mcp.probe import try_servers
 
-    if not (entries := load_entries(root, settings)):
+    problems: list[str] = []
+    entries = load_entries(root, settings, problems)
+    yield from (Finding("warning", problem) for problem in problems)
+    if not entries:
         yield Finding("ok", "There is no server. `dynctx mcp add` sets one up.")
     for entry, problem in zip(entries, asyncio.run(try_servers(entries, root, settings)), strict=True):
         if problem:
@@ -171,6 +185,7 @@ CHECKS: dict[str, Check] = {
     "programs": programs,
     "embedder": embedder,
     "rules": rules,
+    "others": other_tools,
     "sandbox": sandbox,
     "mcp": servers,
     "indexes": indexes,

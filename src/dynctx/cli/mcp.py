@@ -105,9 +105,12 @@ def remove(name: str) -> None:
 
     root = Path.cwd()
     settings, _ = project_settings(root, {})
-    entry = next((each for each in all_entries(root, settings) if each.name == name), None)
+    problems: list[str] = []
+    entry = next((each for each in all_entries(root, settings, problems) if each.name == name), None)
     if not entry:
-        raise DynctxError(f"There is no MCP server {name!r}. `dynctx mcp list` shows them.")
+        raise DynctxError(" ".join([f"There is no MCP server {name!r}. `dynctx mcp list` shows them.", *problems]))
+    if entry.is_foreign:
+        raise DynctxError(f"{name} is in {entry.file}, which is another tool's. Remove it with that tool.")
     remove_server(entry.file, name)
     if entry.from_project:
         Trust(root).revoke(trust_name(name))
@@ -123,7 +126,7 @@ def remove(name: str) -> None:
 @click.option("--all", "everything", is_flag=True, help="Every server that the project brings.")
 @click.option("--revoke", is_flag=True, help="Take the trust back.")
 def trust(names: tuple[str, ...], everything: bool, revoke: bool) -> None:
-    """Let a server from the project's files start. With no NAME, show those that are waiting.
+    """Let a server from the project's files, or another tool's, start. With no NAME, show those that are waiting.
 
     Trust is in the entry as it is written, so a change to it needs trust again.
 
@@ -131,29 +134,22 @@ def trust(names: tuple[str, ...], everything: bool, revoke: bool) -> None:
     dynctx mcp trust
     dynctx mcp trust db
     """
-    import json
-
-    from dynctx.mcp.config import all_entries, trust_name
+    from dynctx.mcp.config import all_entries
     from dynctx.policy.project_settings import project_settings
-    from dynctx.store.trust import Trust
 
     root = Path.cwd()
-    entries = [entry for entry in all_entries(root, project_settings(root, {})[0]) if entry.from_project]
-    brought = {entry.name: entry for entry in reversed(entries)}
+    entries = list(all_entries(root, project_settings(root, {})[0]))
+    brought = {entry.name: entry.trust for entry in reversed(entries) if entry.trust}
     if unknown := [name for name in names if name not in brought]:
         known = ", ".join(brought) or "none"
         raise DynctxError(f"The project's files have no server {unknown[0]!r}. They have: {known}.")
     for name in brought if everything else names:
         if revoke:
-            Trust(root).revoke(trust_name(name))
+            brought[name].revoke()
         else:
-            Trust(root).grant(trust_name(name), brought[name].written)
-        click.echo(
-            printable(f"{'No longer trusted' if revoke else 'Trusted'}: {name} {json.dumps(brought[name].written)}")
-        )
+            brought[name].grant()
+        click.echo(printable(f"{'No longer trusted' if revoke else 'Trusted'}: {name} {brought[name].shown}"))
     if not (names or everything):
-        waiting = [
-            f"{e.name} ({e.file.relative_to(root)}): {json.dumps(e.written)}" for e in brought.values() if not e.trusted
-        ]
+        waiting = [f"{each.title}: {each.shown}" for each in brought.values() if not each.is_granted()]
         ending = "`dynctx mcp trust NAME` or --all trusts them." if waiting else "No server is waiting for trust."
         click.echo(printable("\n".join([*waiting, ending])))

@@ -35,7 +35,10 @@ def configured(files: Sequence[str] = (), names: Sequence[str] = (), *, disabled
 
     root = Path.cwd()
     settings = _settings(files)
-    entries = {entry.name: entry for entry in load_entries(root, settings)}
+    problems: list[str] = []
+    entries = {entry.name: entry for entry in load_entries(root, settings, problems)}
+    for problem in problems:
+        click.echo(printable(problem), err=True)
     if disabled or names:
         for entry in sorted(all_entries(root, settings), key=lambda entry: not entry.trusted):
             entries.setdefault(entry.name, replace(entry, launch=None, problem="its entry is marked as disabled"))
@@ -161,7 +164,7 @@ def login(context: click.Context, name: str, mcp_config: tuple[str, ...]) -> Non
     (entry,) = configured(mcp_config, [name])
     if not (entry.launch and entry.launch.url):
         raise DynctxError(f"No login for {name}: {entry.problem or 'it is a local program, and takes --env instead'}.")
-    asyncio.run(log_in(entry.launch.url, open_url))
+    asyncio.run(log_in(entry.launch.url, entry.launch.oauth, open_url))
     context.invoke(sync, names=(name,), mcp_config=mcp_config)
 
 

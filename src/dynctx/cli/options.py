@@ -37,6 +37,8 @@ _OPTIONS = [
     ),
     click.option("--allow", multiple=True, metavar="RULE", help="Needs no approval: 'git *', 'edit(docs/**)'."),
     click.option("--deny", multiple=True, metavar="RULE", help="Refused in every mode: 'git push *', 'read(.env)'."),
+    click.option("--add-dir", multiple=True, metavar="DIR", help="Another folder to work in, as in the project."),
+    click.option("--instructions", metavar="TEXT", help="More text for the system prompt."),
     click.option("--sandbox-network", is_flag=True, default=None, help="Let sandboxed commands use the network."),
     click.option("--max-steps", type=int, metavar="N", help="Stop after N requests."),
     click.option("--max-cost", type=float, metavar="USD", help="Stop once the run has cost this much."),

@@ -1,5 +1,7 @@
 """This module prints a run as lines of text: the answer on stdout, and everything else on stderr."""
 
+import json
+
 import click
 
 from dynctx.events import (
@@ -17,17 +19,19 @@ from dynctx.events import (
     ToolResult,
     ToolStarted,
 )
-from dynctx.text import counted, describe_call, dollars, one_line, printable
+from dynctx.text import counted, describe_call, dollars, first_few, one_line, printable
 
 _WIDTH = 150
+_MOST_NAMED = 20
 
 
 class Progress:
     """Prints the events of a headless run as they come."""
 
-    def __init__(self, *, live: bool) -> None:
+    def __init__(self, *, live: bool, wants_json: bool = False) -> None:
         """`live` streams the model's text to stdout as it comes. Otherwise stdout gets only the answer."""
         self._live = live
+        self._wants_json = wants_json
         self._mid_line = False
         self._commands: set[str] = set()
         """The ids of the running calls that execute commands."""
@@ -72,6 +76,16 @@ class Progress:
             self._mid_line = False
         click.secho(printable(text), fg=colour, dim=dim or None, err=True)
 
+    def say_effects(self, result: Result) -> None:
+        """Print which files a run changed, and what it was denied."""
+        if result.changed:
+            self.say(f"Changed {counted(len(result.changed), 'file')}: {first_few(result.changed, _MOST_NAMED)}")
+        if result.denied:
+            calls = list(dict.fromkeys(describe_call(each.tool, each.subject) for each in result.denied))
+            ending = "" if result.changed else " No file was changed."
+            heading = f"Denied {counted(len(result.denied), 'call')}, so the task may not be done"
+            self.say(f"{heading}: {first_few(calls, _MOST_NAMED)}.{ending}", colour="yellow")
+
     def _show_result(self, result: ToolResult) -> None:
         """Print the first line of a command's result or of a failure, unless a notice has said the same."""
         wanted = result.outcome != "success" or result.id in self._commands
@@ -83,8 +97,12 @@ class Progress:
 
     def _finish(self, result: Result) -> None:
         """Print the answer, the reason if the run stopped early, and the bill."""
-        if result.text and not self._live:
+        if self._wants_json:
+            if result.status == "done":
+                click.echo(json.dumps(result.output))
+        elif result.text and not self._live:
             click.echo(printable(result.text))
+        self.say_effects(result)
         if result.status == "error":
             self.say(f"Error: {result.reason}", colour="red")
         elif result.reason:

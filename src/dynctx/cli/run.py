@@ -5,16 +5,17 @@ import os
 import select
 import stat
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from dynctx.cli.options import agent_options, as_settings, session_options, session_to_resume
+from dynctx.cli.options import FILE, agent_options, as_settings, session_options, session_to_resume
 
 if TYPE_CHECKING:
     from dynctx.harness.harness import Harness
 
-_EXIT_CODES = {"done": 0, "error": 1, "max_steps": 3, "max_cost": 3, "interrupted": 130}
+_EXIT_CODES = {"done": 0, "error": 1, "max_steps": 3, "max_cost": 3, "timeout": 3, "interrupted": 130}
 _PATIENCE_SECONDS = 2.0
 
 
@@ -22,8 +23,12 @@ _PATIENCE_SECONDS = 2.0
 @click.argument("prompt", nargs=-1)
 @agent_options
 @session_options
+@click.option("--output-schema", type=FILE, help="The answer is JSON that fits this JSON schema.")
+@click.option("--timeout", type=float, metavar="SECONDS", help="Stop once the run has taken this long.")
 @click.option("--json", "as_json", is_flag=True, help="Print the events as JSON lines. The last is the result.")
-def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool, **options: Any) -> None:
+def run(
+    prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool, output_schema: Path | None, **options: Any
+) -> None:
     """Give the agent a task. It asks nothing: what needs approval is denied.
 
     The answer goes to stdout and progress to stderr. Piped input becomes a file for the model, or with
@@ -44,6 +49,7 @@ def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool
     if not text.strip() and not (latest or resume):
         raise click.UsageError("Give a PROMPT.")
 
+    schema = _read_schema(output_schema) if output_schema else None
     gc.disable()  # Until the imports are done, which collections would only slow.
     from dynctx.config.network import load_in_background
 
@@ -52,12 +58,12 @@ def run(prompt: tuple[str, ...], latest: bool, resume: str | None, as_json: bool
 
     harness = UndoableHarness(resume=earlier, **as_settings(options))
     try:
-        sys.exit(_EXIT_CODES[asyncio.run(_run(harness, text.strip() or "Continue.", piped, as_json))])
+        sys.exit(_EXIT_CODES[asyncio.run(_run(harness, text.strip() or "Continue.", piped, as_json, schema))])
     finally:
         gc.enable()
 
 
-async def _run(harness: "Harness", prompt: str, piped: bool, as_json: bool) -> str:
+async def _run(harness: "Harness", prompt: str, piped: bool, as_json: bool, schema: dict[str, Any] | None) -> str:
     """Run one turn, print its events, and return its status."""
     import asyncio
     import signal
@@ -65,7 +71,7 @@ async def _run(harness: "Harness", prompt: str, piped: bool, as_json: bool) -> s
     from dynctx.cli.progress import Progress
     from dynctx.events import Result
 
-    progress = Progress(live=sys.stdout.isatty())
+    progress = Progress(live=sys.stdout.isatty() and schema is None, wants_json=schema is not None)
     async with harness:
         gc.freeze()  # What the imports made lives as long as we do: collections need not walk it.
         gc.set_threshold(20_000)
@@ -75,15 +81,26 @@ async def _run(harness: "Harness", prompt: str, piped: bool, as_json: bool) -> s
             harness.attach(sys.stdin.buffer)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, harness.cancel)
-        async for event in harness.stream(prompt):
+        async for event in harness.stream(prompt, schema):
             if as_json:
                 click.echo(event.model_dump_json(ensure_ascii=True))
             else:
                 progress.show(event)
     assert isinstance(event, Result)
+    if as_json:
+        progress.say_effects(event)
     if as_json and event.status == "error":
         progress.say(f"Error: {event.reason}")
     return event.status
+
+
+def _read_schema(file: Path) -> dict[str, Any]:
+    from dynctx.config.files import read_json
+
+    schema = read_json(file)
+    if not isinstance(schema, dict) or not schema:
+        raise click.UsageError(f'{file} must hold a JSON schema, which is an object such as {{"type": "array"}}.')
+    return schema
 
 
 def _has_input() -> bool:

@@ -17,6 +17,7 @@ DEEPEST = 32
 _LARGEST = 1_000_000
 _LARGEST_ROWS = 200_000_000
 _BINARY_CHECK_CHARS = 8192
+_LONGEST_JSON5 = 100_000  # Its parser is hundreds of times slower than JSON's.
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+"""
 _DEEP_KEY = re.compile(rf"(?:^|[{{,])[ \t\[]*+(?:{_KEY_PART}){{{DEEPEST}}}", re.MULTILINE)
 
@@ -70,6 +71,28 @@ def read_table(file: Path) -> dict[str, Any]:
     """Read a TOML file."""
     with blamed_on(str(file)):
         return parse_toml(read_text(file))
+
+
+def read_json(file: Path, largest: int = _LARGEST) -> Any:
+    """Read JSON, with the comments and trailing commas that editors allow. A blank file is an empty object."""
+    text = read_text(file, largest)
+    try:
+        return _lenient_json(text) if text.strip() else {}
+    except TooDeep as error:
+        raise DynctxError(f"{file}: {error}") from error
+    except ValueError as error:
+        raise DynctxError(f"{file} is not valid JSON: {str(error).replace('<string>:', 'line ')}") from error
+
+
+def _lenient_json(text: str) -> Any:
+    try:
+        return parse_json(text)
+    except json.JSONDecodeError as error:
+        if len(text) > _LONGEST_JSON5:
+            raise ValueError(f"{error}. Past {_LONGEST_JSON5:,} characters, it may have no comments.") from error
+    import json5
+
+    return parse_json(text, json5.loads)
 
 
 def read_rows(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:

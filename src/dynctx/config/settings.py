@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, Va
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from dynctx.config.files import blamed_on, is_there, parse_toml, plain_keys, read_table
+from dynctx.config.hooks import Hook, flattened
 from dynctx.config.paths import user_folder
 from dynctx.errors import DynctxError
 
@@ -66,6 +67,7 @@ class Settings(BaseSettings):
 
     model: str | None = None
     base_url: str | None = None
+    api_key: str | None = Field(None, repr=False, exclude=True)
     effort: Annotated[Effort | None, BeforeValidator(_lowered)] = None
     context_window: int | None = Field(None, ge=4000)
     images: bool | None = None
@@ -75,7 +77,13 @@ class Settings(BaseSettings):
 
     mode: Annotated[Mode, BeforeValidator(_lowered)] = "ask"
     allow: _Names = []
+    ask: _Names = []
     deny: _Names = []
+    add_dir: _Names = []
+    hooks: Annotated[list[Hook], BeforeValidator(flattened)] = []
+    env: dict[str, str] = {}
+    other_tools: bool = True
+    instructions: str = ""
     pass_env: _Names = []
     sandbox: bool = True
     sandbox_network: bool = False
@@ -87,6 +95,7 @@ class Settings(BaseSettings):
 
     max_steps: int | None = Field(None, ge=1)
     max_cost: float | None = Field(None, gt=0)
+    timeout: float | None = Field(None, gt=0)
 
     explore_model: str | None = None
     explore_steps: int = Field(20, ge=2)
@@ -129,9 +138,12 @@ class Settings(BaseSettings):
         return (sources["init_settings"],)
 
 
-ADDED_UP = ("mcp_config", "allow", "deny", "pass_env", "sandbox_write", "sandbox_hide", "deny_tools")
+RULE_LISTS = ("allow", "ask", "deny")
+ADDED_UP = (*RULE_LISTS, "mcp_config", "add_dir", "hooks", "pass_env", "sandbox_write", "sandbox_hide", "deny_tools")
 # What a project may set without being trusted.
 _HARMLESS = (
+    "instructions",
+    "ask",
     "deny",
     "deny_tools",
     "sandbox_hide",
@@ -199,10 +211,11 @@ def checked_values(values: Mapping[str, Any], origin: str) -> dict[str, Any]:
 
 
 def _merged(*layers: Mapping[str, Any]) -> Settings:
-    """Merge the layers. A later one wins, except that the lists in `ADDED_UP` are joined."""
+    """Merge the layers. A later one wins, except that the lists in `ADDED_UP`, and `env`, are joined."""
     values = {key: value for layer in layers for key, value in layer.items()}
     for key in ADDED_UP:
         values[key] = [item for layer in layers for item in layer.get(key, [])]
+    values["env"] = {name: text for layer in layers for name, text in layer.get("env", {}).items()}
     return Settings(**values)
 
 
@@ -212,6 +225,6 @@ def _tightens(key: str, value: Any, own: Settings) -> bool:
         return get_args(Mode).index(value) <= get_args(Mode).index(own.mode)
     if key == "sandbox_network":
         return not value
-    if key in ("max_steps", "max_cost"):
+    if key in ("max_steps", "max_cost", "timeout"):
         return getattr(own, key) is None or bool(value <= getattr(own, key))
     return key in _HARMLESS

@@ -7,7 +7,7 @@ from dynctx.context.conversation import Conversation
 from dynctx.context.fold import Backlog
 from dynctx.context.limits import ModelLimits
 from dynctx.context.pinned import PinnedContext
-from dynctx.events import Charge, Event, Note, Rewound, Summarised
+from dynctx.events import Charge, ChecklistSet, Event, Note, Rewound, Summarised
 from dynctx.events.undo import UndoSnapshots
 from dynctx.ledger.meter import Meter
 from dynctx.ledger.prices import PriceList
@@ -19,6 +19,7 @@ class Remembered:
 
     topics: dict[str, str] = field(default_factory=dict)
     """The last note on each topic."""
+    checklist: str = ""
     summary: str = ""
     size_after_summary: int = 0
 
@@ -52,6 +53,8 @@ class ContextState:
                 self._breaks_at_last_request = self.conversation.prefix_breaks
             case Note(topic=str(topic)):
                 self.remembered.topics[topic] = event.text
+            case ChecklistSet():
+                self.remembered.checklist = event.text
             case Summarised():
                 self.remembered.summary = event.summary
                 self.remembered.size_after_summary = self.size()

@@ -42,8 +42,9 @@ def summary_budget(window: int) -> int:
     return min(_LONGEST_SUMMARY, int(window * SUMMARY_SHARE))
 
 
-def summary_question(window: int) -> str:
-    return as_note(QUESTION.format(words=summary_budget(window) // 2))
+def summary_question(window: int, focus: str = "") -> str:
+    question = QUESTION.format(words=summary_budget(window) // 2)
+    return as_note(f"{question} The user wants it to focus on this: {focus}" if focus else question)
 
 
 def still_too_large(state: ContextState) -> str | None:
@@ -71,6 +72,8 @@ def summary_sections(
     if last_step == state.conversation.step:
         paragraphs += _last_results(state.conversation, int(window * TAIL_SHARE))
     paragraphs += [f"{heading}: {_listed(items)}" for heading, items in facts.items() if items]
+    if checklist := state.remembered.checklist.strip():
+        paragraphs.append(f"Your checklist, $CTX/todo.md:\n{checklist[: 2 * summary_budget(window)]}")
     paragraphs.append(closing)
     own = Section(source=source, text=as_note("\n\n".join(paragraphs)))
     return [*state.pinned.instructions(last_step), *requests, own]

@@ -28,8 +28,8 @@ class Turns:
         """When the latest turn began that has no checkpoint. There is no going back past it."""
         self._step = 0
         self._done: list[Turn] = []
-        self._undone: list[tuple[Turn, Turn]] = []
-        """Each undo, with the turn that it took back."""
+        self._undone: list[tuple[Turn, Turn | None]] = []
+        """Each undo, with the turn that it took back, or None if it took back only files."""
         self._marked: Turn | None = None
         self._spoken = False
 
@@ -43,6 +43,19 @@ class Turns:
             checkpoint=turn.checkpoint, step=turn.step, redo=redo
         )
 
+    def rewinding_files(self) -> tuple[Checkpoint, Rewound]:
+        """Return the events of an undo that leaves the conversation as it is."""
+        number = self.last_checkpoint + 1
+        return Checkpoint(number=number), Rewound(checkpoint=number, step=self._step)
+
+    def within_reach(self) -> list[Turn]:
+        """Return the turns that can be undone, the latest first. Each undo uses up a checkpoint itself."""
+        return [
+            turn
+            for undos, turn in enumerate(reversed(self._done), 1)
+            if turn.checkpoint > self.last_checkpoint + undos - KEPT_CHECKPOINTS
+        ]
+
     def observe(self, event: Event) -> None:
         match event:
             case Checkpoint():
@@ -54,7 +67,7 @@ class Turns:
                 self._spoken = False
             case UserMessage() if not self._spoken:
                 if self._marked:
-                    self._done.append(replace(self._marked, prompt=event.text))
+                    self._done.append(replace(self._marked, prompt=event.typed or event.text))
                 else:
                     self._done = []
                     self.last_unmarked = event.time.timestamp()
@@ -82,7 +95,10 @@ class Turns:
 
     def _rewind(self, event: Rewound) -> None:
         if event.redo and self._undone:
-            self._done.append(self._undone.pop()[1])
+            if taken_back := self._undone.pop()[1]:
+                self._done.append(taken_back)
+        elif self._marked and event.checkpoint == self._marked.checkpoint:
+            self._undone.append((replace(self._marked, prompt="files", may_have_changed_files=True), None))
         elif self._marked and self._done:
             turn = self._done.pop()
             undo = replace(self._marked, prompt=turn.prompt, may_have_changed_files=turn.may_have_changed_files)

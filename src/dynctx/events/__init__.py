@@ -2,7 +2,7 @@
 
 Front ends subscribe to them, and the journal stores all but `Delta` and `Nested`. What the model is sent,
 the ledger and every export are computed from the stored ones, so these classes are the journal's format:
-a field may be added with a default, and any other change needs a new `JOURNAL_FORMAT` and a migration.
+an event, or a field with a default, may be added, and any other change needs a new `JOURNAL_FORMAT` and a migration.
 """
 
 from collections.abc import Iterable, Iterator
@@ -15,8 +15,10 @@ from pydantic import BaseModel, ConfigDict, Field
 __all__ = [
     "Call",
     "Charge",
+    "ChecklistSet",
     "Checkpoint",
     "Delta",
+    "Denial",
     "Edited",
     "Event",
     "FileSeen",
@@ -53,7 +55,7 @@ JOURNAL_FORMAT = 1
 Outcome = Literal["success", "failed", "denied", "interrupted"]
 ToolKind = Literal["read", "search", "edit", "execute", "think", "other"]
 """What sort of work a tool does, in the Agent Client Protocol's words."""
-Status = Literal["done", "max_steps", "max_cost", "interrupted", "error"]
+Status = Literal["done", "max_steps", "max_cost", "timeout", "interrupted", "error"]
 
 
 class _Data(BaseModel):
@@ -164,6 +166,14 @@ class Section(_Data):
     text: str
 
 
+class Denial(_Data):
+    """A call that policy, a hook or the user did not allow."""
+
+    tool: str
+    subject: str
+    reason: str
+
+
 class _Event(_Data):
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
@@ -207,6 +217,15 @@ class UserMessage(_Event):
     type: Literal["user"] = "user"
     text: str
     images: list[Image] = []
+    typed: str | None = None
+    """The command that the user typed, if `text` is what it expands to."""
+
+
+class ChecklistSet(_Event):
+    """The model's checklist, `$CTX/todo.md`, now reads so."""
+
+    type: Literal["checklist"] = "checklist"
+    text: str
 
 
 class Note(_Event):
@@ -240,6 +259,8 @@ class Charge(_Event):
     usage: Usage
     aside: bool = False
     """Whether the request was made outside the conversation's steps, as the request for a summary is."""
+    model: str | None = None
+    """A subagent's model. Otherwise it is the run's."""
 
 
 class Folded(_Event):
@@ -267,7 +288,10 @@ class Checkpoint(_Event):
 
 
 class Rewound(_Event):
-    """The conversation is again as it was at a checkpoint, after `step` steps. What was paid for since stays paid."""
+    """The conversation is again as it was at a checkpoint, after `step` steps. What was paid for since stays paid.
+
+    An undo of files alone names its own checkpoint, which comes just before it.
+    """
 
     type: Literal["rewind"] = "rewind"
     checkpoint: int
@@ -394,6 +418,11 @@ class Result(_Event):
     """Whether the error was that the model, or its provider's filter, refused to go on."""
     steps: int = 0
     usage: Usage = Field(default_factory=Usage)
+    output: Any = None
+    """The answer's value, if the run was given a type or a schema for it."""
+    denied: list[Denial] = []
+    changed: list[str] = []
+    """The files that were written or deleted, by their paths from the project. Commands' ignored files are not seen."""
 
 
 Event = Annotated[
@@ -401,6 +430,7 @@ Event = Annotated[
     | RunStarted
     | PromptSet
     | UserMessage
+    | ChecklistSet
     | Note
     | Response
     | Charge

@@ -11,15 +11,18 @@ from typing import IO, Any, Self
 from pydantic_ai import Tool
 from pydantic_ai.models import Model
 
+from dynctx.agent.answer_format import AnswerFormat
 from dynctx.agent.loop import Loop
 from dynctx.agent.open_session import OpenSession, open_session
-from dynctx.agent.user_input import UserInput, save_input
+from dynctx.agent.user_input import UserInput
 from dynctx.checkpoints.snapshots import Snapshots
 from dynctx.checkpoints.turns import Checkpoints
 from dynctx.config.settings import Settings
 from dynctx.context.undo import Turns
 from dynctx.errors import DynctxError
 from dynctx.events import Checkpoint, Event, Notice, Result
+from dynctx.harness.composing import Composer
+from dynctx.harness.other_tools import first_start_notice
 from dynctx.harness.undoing import screen_old_stores, settle_undo
 from dynctx.integrations.pydantic_ai.adapter import hooks_for
 from dynctx.session.permissions import Approver
@@ -40,6 +43,8 @@ class Harness:
         tools: Your own functions or pydantic-ai tools. They need no approval.
         before_tool: Called before each tool call, a subagent's too. If it returns a reason, the call is denied.
         after_tool: Called with each call and its result. If it returns text, the model gets that instead.
+        instructions: Text to add to the system prompt.
+        api_key: The key for `model`, in the place of the one in the environment.
         settings: Any setting, such as `mode="auto"` or `max_cost=2.0`. These win over files and variables.
             With `checkpoints=True`, `dynctx undo` can take a run back.
     """
@@ -55,8 +60,11 @@ class Harness:
         tools: Sequence[Tool[Any] | Callable[..., Any]] = (),
         before_tool: BeforeTool | None = None,
         after_tool: AfterTool | None = None,
+        instructions: str | None = None,
+        api_key: str | None = None,
         **settings: Any,
     ) -> None:
+        settings |= {"instructions": instructions, "api_key": api_key}
         if tools or before_tool or after_tool:
             strategies = [App(tools, before_tool, after_tool), *strategies]
         self._arguments = (Path(cwd).resolve(), model, resume, strategies, approve, settings)
@@ -90,21 +98,31 @@ class Harness:
         """The session's id, which `resume` takes."""
         return self._open.session.id
 
-    async def run(self, prompt: str) -> Result:
-        """Work on `prompt` until it is done or a limit is reached. Raises `DynctxError` if the provider fails."""
-        return await _final_result(self.stream(prompt))
+    async def run(self, prompt: str, output_type: Any = None) -> Result:
+        """Work on `prompt` until it is done or a limit is reached. Raises `DynctxError` if the provider fails.
 
-    def stream(self, prompt: str) -> AsyncGenerator[Event]:
+        With an `output_type`, such as a pydantic model, `list[str]` or a JSON schema, `Result.output` has that type.
+        """
+        return await _final_result(self.stream(prompt, output_type))
+
+    def stream(self, prompt: str, output_type: Any = None) -> AsyncGenerator[Event]:
         """Work on `prompt` and yield each event. The last is always a `Result`, also when the provider fails."""
         if not prompt.strip():
             raise DynctxError("The prompt is empty.")
-        return self._events(UserInput(prompt))
+        message = self._message(prompt)
+        if output_type is not None:
+            message.answer_format = AnswerFormat.of(output_type)
+        return self._events(message)
 
-    async def compact(self) -> Result:
-        """Summarise the conversation now."""
-        return await _final_result(self._events(None))
+    async def compact(self, focus: str = "") -> Result:
+        """Summarise the conversation now. `focus` says what the summary should keep above all."""
+        return await _final_result(self._events(None, focus))
 
-    async def _events(self, user_input: UserInput | None) -> AsyncGenerator[Event]:
+    def _message(self, prompt: str) -> UserInput:
+        """A program's prompt is plain text. It may come from anyone, so `/name` and `@file` mean nothing in it."""
+        return UserInput(prompt)
+
+    async def _events(self, user_input: UserInput | None, focus: str = "") -> AsyncGenerator[Event]:
         """Run one turn, or with None a summary, and yield its events. Closing the generator cancels the run."""
         opened = self._open
         self._require_idle()
@@ -120,9 +138,11 @@ class Harness:
             queue.put_nowait(opened.notices.pop(0))
         if user_input:
             user_input.notes[:0] = self._attached.notes
+            user_input.notices += self._attached.notices
             self._attached = UserInput("")
-        task = asyncio.create_task(self._loop.run(user_input))
+        task = asyncio.create_task(self._loop.run(user_input, focus))
         self._task = task
+        task.add_done_callback(lambda _: session.policy.end_turn())
         task.add_done_callback(lambda _: queue.put_nowait(None))
         try:
             while (event := await queue.get()) and not isinstance(event, Result):
@@ -133,6 +153,8 @@ class Harness:
                 while not queue.empty():
                     if isinstance(late := queue.get_nowait(), Notice):
                         yield late
+            if isinstance(event, Result) and event.status == "done" and user_input and user_input.answer_format:
+                event = event.model_copy(update={"output": user_input.answer_format.parse(event.text)})
             if event:
                 yield event
             await asyncio.wait([task])
@@ -181,7 +203,7 @@ class Harness:
     def attach(self, content: str | IO[bytes]) -> None:
         """Save text as a file in `$CTX`. The next run's model gets its path and a preview."""
         stream = io.BytesIO(content.encode(errors="replace")) if isinstance(content, str) else content
-        self._attached.add_note(save_input(self._open.session, stream))
+        self._attached.add_text(self._open.session, stream)
 
     @property
     def _running(self) -> bool:
@@ -205,10 +227,36 @@ class Harness:
 
 
 class UndoableHarness(Harness):
-    """The harness of our own front ends, which makes checkpoints unless the setting turns them off."""
+    """The harness of our own front ends. It takes commands and mentions, and makes checkpoints unless told not to."""
+
+    async def __aenter__(self) -> Self:
+        await super().__aenter__()
+        session = self._open.session
+        self.composer = Composer(session, self._open.strategies)
+        try:
+            if account := await asyncio.to_thread(first_start_notice, session.root, session.settings):
+                self._open.notices.insert(0, Notice(text=account))
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    def stream(self, prompt: str, output_type: Any = None) -> AsyncGenerator[Event]:
+        if (focus := compact_focus(prompt)) is not None:
+            return self._events(None, focus)
+        return super().stream(prompt, output_type)
+
+    def _message(self, prompt: str) -> UserInput:
+        return self.composer.compose(prompt, {}, ["compact"])
 
     def _saves_files(self, settings: Settings) -> bool:
         return settings.checkpoints
+
+
+def compact_focus(text: str) -> str | None:
+    """Return what follows `/compact`, or None if the text is anything else."""
+    name, *rest = text.split(maxsplit=1) or [""]
+    return "".join(rest) if name.lower() == "/compact" else None
 
 
 async def _final_result(stream: AsyncGenerator[Event]) -> Result:

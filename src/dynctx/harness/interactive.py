@@ -1,8 +1,7 @@
 """Drives a session that has a person at it. The TUI and ACP share this; it is not part of the public surface."""
 
-import io
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Self
@@ -11,21 +10,22 @@ from pydantic_ai.models import Model
 
 from dynctx.agent.loop import Loop
 from dynctx.agent.open_session import checked_connection
-from dynctx.agent.user_input import UserInput, save_input
+from dynctx.agent.user_input import UserInput
 from dynctx.checkpoints.reversal import Reversal
-from dynctx.config.settings import Mode
+from dynctx.config.settings import Effort, Mode
+from dynctx.context.undo import Turn
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Notice, Result
 from dynctx.harness import planning
 from dynctx.harness.approvals import Approvals, Ask
 from dynctx.harness.harness import UndoableHarness
-from dynctx.harness.mentions import add_mentions
 from dynctx.harness.undoing import Undo
 from dynctx.providers.registry import settings_for
 from dynctx.session.session import Session
-from dynctx.skills.skill import Skill
 from dynctx.store.journal import read_journal
-from dynctx.strategies.skills import SkillUser
+from dynctx.text import first_few
+
+_MOST_NAMED = 30
 
 
 class Interactive(UndoableHarness):
@@ -38,6 +38,7 @@ class Interactive(UndoableHarness):
         approvals = Approvals(ask)
         super().__init__(root, model, approve=lambda action: approvals.settle(self.session, action), **options)
         self._mode_after_plan: Mode | None = None
+        self._effort: Effort | None = None
 
     async def __aenter__(self) -> Self:
         await super().__aenter__()
@@ -58,38 +59,16 @@ class Interactive(UndoableHarness):
         self._open.notices.clear()
         return events
 
-    def skills(self) -> dict[str, Skill]:
-        """Return the session's skills by name."""
-        for strategy in self.loop.strategies:
-            if isinstance(strategy, SkillUser):
-                return strategy.skills
-        return {}
+    def compose(self, text: str, pastes: Mapping[str, str], built_in: Sequence[str] = ("compact",)) -> UserInput:
+        """Build a message with its `@` files, its pastes, and the command or skill that a leading `/name` asks for."""
+        return self.composer.compose(text, pastes, built_in)
 
-    def compose(self, text: str, pastes: Mapping[str, str]) -> UserInput:
-        """Build a message with its `@` files, its pastes, and the skill that a leading `/name` asks for."""
-        user_input = UserInput(text)
-        add_mentions(self.session, user_input)
-        for label, paste in pastes.items():
-            user_input.add_note(save_input(self.session, io.BytesIO(paste.encode(errors="replace")), label))
-        if text.startswith("/"):
-            self._add_skill(user_input, text.split()[0][1:])
-        return user_input
-
-    def _add_skill(self, user_input: UserInput, name: str) -> None:
-        """Add the text of the skill `name` to a message, if there is such a skill."""
-        skill = self.skills().get(name)
-        if skill is None:
-            return
-        copy = self.session.context.path / "skills" / name
-        folder = self.session.files.display_path(copy if copy.exists() else skill.file.parent)
-        user_input.add_note(f"The user asks for the skill {name}. Its paths start at {folder}/.\n\n{skill.body}")
-
-    async def send(self, user_input: UserInput | None) -> Result:
+    async def send(self, user_input: UserInput | None, focus: str = "") -> Result:
         """Run one turn, or with None a summary. A provider's failure is reported in the result, and not raised."""
         self._require_idle()
         if user_input and self.planning:
             user_input.notes.append(planning.asking_note())
-        async with aclosing(self._events(user_input)) as events:
+        async with aclosing(self._events(user_input, focus)) as events:
             async for event in events:
                 last = event
         assert isinstance(last, Result)
@@ -131,19 +110,31 @@ class Interactive(UndoableHarness):
         """Go back to the mode from before planning, without approving a plan."""
         self.set_mode(self._mode_after_plan or self.session.policy.mode)
 
-    def approve_plan(self, plan: str) -> UserInput:
-        """Leave planning for a mode that can change files, and return the message that starts the work."""
-        mode = self._mode_after_plan
+    def approve_plan(self, plan: str, mode: Mode | None = None) -> UserInput:
+        """Leave planning for a mode that can change files, and return the message that starts the work.
+
+        The plan's steps become the model's checklist.
+        """
+        mode = mode or self._mode_after_plan
         if mode is None or mode == "read-only":
             mode = "ask"
         self.set_mode(mode)
-        return UserInput(planning.GO_AHEAD, [planning.approval_note(plan)])
+        message = UserInput(planning.GO_AHEAD, [planning.approval_note(plan)])
+
+        async def set_checklist() -> None:
+            self.session.checklist.set(planning.checklist_of(plan))
+
+        message.complete = set_checklist  # Inside the turn, so that an undo takes the list back too.
+        return message
 
     def set_model(self, name: str) -> None:
         """Switch to another model. Call only while idle."""
         self._require_idle()
         session = self.session
-        connection = checked_connection(name, settings_for(name, session.settings, self._first_connection))
+        settings = settings_for(name, session.settings, self._first_connection)
+        if self._effort:
+            settings = settings.model_copy(update={"effort": self._effort})
+        connection = checked_connection(name, settings)
         self._stack.push_async_callback(connection.close)
         session.project.secrets.add_keys(os.environ, name)
         session.state.limits = connection.limits(session.settings)
@@ -151,10 +142,28 @@ class Interactive(UndoableHarness):
         session.state.prices = connection.prices
         self.loop.set_model(connection)
 
-    async def preview_undo(self, *, redo: bool) -> Undo:
-        """Return what an undo or a redo would change, without changing anything. Raise if there is none to make."""
+    @property
+    def effort(self) -> Effort | None:
+        """How much the model is asked to reason, if the user has said."""
+        is_first = self.loop.connection.name == self._first_connection.name
+        return self._effort or (self.session.settings.effort if is_first else None)
+
+    def set_effort(self, effort: Effort) -> None:
+        """Have the model reason more or less. Call only while idle."""
+        self._effort = effort
+        self.set_model(self.loop.connection.name)
+
+    def turns(self) -> list[Turn]:
+        """Return the turns that can be taken back, the latest first."""
+        return self._turns.within_reach()
+
+    async def preview_undo(self, *, redo: bool, turn: Turn | None = None) -> Undo:
+        """Return what an undo or a redo would change, without changing anything. Raise if there is none to make.
+
+        It is that of the latest turn, unless an earlier `turn` is named, of which only the files can be taken back.
+        """
         self._require_idle()
-        if not (turn := self._turns.latest(redo=redo)):
+        if not (turn := turn or self._turns.latest(redo=redo)):
             raise DynctxError(f"There is nothing to {'redo' if redo else 'undo'}.")
         if not turn.may_have_changed_files:
             return Undo(turn, Reversal(), redo)
@@ -162,21 +171,27 @@ class Interactive(UndoableHarness):
             return Undo(turn, Reversal(saved=False), redo)
         return Undo(turn, await self.session.project.checkpoints.preview(turn.checkpoint, turn.ended), redo)
 
-    async def undo(self, agreed: Undo) -> None:
-        """Do what `preview_undo` showed, or raise with nothing changed."""
+    async def undo(self, agreed: Undo, *, files_only: bool = False) -> None:
+        """Do what `preview_undo` showed, or raise with nothing changed. With `files_only` the conversation stays."""
         self._require_idle()
         turn = agreed.turn
         checkpoints = self.session.project.checkpoints
-        checkpoint, rewound = self._turns.rewinding(turn, redo=agreed.redo)
+        checkpoint, rewound = (
+            self._turns.rewinding_files() if files_only else self._turns.rewinding(turn, redo=agreed.redo)
+        )
 
         def record() -> None:
             self.session.emit(checkpoint)
             self.session.emit(rewound)
+            self.session.checklist.restore()
 
         if checkpoints and turn.may_have_changed_files and agreed.files.saved:
             await checkpoints.reverse(turn.checkpoint, turn.ended, agreed.files, checkpoint.number, record)
         else:
             record()
+        if files_only:
+            names = first_few([*agreed.files.restored, *agreed.files.deleted], _MOST_NAMED)
+            self.session.note("user", f"The user has taken back the changes to {names}.")
 
     async def diff(self) -> str:
         """Return a patch of how the files differ from what they were when the session began."""

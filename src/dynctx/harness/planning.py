@@ -3,6 +3,7 @@
 import re
 
 from dynctx.events import Note
+from dynctx.text import one_line
 
 GO_AHEAD = "Carry out the plan."
 
@@ -10,7 +11,9 @@ _PLANNING_PROMPT = (
     "Plan first: you can change nothing until the user approves. Look into what the task needs, and ask if something "
     "is unclear. End with the whole plan as a Markdown checklist (- [ ] ...) that names the files and the checks."
 )
-_CHECKLIST_ITEM = re.compile(r"^\s*(?:[-*+]|\d+[.)]) \[[ xX]\] \S", re.MULTILINE)
+_APPROVED = "The user approved this plan. Work through it in order, and tick its steps in $CTX/todo.md as you go:"
+_KINDS_OF_STEP = (r"\s*(?:[-*+]|\d+[.)]) \[[ xX]\]", r"(?:#+ |\*\*)?(?:Step )?\d+[.):]", r"[-*+]")
+"""How a step may start, from the surest sign to the least sure."""
 
 
 def asking_note() -> Note:
@@ -20,9 +23,12 @@ def asking_note() -> Note:
 
 def approval_note(plan: str) -> Note:
     """Return the note that gives the model the approved plan."""
-    return Note(source="plan", topic="plan", text=f"The user approved this plan. Work through it in order:\n\n{plan}")
+    return Note(source="plan", topic="plan", text=f"{_APPROVED}\n\n{plan}")
 
 
-def has_checklist(text: str) -> bool:
-    """Return whether the text has at least one Markdown checklist item."""
-    return bool(_CHECKLIST_ITEM.search(text))
+def checklist_of(plan: str) -> str:
+    """Return a plan's steps as a checklist. A plan with no list in it is one step."""
+    for start in _KINDS_OF_STEP:
+        if steps := re.findall(rf"^{start} +(\S.*)", plan, re.MULTILINE):
+            return "".join(f"- [ ] {step.strip()}\n" for step in steps)
+    return f"- [ ] {one_line(plan, 200)}\n"

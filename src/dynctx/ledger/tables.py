@@ -14,6 +14,7 @@ from dynctx.text import dollars, one_line, printable
 _FIGURES = ("Input", "Cache\nread", "Cache\nwrite", "Output", "Cost")
 _BAR_WIDTH = 12
 _SOURCE_WIDTH = 24
+_GROUP_WIDTH = 32
 
 
 def table(*headings: str, left: Sequence[int] = (0,)) -> Table:
@@ -49,6 +50,16 @@ def by_request(requests: Sequence[Usage]) -> Table:
     most = max((request.input_tokens for request in requests), default=0)
     for number, request in enumerate(requests, 1):
         rows.add_row(str(number), _bar(request.input_tokens, most), *_figures(request))
+    return rows
+
+
+def by_group(heading: str, groups: Mapping[str, Usage], total: Usage) -> Table:
+    """Return a table with a row for each day, project or model, and the total."""
+    rows = table(heading, "Requests", *_FIGURES)
+    for name, usage in groups.items():
+        label = printable(name if len(name) <= _GROUP_WIDTH else f"…{name[1 - _GROUP_WIDTH :]}")
+        rows.add_row(Text(label), f"{usage.requests:,}", *_figures(usage))
+    rows.add_row("Total", f"{total.requests:,}", *_figures(total), style="bold")
     return rows
 
 

@@ -2,26 +2,27 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import json5
-
-from dynctx.config.files import TooDeep, is_there, parse_json, read_text
+from dynctx.config.files import is_there, read_json
 from dynctx.config.paths import user_folder
 from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
+from dynctx.foreign.places import shown
+from dynctx.foreign.servers import foreign_servers
+from dynctx.foreign.settings import foreign_settings
 from dynctx.mcp.launch import Launch, resolve, sensitive
 from dynctx.store.secrets import MASK
-from dynctx.store.trust import Trust
+from dynctx.store.trust import EVERY_PROJECT, Trustable
 
 PROJECT_FILES = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 
 _TABLES = ("mcpservers", "servers")
+_NOT_SERVERS = ("inputs", "$schema")
 _DISABLING_FIELDS = (("disabled", "true"), ("enabled", "false"))
 _MOST_SERVERS = 500
-_LONGEST_JSON5 = 100_000  # Its parser is hundreds of times slower than JSON's.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Entry:
     """The entry's JSON, before variables are filled in."""
     from_project: bool
     trusted: bool
+    trust: Trustable | None = None
+    """What the user has to agree to. It is None for a server that they gave to dynctx themselves."""
+    is_foreign: bool = False
+    """Whether its file is another tool's own, which dynctx never writes."""
     launch: Launch | None = None
     problem: str | None = None
     """Why it can't be started."""
@@ -50,7 +55,7 @@ class Entry:
 
 
 def trust_name(server: str) -> str:
-    """Return the name under which trust in a project's server is stored."""
+    """Return the name under which trust in a server is stored."""
     return f"mcp:{server}"
 
 
@@ -58,43 +63,50 @@ def user_file() -> Path:
     return user_folder() / "mcp.json"
 
 
-def all_entries(root: Path, settings: Settings) -> Iterator[Entry]:
-    """Yield every entry of every configuration file, in order of precedence."""
+def all_entries(root: Path, settings: Settings, problems: list[str] | None = None) -> Iterator[Entry]:
+    """Yield every entry of every configuration file, in order of precedence.
+
+    A broken file of the user's own is an error. Any other is passed over, and named in `problems`.
+    """
+    problems = [] if problems is None else problems
     for name in reversed(settings.mcp_config):
         if not (file := root / Path(name).expanduser()).exists():
             raise DynctxError(f"The MCP configuration {file} does not exist.")
-        yield from _entries(file, root, from_project=False)
+        yield from _entries(file, _servers_in(file), root, None)
     own = [] if settings.isolated else [user_file(), Path.home() / ".cursor/mcp.json"]
     for file in (root / name for name in PROJECT_FILES):
-        if file not in own:
-            yield from _entries(file, root, from_project=True)
+        try:
+            servers = {} if file in own else _servers_in(file)
+        except DynctxError as error:
+            problems.append(f"{error} Its servers are left out.")
+            continue
+        if servers and file.name == PROJECT_FILES[0]:
+            disabled = {name for each in foreign_settings(root, settings) for name in each.disabled_servers}
+            servers = {name: written for name, written in servers.items() if name not in disabled}
+        yield from _entries(file, servers, root, root)
     for file in own:
-        yield from _entries(file, root, from_project=False)
+        yield from _entries(file, _servers_in(file), root, None)
+    for found in foreign_servers(root, settings):
+        if found.problem:
+            problems.append(f"{found.problem} Its servers are left out.")
+        for entry in _entries(found.file, found.servers, root, EVERY_PROJECT if found.is_users else root):
+            yield replace(entry, is_foreign=True)
 
 
-def load_entries(root: Path, settings: Settings) -> list[Entry]:
+def load_entries(root: Path, settings: Settings, problems: list[str] | None = None) -> list[Entry]:
     """Return the enabled servers, one entry for each name. An untrusted entry never hides a trusted one."""
     chosen: dict[str, Entry] = {}
-    for entry in sorted(all_entries(root, settings), key=lambda entry: not entry.trusted):
+    for entry in sorted(all_entries(root, settings, problems), key=lambda entry: not entry.trusted):
         chosen.setdefault(entry.name, entry)
     enabled = (entry for entry in chosen.values() if not _disabled(entry.written))
     return sorted(enabled, key=lambda entry: entry.name)
 
 
 def read_document(file: Path) -> dict[str, Any]:
-    """Read a configuration file, which is JSON with the comments and trailing commas that editors allow.
-
-    A broken file is an error. It is never taken to mean "no servers".
-    """
+    """Read a configuration file. A broken one is an error, and is never taken to mean "no servers"."""
     if not is_there(file):
         return {}
-    text = read_text(file)
-    try:
-        document = _parsed(text) if text.strip() else {}
-    except TooDeep as error:
-        raise DynctxError(f"{file}: {error}") from error
-    except ValueError as error:
-        raise DynctxError(f"{file} is not valid JSON: {str(error).replace('<string>:', 'line ')}") from error
+    document = read_json(file)
     if not _is_well_formed(document):
         raise DynctxError(f'{file} must be of the form {{"mcpServers": {{"NAME": {{...}}}}}}.')
     if sum(map(len, server_tables(document))) > _MOST_SERVERS:
@@ -102,9 +114,16 @@ def read_document(file: Path) -> dict[str, Any]:
     return dict(document)
 
 
-def server_tables(document: Mapping[str, Any]) -> list[Any]:
-    """Return the document's `mcpServers` and `servers` tables, in whatever letter case they are written."""
-    return [value for key, value in document.items() if key.lower() in _TABLES]
+def server_tables(document: dict[str, Any]) -> list[Any]:
+    """Return the `mcpServers` and `servers` tables, in any letter case. With neither, the document may be the table."""
+    if tables := [value for key, value in document.items() if key.lower() in _TABLES]:
+        return tables
+    entries = [value for key, value in document.items() if key not in _NOT_SERVERS]
+    return [document] if entries and all(map(_looks_like_a_server, entries)) else []
+
+
+def _looks_like_a_server(value: Any) -> bool:
+    return isinstance(value, dict) and any(key.lower() in ("command", "url", "serverurl") for key in value)
 
 
 def _is_well_formed(document: Any) -> bool:
@@ -113,17 +132,17 @@ def _is_well_formed(document: Any) -> bool:
         return False
     if tables := server_tables(document):
         return all(isinstance(table, dict) for table in tables)
-    return set(document) <= {"inputs", "$schema"}
+    return set(document) <= set(_NOT_SERVERS)
 
 
-def _parsed(text: str) -> Any:
-    """Parse `text` as JSON, and as JSON5 if that fails."""
-    try:
-        return parse_json(text)
-    except json.JSONDecodeError as error:
-        if len(text) > _LONGEST_JSON5:
-            raise ValueError(f"{error}. Past {_LONGEST_JSON5:,} characters, it may have no comments.") from error
-    return parse_json(text, json5.loads)
+def _servers_in(file: Path) -> dict[str, Any]:
+    document = read_document(file)
+    servers: dict[str, Any] = {}
+    for table in server_tables(document):
+        for name, written in table.items():
+            if not (table is document and name in _NOT_SERVERS):
+                servers.setdefault(name, written)
+    return servers
 
 
 def _disabled(written: Any) -> bool:
@@ -131,19 +150,37 @@ def _disabled(written: Any) -> bool:
     return any((key.lower(), str(value).lower()) in _DISABLING_FIELDS for key, value in fields)
 
 
-def _entries(file: Path, root: Path, *, from_project: bool) -> Iterator[Entry]:
-    """Yield the entries of one file. Variables are filled in only for those that are trusted."""
-    for table in server_tables(read_document(file)):
-        for name, written in table.items():
-            trusted = not from_project or Trust(root).covers(trust_name(name), written)
-            known = (name, file, written, from_project, trusted)
-            if not trusted:
-                yield Entry(*known, problem="it comes with the project, and needs `dynctx mcp trust`")
-                continue
-            try:
-                launch, variables = resolve(written, root)
-            except DynctxError as error:
-                yield Entry(*known, problem=str(error))
-                continue
-            secrets, private = sensitive(launch, variables)
-            yield Entry(*known, launch=launch, secrets=secrets, private=private)
+def _entries(file: Path, servers: Mapping[str, Any], root: Path, trusted_in: Path | None) -> Iterator[Entry]:
+    """Yield the entries of one file. Variables are filled in only for those that are trusted.
+
+    `trusted_in` is the folder whose record of trust counts, or None if the file needs none.
+    """
+    for name, written in servers.items():
+        trust = None
+        if trusted_in:
+            is_users = trusted_in == EVERY_PROJECT
+            key = f"{trust_name(name)}:{file}" if is_users else trust_name(name)
+            title = f"MCP server {name}, in {shown(file, root)}"
+            trust = Trustable(trusted_in, key, written, title, _as_shown(written, masks_values=is_users))
+        entry = Entry(name, file, written, trusted_in == root, not trust or trust.is_granted(), trust)
+        if not entry.trusted:
+            reason = "it comes with the project, and needs `dynctx mcp trust`"
+            yield replace(
+                entry, problem=reason if entry.from_project else "it is another tool's, and needs `dynctx trust`"
+            )
+            continue
+        try:
+            launch, variables = resolve(written, root)
+        except DynctxError as error:
+            yield replace(entry, problem=str(error))
+            continue
+        secrets, private = sensitive(launch, variables)
+        yield replace(entry, launch=launch, secrets=secrets, private=private)
+
+
+def _as_shown(written: Any, *, masks_values: bool) -> str:
+    """Return an entry's JSON. The user's own files often hold tokens, which don't belong on the screen."""
+    if masks_values and isinstance(written, dict):
+        tables = {key: value for key, value in written.items() if key in ("env", "headers") and isinstance(value, dict)}
+        written = written | {key: dict.fromkeys(table, MASK) for key, table in tables.items()}
+    return json.dumps(written, ensure_ascii=False, default=str)

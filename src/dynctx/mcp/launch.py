@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dotenv import dotenv_values
-from pydantic import AnyHttpUrl, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, AnyHttpUrl, BaseModel, ConfigDict, Field, ValidationError
 
 from dynctx.config.files import read_text
 from dynctx.errors import DynctxError
@@ -28,6 +28,17 @@ _SHORTEST_SECRET = 6
 _SHORTEST_SECRET_WORD = 12  # Fewer letters, with nothing else, are likely to be an ordinary word.
 
 
+class OAuthClient(BaseModel):
+    """A client that the user has registered with a server's authoriser beforehand."""
+
+    model_config = ConfigDict(frozen=True)
+
+    client_id: str | None = Field(None, validation_alias=AliasChoices("clientId", "CLIENT_ID"))
+    client_secret: str | None = Field(None, validation_alias=AliasChoices("clientSecret", "CLIENT_SECRET"), repr=False)
+    callback_port: int | None = Field(None, validation_alias="callbackPort", ge=0, lt=65536)
+    scopes: str | list[str] | None = None
+
+
 class Launch(BaseModel):
     """How to reach a server, with its variables filled in. Other clients' keys are ignored."""
 
@@ -40,6 +51,19 @@ class Launch(BaseModel):
     cwd: str | None = None
     url: str | None = None
     headers: dict[str, str] = Field({}, repr=False)
+    oauth: OAuthClient | None = None
+    timeout: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """How long a call may take. Clients differ on the unit: see `call_seconds`."""
+    includetools: list[str] | None = None
+    excludetools: list[str] = []
+
+    @property
+    def call_seconds(self) -> float | None:
+        """The `timeout`: milliseconds from 1,000 up, as in Claude Code, and else seconds, as in Cline."""
+        return self.timeout / 1000 if self.timeout and self.timeout >= 1000 else self.timeout
+
+    def offers(self, tool: str) -> bool:
+        return tool not in self.excludetools and (self.includetools is None or tool in self.includetools)
 
 
 def resolve(written: Any, root: Path) -> tuple[Launch, dict[str, str]]:
@@ -47,9 +71,15 @@ def resolve(written: Any, root: Path) -> tuple[Launch, dict[str, str]]:
     if not isinstance(written, dict):
         raise DynctxError("its entry is not an object")
     fields = {key.lower().replace("serverurl", "url"): value for key, value in written.items() if value is not None}
+    oauth = fields.pop("oauth", None) or fields.get("auth")  # The second is Cursor's name.
+    if isinstance(oauth, dict):
+        fields["oauth"] = oauth
     places = {
         "workspaceFolder": str(root),
         "workspaceFolderBasename": root.name,
+        "CLAUDE_PROJECT_DIR": str(root),
+        "pathSeparator": os.sep,
+        "/": os.sep,
         "userHome": str(Path.home()),
         "dynctxPython": sys.executable,
     }
@@ -121,6 +151,8 @@ def sensitive(launch: Launch, variables: Mapping[str, str]) -> tuple[frozenset[s
     words = [*launch.args, launch.url or ""]
     given = [*variables.items(), *launch.env.items(), *launch.headers.items()]
     named = list(given)
+    if launch.oauth and launch.oauth.client_secret:
+        named.append(("secret", launch.oauth.client_secret))
     named += [(flag, value) for flag, value in pairwise(words) if flag.startswith("-")]
     for word in words:
         named += re.findall(r"([\w-]+)=([^&\s]+)", word)

@@ -28,8 +28,8 @@ class ToolFilter:
         result = await call_next(message)
         if message.method == "tools/list" and isinstance(result.get("tools"), list):
             return result | {"tools": [kept for tool in result["tools"] if (kept := self._usable(tool))]}
-        if message.method == "tools/call" and isinstance(result.get("content"), list):
-            return result | {"content": [_known_or_text(block) for block in result["content"]]}
+        if message.method == "tools/call" and isinstance(content := result.get("content") or [], list):
+            return result | {"content": [_known_or_text(block) for block in content]}
         return result
 
     def _usable(self, tool: Any) -> dict[str, Any] | None:
@@ -38,6 +38,8 @@ class ToolFilter:
             usable: dict[str, Any] = tool | {"inputSchema": {"type": "object"} | tool["inputSchema"]}
             if usable["inputSchema"]["type"] != "object":
                 raise ValueError
+            usable["inputSchema"] = _with_tables(usable["inputSchema"])
+            usable["outputSchema"] = _with_tables(usable.get("outputSchema"))
             if (usable.get("outputSchema") or {}).get("type") != "object":
                 usable.pop("outputSchema", None)
             spec = _spec(types.Tool.model_validate(usable))
@@ -49,6 +51,15 @@ class ToolFilter:
             self.faults.append(f"The tool {str(name)[:100]!r} is disabled: its definition is malformed.")
             return None
         return usable
+
+
+def _with_tables(schema: Any) -> Any:
+    """Return a schema in which `properties` is always an object. PHP and Lua write an empty one as `[]`."""
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: {} if key == "properties" and value in ([], None) else _with_tables(value) for key, value in schema.items()
+    }
 
 
 def _known_or_text(block: Any) -> Any:

@@ -111,8 +111,9 @@ class Server:
         assert self._connection
         assert self.catalogue
         is_tool = any(tool is own for own in self.catalogue.tools)
+        timeout = (self.entry.launch and self.entry.launch.call_seconds) or self._settings.mcp_timeout
         try:
-            return await self._connection.call(name, arguments, self._settings.mcp_timeout, is_tool=is_tool)
+            return await self._connection.call(name, arguments, timeout, is_tool=is_tool)
         except DynctxError as error:
             if not self.problem:
                 raise
@@ -144,6 +145,8 @@ class Server:
     def _on_listed(self, catalogue: Catalogue) -> None:
         before = self.catalogue
         self.problem = None
+        if launch := self.entry.launch:
+            catalogue = catalogue.model_copy(update={"tools": [t for t in catalogue.tools if launch.offers(t.name)]})
         self.catalogue = Catalogue.model_validate(self._redacted(catalogue.model_dump()))
         if self._cache and self.catalogue != before:
             with suppress(OSError):

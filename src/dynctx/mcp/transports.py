@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,14 @@ import httpx2
 from mcp import StdioServerParameters
 from mcp.client.oauth import (
     AuthorizationRequiredError,
+    Discovery,
     FileOAuthStore,
     OAuthApp,
     OAuthError,
+    OAuthSteps,
+    RegisteredClient,
+    ServerSettings,
+    StepContext,
     UserAuth,
     authorize_in_browser,
 )
@@ -27,7 +32,7 @@ from mcp.client.streamable_http import streamable_http_client
 from dynctx.config.network import ProxyTransport
 from dynctx.config.paths import home, private_folder
 from dynctx.errors import DynctxError
-from dynctx.mcp.launch import Launch
+from dynctx.mcp.launch import Launch, OAuthClient
 from dynctx.shell.capture import Capture
 from dynctx.store.capped import CappedFile
 
@@ -127,7 +132,7 @@ class Transport:
     def _http_client(self, url: str) -> httpx2.AsyncClient:
         """Make a client with no read timeout, as a stream may be idle for hours. Each call has its own limit."""
         headers = self._launch.headers
-        auth = None if "authorization" in map(str.lower, headers) else _auth(url)
+        auth = None if "authorization" in map(str.lower, headers) else _auth(url, self._launch.oauth)
         timeout = httpx2.Timeout(_HTTP_TIMEOUT_SECONDS, read=None)
         hooks = {"response": [self._note_status]}
         return httpx2.AsyncClient(
@@ -169,16 +174,35 @@ def _causes(error: BaseException) -> list[BaseException]:
     return [error]
 
 
-def _auth(url: str) -> UserAuth:
+class _GivenClient(OAuthSteps):
+    """Uses the client that an entry names, with whichever authoriser the server names."""
+
+    def __init__(self, client_id: str, secret: str | None) -> None:
+        self._client_id = client_id
+        self._secret = secret
+
+    async def get_client(self, ctx: StepContext, discovery: Discovery, scopes: Sequence[str], /) -> RegisteredClient:
+        issuer = discovery.authorization_server.issuer
+        return RegisteredClient(issuer=issuer, client_id=self._client_id, client_secret=self._secret)
+
+
+def _auth(url: str, client: OAuthClient | None = None) -> UserAuth:
     """Return an authenticator that sends and refreshes stored tokens. It never opens a browser by itself."""
     store = FileOAuthStore(private_folder(home() / "oauth"), encryption_key=None)
-    return OAuthApp("dynctx", store=store).auth(url, user_id="local")
+    client = client or OAuthClient()
+    settings = ServerSettings(
+        scopes=client.scopes.split() if isinstance(client.scopes, str) else client.scopes,
+        redirect_uri=f"http://localhost:{client.callback_port}/callback" if client.callback_port else None,
+        allow_fixed_redirect_uri=bool(client.callback_port),
+    )
+    steps = _GivenClient(client.client_id, client.client_secret) if client.client_id else None
+    return OAuthApp("dynctx", store=store, steps=steps, server_settings={url: settings}).auth(url, user_id="local")
 
 
-async def log_in(url: str, open_url: OpenUrl) -> None:
+async def log_in(url: str, client: OAuthClient | None, open_url: OpenUrl) -> None:
     """Have the user authorise us in a browser, and store the tokens."""
     try:
-        await authorize_in_browser(_auth(url), open_url=open_url)
+        await authorize_in_browser(_auth(url, client), open_url=open_url)
     except OAuthError as error:
         raise DynctxError(f"The login failed: {error}") from error
 

@@ -33,8 +33,8 @@ def rules_for(action: Action) -> list[str]:
         commands = (each for each in parse_script(action.target).commands if files_looked_at(each) is None)
         rules = [_command_rule(command) for command in commands]
         return list(dict.fromkeys(f"shell({rule})" for rule in rules)) if all(rules) else []
-    if action.kind == "mcp":
-        return [] if "*" in action.target else [f"mcp({action.target})"]
+    if action.kind == "mcp" or (action.kind == "web" and action.detail):
+        return [] if "*" in action.target else [f"{action.kind}({action.target})"]
     if action.kind == "read":
         has_pattern_characters = re.search(r"[*?\[\\\n]", action.target)
         return [] if has_pattern_characters else [f"read({action.target})"]

@@ -5,19 +5,23 @@ and get that from `Survey`.
 """
 
 import os
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+from dynctx.config.hooks import Hook
 from dynctx.config.paths import home, user_folder
 from dynctx.config.settings import Settings
+from dynctx.foreign.hook_output import PROJECT_VARIABLE
 from dynctx.policy.credentials import credential_paths
 from dynctx.policy.rules import Rule, Rules
 from dynctx.workspace.git_hooks import GitHooks
 from dynctx.workspace.hidden import IGNORE_FILES, HiddenFiles, as_file_name, repository_top
 
-PROTECTED_NAMES = frozenset({".git", ".dynctx", ".mcp.json", "mcp.json", *IGNORE_FILES})
+PROTECTED_NAMES = frozenset({".git", ".dynctx", ".claude", ".cursor", ".codex", ".mcp.json", "mcp.json", *IGNORE_FILES})
 """Writing these changes what the agent may do, or what runs outside it."""
+_SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php")
 
 
 class Guards:
@@ -29,6 +33,9 @@ class Guards:
         self.top = repository_top(root)
         self.deny = Rules(settings.deny, root, self.top)
         self.hooks = GitHooks(self.top)
+        self.hook_scripts = [file for hook in settings.hooks for file in _scripts_of(hook, root)]
+        """The files that the user's hooks run, outside the sandbox."""
+        self.added = added_folders(root, settings)
         self.private = _private_places(root)
         """How the paths start that lie in the project and are not the project's."""
         self.secrets = _secret_paths(root, settings)
@@ -60,11 +67,15 @@ class Guards:
 
     def is_protected(self, path: Path) -> bool:
         """Whether writing this path in the repository needs approval even in `auto` mode."""
-        if not path.is_relative_to(self.top):
+        if not (top := next(filter(path.is_relative_to, [self.top, *self.added]), None)):
             return False
-        if self.is_private(path) or any(part.lower() in PROTECTED_NAMES for part in path.relative_to(self.top).parts):
+        if self.is_private(path) or any(part.lower() in PROTECTED_NAMES for part in path.relative_to(top).parts):
             return True
-        return any(map(path.is_relative_to, self.hooks.paths()))
+        return any(map(path.is_relative_to, [*self.hooks.paths(), *self.hook_scripts]))
+
+    def protected_in_added_folders(self) -> list[Path]:
+        """Return the protected entries at the top of each folder in `add_dir`."""
+        return [folder / name for folder in self.added for name in PROTECTED_NAMES if os.path.lexists(folder / name)]
 
     def concealer(self) -> Callable[[str | Path], bool]:
         """Return a test of whether an absolute path is out of sight, for one search or listing.
@@ -105,3 +116,16 @@ def _private_places(root: Path) -> tuple[str, ...]:
     """A project that holds a home folder has the shell's start-up files and our own files too."""
     starts = [(Path.home().resolve(), "/."), *((folder, "/") for folder in (home(), user_folder()) if folder != root)]
     return tuple(f"{folder}{start}" for folder, start in starts if folder.is_relative_to(root))
+
+
+def added_folders(root: Path, settings: Settings) -> list[Path]:
+    """Return the real paths of the folders in `add_dir`."""
+    return [(root / os.path.expanduser(name)).resolve() for name in settings.add_dir]  # noqa: PTH111
+
+
+def _scripts_of(hook: Hook, root: Path) -> list[Path]:
+    """Return the files that a hook's command names as its programs, or as scripts for an interpreter."""
+    line = re.sub(rf"\$\{{?{PROJECT_VARIABLE}(:-[^}}]*)?\}}?", ".", re.sub("[\"']", "", hook.command_line))
+    files = (Path(hook.folder or root, word) for word in re.findall(r"[^\s;&|()<>\0]+", line))
+    scripts = (file for file in files if file.suffix in _SCRIPT_SUFFIXES or os.access(file, os.X_OK))
+    return [file.resolve() for file in scripts if os.path.isfile(file)]  # noqa: PTH113

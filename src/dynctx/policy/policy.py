@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
@@ -9,6 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from dynctx.config.settings import Settings
+from dynctx.errors import DynctxError
 from dynctx.policy.actions import ALLOW, Action, Verdict
 from dynctx.policy.command_paths import Places
 from dynctx.policy.commands import Script, Simple, Word, parse_script
@@ -16,7 +18,7 @@ from dynctx.policy.guards import Guards
 from dynctx.policy.reach import Reach, Risk, shows_only_names
 from dynctx.policy.readonly import files_looked_at
 from dynctx.policy.rule_notices import rule_notices
-from dynctx.policy.rules import Rule, Rules
+from dynctx.policy.rules import Rule, Rules, rule_error
 from dynctx.policy.survey import Survey
 from dynctx.sandbox.box import Sandbox
 from dynctx.store.context import ContextFolder
@@ -41,6 +43,8 @@ class Policy:
         self._root = root
         self._context = context
         self._allow = Rules(settings.allow, root)
+        self._for_this_turn: list[str] = []
+        self._ask = Rules(settings.ask, root, self.guards.top)
         self._deny = self.guards.deny
         self._noticed: set[str] = set()
 
@@ -52,6 +56,33 @@ class Policy:
     def allow(self, rules: Iterable[str]) -> None:
         """Add allow rules for the rest of the session."""
         self._allow.add(rules)
+
+    def disallow(self, rules: Iterable[str]) -> None:
+        self._allow.remove(rules)
+
+    def add_rule(self, kind: str, text: str) -> None:
+        """Add an `allow`, `ask` or `deny` rule for the rest of the session."""
+        if error := rule_error(text, self._root):
+            raise DynctxError(error)
+        self._lists()[kind].add([text])
+        self._survey.rules_changed()
+
+    def rules(self) -> dict[str, list[str]]:
+        """Return the rules as they were written, by what they do."""
+        return {kind: list(dict.fromkeys(rule.text for rule in rules.all)) for kind, rules in self._lists().items()}
+
+    def _lists(self) -> dict[str, Rules]:
+        return {"deny": self._deny, "ask": self._ask, "allow": self._allow}
+
+    def allow_for_turn(self, rules: Collection[str]) -> None:
+        """Add allow rules that hold until `end_turn`."""
+        self._allow.add(rules)
+        self._for_this_turn += rules
+
+    def end_turn(self) -> None:
+        if self._for_this_turn:
+            self._allow.remove(self._for_this_turn)
+            self._for_this_turn = []
 
     def would_allow(self, action: Action, shell_folder: Path, rules: Iterable[str]) -> bool:
         """Return whether `action` would be allowed if `rules` were added."""
@@ -72,19 +103,60 @@ class Policy:
 
     def judge(self, action: Action, shell_folder: Path) -> Verdict:
         """Return whether `action` is allowed, denied or to be asked about."""
+        verdict = self._by_mode_and_rules(action, shell_folder)
+        if verdict.decision == "deny":
+            return verdict
+        if action.must_ask:
+            return Verdict("ask", f"a hook asks about this ({action.must_ask})", is_firm=True)
+        if self._ask.all and (rule := self._rule_on(action, self._ask, shell_folder)):
+            return Verdict("ask", f"the rule `{rule.text}` asks about this", is_firm=True)
+        return verdict
+
+    def rule_covers(self, rule: str, action: Action, shell_folder: Path) -> bool:
+        """Return whether a rule covers an action. One that can't be read, or a script that can't, counts as a match."""
+        if rule_error(rule, self._root):
+            return True
+        rules = Rules([rule], self._root, self.guards.top)
+        if action.kind == "shell" and rules.of_kind("shell") and not parse_script(action.target).complete:
+            return True
+        return rules.all[0].kind == action.kind and bool(self._rule_on(action, rules, shell_folder))
+
+    def _rule_on(self, action: Action, rules: Rules, shell_folder: Path) -> Rule | None:
+        """Return the first rule that covers an action. A rule on a file also covers a command that names it."""
+        if action.kind in ("read", "edit"):
+            paths = (os.path.normpath(action.target), os.path.realpath(action.target))
+            return next(filter(None, (rules.for_path(action.kind, path) for path in paths)), None)
+        if action.kind != "shell":
+            return _rule_for(action, rules)
+        script = parse_script(action.target)
+        places = Places(script, shell_folder, self._context)
+        written = [path for word in script.writes for path in places.paths(word) or ()]
+        for_files = [
+            *(rules.for_path("read", path) for path in self.paths_in(action.target, shell_folder)),
+            *(rules.for_path("edit", path) for path in written),
+        ]
+        return _covering(script, rules) or next(filter(None, for_files), None)
+
+    def _by_mode_and_rules(self, action: Action, shell_folder: Path) -> Verdict:
         if action.kind in ("read", "edit"):
             return self._file(action.kind, Path(action.target), self.guards.hidden_files())
         if action.kind == "shell":
             return self._script(parse_script(action.target), shell_folder, sandboxed=action.sandboxed)
-        if rule := self._deny.for_text(action.kind, action.target):
+        if rule := _rule_for(action, self._deny):
             return _denied(rule)
-        allowed = self._allow.for_text(action.kind, action.target)
+        allowed = _rule_for(action, self._allow)
+        if action.kind == "web" and action.detail:  # A URL can carry anything out, so even `auto` asks.
+            return (
+                ALLOW if allowed or self.mode == "full" else _ask(f"fetching {action.detail}", f"web({action.target})")
+            )
         if action.kind == "mcp":
             what = f"calling {action.target}"
             wanted = f"mcp({action.target.partition('/')[0]}/*)"
             if action.read_only and self.mode == "read-only":  # The server's word alone is not enough.
                 return ALLOW if allowed else _ask(what, wanted)
             return self._change(what, wanted, allowed=bool(allowed) or (action.read_only and self.mode == "auto"))
+        if action.read_only:
+            return ALLOW
         return self._change(f"the tool {action.kind}", f"{action.kind}(*)", allowed=bool(allowed))
 
     def paths_in(self, command: str, folder: Path) -> list[Path]:
@@ -95,11 +167,7 @@ class Policy:
 
     def forbidding(self, text: str) -> Rule | None:
         """Return the deny rule that `text` would break, were it a command."""
-        return self._forbidding_any(parse_script(text))
-
-    def forbids(self, action: Action) -> bool:
-        """Return whether a deny rule covers a tool that needs no approval."""
-        return bool(self._deny.for_text(action.kind, action.target))
+        return _covering(parse_script(text), self._deny)
 
     def concealer(self) -> Callable[[str | Path], bool]:
         """Return a test of whether an absolute path is out of the agent's sight."""
@@ -107,7 +175,7 @@ class Policy:
 
     def new_notices(self, tools: Collection[str] | None, servers: Collection[str] | None = None) -> list[str]:
         """Return a sentence for each rule that can match nothing. None is returned twice."""
-        notices = rule_notices([*self._allow.all, *self._deny.all], self._root, tools, servers)
+        notices = rule_notices([*self._allow.all, *self._ask.all, *self._deny.all], self._root, tools, servers)
         new = [notice for notice in dict.fromkeys(notices) if notice not in self._noticed]
         self._noticed.update(new)
         return new
@@ -147,7 +215,9 @@ class Policy:
                 return Verdict("deny", f"{self._name(named)} is hidden by {self._name(hider)}")
             if self.guards.is_secret(form):
                 return Verdict("deny", f"{self._name(named)} is out of sight, as credentials and sandbox_hide are")
-        inside = real.is_relative_to(self._root)
+        if real == self._context.todo:
+            return ALLOW
+        inside = any(map(real.is_relative_to, [self._root, *self.guards.added]))
         allowed = bool(self._allow.for_path(kind, real))
         name = self._name(real)
         if kind == "read":
@@ -168,7 +238,7 @@ class Policy:
 
     def _script(self, script: Script, folder: Path, *, sandboxed: bool) -> Verdict:
         """Judge a command line by the strictest verdict on any of its parts."""
-        if rule := self._forbidding_any(script):
+        if rule := _covering(script, self._deny):
             return _denied(rule)
         verdicts = list(self._parts(script, folder, sandboxed=sandboxed))
         everything = any(rule.pattern == "*" for rule in self._allow.of_kind("shell"))
@@ -263,20 +333,6 @@ class Policy:
         spelt_out = any(rule.is_exact and rule.matches_text(text) for rule in self._allow.of_kind("shell"))
         return self._change(f"running {what}", None if "*" in text else _short(text), allowed=spelt_out)
 
-    def _forbidding_any(self, script: Script) -> Rule | None:
-        """Return the first deny rule that any command of the script breaks."""
-        return next(filter(None, map(self._forbidding, script.commands + script.nested)), None)
-
-    def _forbidding(self, command: Simple) -> Rule | None:
-        """Return the deny rule that a command breaks, or could break with some value of its variables."""
-        for rule in self._deny.of_kind("shell"):
-            for words in command.readings():
-                known = " ".join(word.text for word in takewhile(lambda word: word.literal, words))
-                unsure = not all(word.literal for word in words) and rule.may_match(known)
-                if unsure or rule.forbids_words([word.text for word in words]):
-                    return rule
-        return self._deny.for_text("shell", str(command))
-
     def _is_judged_later(self, command: Simple) -> bool:
         """Return whether the command only brings another action back to this policy."""
         texts = tuple(word.text for word in command.words)
@@ -315,6 +371,28 @@ class Policy:
 
     def _name(self, path: Path) -> str:
         return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
+
+
+def _rule_for(action: Action, rules: Rules) -> Rule | None:
+    """Return the rule that names an action's target. A rule for a host covers all of its ports."""
+    found = rules.for_text(action.kind, action.target)
+    if not found and action.kind == "web":
+        return rules.for_text("web", re.sub(r":\d+$", "", action.target))
+    return found
+
+
+def _covering(script: Script, rules: Rules) -> Rule | None:
+    """Return the first rule that covers a command of the script, or could with some value of its variables."""
+    for command in script.commands + script.nested:
+        for rule in rules.of_kind("shell"):
+            for words in command.readings():
+                known = " ".join(word.text for word in takewhile(lambda word: word.literal, words))
+                unsure = not all(word.literal for word in words) and rule.may_match(known)
+                if unsure or rule.forbids_words([word.text for word in words]):
+                    return rule
+        if whole := rules.for_text("shell", str(command)):
+            return whole
+    return None
 
 
 def _ask(what: str, rule: str | None) -> Verdict:

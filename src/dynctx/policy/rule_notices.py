@@ -20,7 +20,6 @@ _OTHER_AGENTS_TOOLS = {
     "Grep": "read(PATH)",
     "Glob": "read(PATH)",
     "LS": "read(PATH)",
-    "WebFetch": "curl *",
     "WebSearch": None,
     "TodoWrite": None,
     "Skill": None,
@@ -39,6 +38,9 @@ def rule_notices(
             fault = _path_fault(rule, root)
         elif rule.kind == "mcp":
             fault = _server_fault(rule, servers)
+        elif rule.kind == "web":
+            host, slash, _ = rule.pattern.partition("/")
+            fault = f"matches nothing, as it takes a host and no path. Write web({host})." if slash else None
         else:
             fault = _tool_fault(rule.kind, rule.pattern, tools)
         if fault:

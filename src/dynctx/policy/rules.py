@@ -1,4 +1,4 @@
-"""Allow and deny rules: `shell(git *)`, `edit(docs/**)`, `read(~/notes)`, `NAME(*)`, or a bare command.
+"""Rules: `shell(git *)`, `edit(docs/**)`, `read(~/notes)`, `web(*.org)`, `NAME(*)`, or a bare command.
 
 Claude Code's spellings are read too: `Bash(git commit:*)`, `Read(//etc/hosts)`, `Edit(/src/**)` and
 `mcp__server__tool`.
@@ -27,6 +27,7 @@ _KINDS = {
     "multiedit": "edit",
     "notebookedit": "edit",
     "mcp": "mcp",
+    "webfetch": "web",
 }
 # Without brackets, these are the names of commands.
 _KINDS_WITH_A_PATTERN = _KINDS | dict.fromkeys(("grep", "glob", "ls", "notebookread"), "read")
@@ -123,7 +124,7 @@ class Rule:
 
 
 class Rules:
-    """The allow rules or the deny rules of a project."""
+    """The allow, the ask or the deny rules of a project."""
 
     def __init__(self, texts: Iterable[str], root: Path, top: Path | None = None) -> None:
         """With `top`, a path pattern with no slash reaches that whole folder, rather than the project alone."""
@@ -138,6 +139,16 @@ class Rules:
             self.all.append(rule)
             if rule.kind in self._paths:
                 self._paths[rule.kind] += [(rule, each) for each in rule.path_patterns(self._root, self._top)]
+
+    def remove(self, texts: Iterable[str]) -> None:
+        """Take out one rule for each of these texts."""
+        kept = [rule.text for rule in self.all]
+        for text in texts:
+            if text.strip() in kept:
+                kept.remove(text.strip())
+        self.all = []
+        self._paths = {"read": [], "edit": []}
+        self.add(kept)
 
     def of_kind(self, kind: str) -> list[Rule]:
         return [rule for rule in self.all if rule.kind == kind]
@@ -182,6 +193,8 @@ def _plain_pattern(kind: str, pattern: str) -> str:
         return "*"
     if kind == "shell":
         return re.sub(r":\*$", " *", pattern)
+    if kind == "web":
+        return re.sub(r"^(domain:|https?://)|/\*{0,2}$", "", pattern.lower())
     if kind == "mcp" and "/" not in pattern and "*" not in pattern:
         return f"{pattern}/*"
     if kind in ("read", "edit"):

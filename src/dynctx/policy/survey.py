@@ -48,7 +48,7 @@ class Survey:
         self._listings: dict[str, _Listing] = {}
         self._stamps: dict[str, int] = {}
         self._rules_seen: dict[str, bytes | None] = {}
-        self._has_rules = bool(guards.deny.patterns("read") or guards.deny.patterns("edit"))
+        self._has_rules = self._any_rules()
         self._in_tree = _Listing()
         self._wants_watch = watch
 
@@ -67,9 +67,22 @@ class Survey:
             denied=[*map(Path, found.denied), *self._outside("read")],
             hidden=[*map(Path, found.hidden)],
             uneditable=[*map(Path, found.uneditable), *self._outside("edit")],
-            protected=[*map(Path, found.protected), *guards.hooks.paths()],
+            protected=[
+                *map(Path, found.protected),
+                *guards.hooks.paths(),
+                *guards.hook_scripts,
+                *guards.protected_in_added_folders(),
+            ],
             hooks_folder=guards.hooks.folder(),
         )
+
+    def rules_changed(self) -> None:
+        """Have the next question list the whole tree again."""
+        self._has_rules = self._any_rules()
+        self._forget(self._start)
+
+    def _any_rules(self) -> bool:
+        return bool(self._guards.deny.patterns("read") or self._guards.deny.patterns("edit"))
 
     def _outside(self, kind: str) -> list[Path]:
         """Return what the deny rules name outside the listed tree."""

@@ -1,15 +1,16 @@
 """Makes pydantic-ai's model for each API. An SDK is imported only when it is used, as each takes a second."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 from pydantic_ai.models import Model
 from pydantic_ai.profiles import ModelProfile
 
 from dynctx.config.network import blocking_client
+from dynctx.config.settings import Effort
 from dynctx.errors import DynctxError, extra
 from dynctx.providers.prefix import PrefixClient
 from dynctx.providers.table import Api, NoKey, Route, first_set
@@ -55,8 +56,8 @@ def _anthropic(wanted: Wanted) -> Model:
 
     wanted.route.required_key()
     sdk = AsyncAnthropic(
-        api_key=first_set("ANTHROPIC_API_KEY"),
-        auth_token=first_set("ANTHROPIC_AUTH_TOKEN"),
+        api_key=wanted.route.given_key or first_set("ANTHROPIC_API_KEY"),
+        auth_token=None if wanted.route.given_key else first_set("ANTHROPIC_AUTH_TOKEN"),
         base_url=wanted.address,
         http_client=wanted.client,
     )
@@ -110,9 +111,23 @@ def _responses(wanted: Wanted, server: "Provider[AsyncOpenAI]") -> Model:
 def _chat(wanted: Wanted, server: "Provider[AsyncOpenAI]", profile: ModelProfile = _CHAT_PROFILE) -> Model:
     from dynctx.providers.chat import ChatModel
 
-    if "thinking" in wanted.options:  # The portable setting is dropped for a model that pydantic-ai does not know.
-        wanted.options["openai_reasoning_effort"] = wanted.options.pop("thinking") or "none"
-    return ChatModel(wanted.name, provider=server, profile=profile)
+    model = ChatModel(wanted.name, provider=server, profile=profile)
+    # The portable setting is dropped for a model that is not known to reason. That is right only if it is listed.
+    is_listed = wanted.route.api in ("openai", "azure") and model.profile.get("context_window")
+    if "thinking" in wanted.options and not is_listed:
+        effort = wanted.options.pop("thinking") or "none"
+        if wanted.route.api == "xai":
+            effort = _nearest_effort(effort, cast(Collection[str], model.profile.get("grok_reasoning_efforts", ())))
+        if effort:
+            wanted.options["openai_reasoning_effort"] = effort
+    return model
+
+
+def _nearest_effort(effort: str, offered: Collection[str]) -> str | None:
+    """Return the level of `offered` that is nearest to the one asked for, as Grok refuses any other."""
+    levels = ["none", *get_args(Effort)[1:]]
+    wanted = levels.index(effort)
+    return min(offered, key=lambda each: (abs(levels.index(each) - wanted), -levels.index(each)), default=None)
 
 
 def _local(wanted: Wanted) -> Model:
@@ -128,7 +143,7 @@ def _litellm(wanted: Wanted) -> Model:
 
     from dynctx.providers.litellm import LiteLLMTransport
 
-    transport = LiteLLMTransport(wanted.name, wanted.url, wanted.client.timeout.read)
+    transport = LiteLLMTransport(wanted.name, wanted.url, wanted.route.given_key, wanted.client.timeout.read)
     wanted.client = PrefixClient(transport, wanted.client.stall_timeout)
     server = OpenAICompatibleProvider("litellm", base_url="http://litellm.invalid", http_client=wanted.client)
     return _chat(wanted, server, _CHAT_PROFILE | transport.profile())
@@ -191,7 +206,7 @@ def _vertex(wanted: Wanted) -> Model:
     from pydantic_ai.providers.google_cloud import GoogleCloudProvider
 
     project = first_set("GOOGLE_CLOUD_PROJECT", "VERTEXAI_PROJECT")
-    if (key := wanted.route.key()) and not project:
+    if (key := wanted.route.key()) and (wanted.route.given_key or not project):
         sdk = _google_client(wanted, vertexai=True, api_key=key)
     else:
         try:
@@ -224,6 +239,8 @@ def _bedrock(wanted: Wanted) -> Model:
     from pydantic_ai.models.bedrock import BedrockConverseModel
     from pydantic_ai.providers.bedrock import BedrockProvider
 
+    if wanted.route.given_key:
+        raise DynctxError("Bedrock takes no api_key. Use AWS's credentials, or set AWS_BEARER_TOKEN_BEDROCK.")
     timeout = wanted.client.stall_timeout + 1  # It frees the thread that reads a stream which we have given up.
     config = Config(retries={"total_max_attempts": 1}, connect_timeout=_CONNECT_SECONDS, read_timeout=timeout)
     try:

@@ -19,11 +19,14 @@ LONGEST_WAIT = 300.0
 
 _TOO_LONG = re.compile(
     r"exceeds the available context size|exceed context limit|maximum prompt length|Request too large for.*tokens per"
+    r"|prompt is too long|[Ii]nput is too long|input token count.*exceeds"
 )
 """Wordings that pydantic-ai does not know: llama.cpp's, older Claude's, xAI's, and OpenAI's for a rate limit so low
-that the request can never pass."""
+that the request can never pass. The last are other providers' own, as OpenRouter passes them on."""
 _BAD_REASONING = re.compile(
-    r"thinking`? (or \S+ )?blocks?|thought.?signature|encrypted.?content|invalid `?signature", re.IGNORECASE
+    r"thinking`? (or \S+ )?blocks?|thought.?signature|encrypted.?content|invalid `?signature"
+    r"|required (following|.reasoning.) item",
+    re.IGNORECASE,
 )
 _TOO_MANY_IMAGES = re.compile(r"too much media|too many images", re.IGNORECASE)
 _STATED_WINDOW = re.compile(
@@ -60,9 +63,13 @@ def explain(error: Exception) -> str:
         detail = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
         text = f"The provider answered {error.status_code}: "
         text += str(detail.get("message", detail) if isinstance(detail, dict) else detail)
+        if isinstance(detail, dict) and isinstance(metadata := detail.get("metadata"), dict) and "raw" in metadata:
+            text += f": {metadata['raw']}"  # OpenRouter's own message is only "Provider returned error".
     text = " ".join(text.split())[:500].rstrip(".") + "."
     if isinstance(error, ModelAuthenticationError):
         text += " Check the API key."
+    elif "Function tools with reasoning_effort" in text:
+        text += " Use openai-responses: for this model. On Azure, name the deployment after its model."
     elif isinstance(error, ContentFilterError):
         text += " Try another model, or other words in a new session."
     elif isinstance(error, ModelAPIError) and (wait := asked_wait(error)) > LONGEST_WAIT:

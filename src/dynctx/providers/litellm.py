@@ -35,9 +35,10 @@ def _import_litellm() -> Any:
 class LiteLLMTransport(httpx2.AsyncBaseTransport):
     """Answers Chat Completions requests by calling litellm, in the place of a server."""
 
-    def __init__(self, model: str, base_url: str | None, timeout: float | None) -> None:
+    def __init__(self, model: str, base_url: str | None, key: str | None, timeout: float | None) -> None:
         self._model = model
         self._base_url = base_url
+        self._key = key
         self._timeout = timeout
         provider = model.partition("/")[0]
         try:
@@ -64,7 +65,13 @@ class LiteLLMTransport(httpx2.AsyncBaseTransport):
             body["cache_control_injection_points"] = _CACHE_POINTS
         try:
             chunks = await self._litellm.acompletion(
-                **body, api_base=self._base_url, timeout=self._timeout, max_retries=0, num_retries=0, drop_params=True
+                **body,
+                api_base=self._base_url,
+                api_key=self._key,
+                timeout=self._timeout,
+                max_retries=0,
+                num_retries=0,
+                drop_params=True,
             )
         except Exception as error:
             status, payload = self._failure(error)

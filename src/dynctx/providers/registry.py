@@ -1,7 +1,7 @@
 """Turns `PROVIDER:NAME` into a connection to a model."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from pydantic import AnyHttpUrl
@@ -16,6 +16,7 @@ from dynctx.errors import DynctxError
 from dynctx.ledger.prices import PriceList
 from dynctx.providers.builders import BUILDERS, Wanted
 from dynctx.providers.local import served_window
+from dynctx.providers.names import providers_with_keys
 from dynctx.providers.prefix import PrefixClient
 from dynctx.providers.table import ROUTES, NoKey, Route, route_for
 
@@ -88,7 +89,7 @@ class NoModel(NoKey):
 
 
 def _models_with_keys() -> list[str]:
-    return [f"{name}:{route.default_model}" for name, route in ROUTES.items() if route.default_model and route.key()]
+    return [f"{name}:{ROUTES[name].default_model}" for name in providers_with_keys()]
 
 
 def suggested_models() -> list[str]:
@@ -113,7 +114,8 @@ def settings_for(name: str, settings: Settings, first: ModelConnection) -> Setti
     """Return the settings for the model `name`, without those that describe only the `first` model."""
     same_provider = name.partition(":")[0] == first.name.partition(":")[0]
     reset = {} if name == first.name else dict.fromkeys(("context_window", "prices", "images", "effort"))
-    return settings.model_copy(update={**reset, "base_url": first.base_url if same_provider else None})
+    account = {"base_url": first.base_url} if same_provider else {"base_url": None, "api_key": None}
+    return settings.model_copy(update=reset | account)
 
 
 def connect(choice: str | Model, settings: Settings) -> ModelConnection:
@@ -127,6 +129,7 @@ def connect(choice: str | Model, settings: Settings) -> ModelConnection:
     if not provider or not name:
         raise DynctxError(f"Give the model as PROVIDER:NAME, such as anthropic:claude-sonnet-5-5, not {choice!r}.")
     route, name = route_for(provider.lower(), name)
+    route = replace(route, given_key=settings.api_key)
     client = PrefixClient(ProxyTransport(), settings.stall_timeout)
     wanted = Wanted(provider.lower(), name, route, _given_address(settings, route), client, options)
     model = BUILDERS[route.api](wanted)

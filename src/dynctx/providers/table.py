@@ -5,7 +5,7 @@ This table has the rest, and what to assume of a model that they don't list. doc
 """
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from dynctx.errors import DynctxError
@@ -46,13 +46,15 @@ class Route:
     """
     splices: bool = False
     """Whether the JSON that was sent can be sent again as it is: see `prefix.py`."""
+    given_key: str | None = field(default=None, repr=False)
+    """The setting `api_key`, which wins over the environment."""
 
     def key(self) -> str | None:
-        """Return the key from the environment, if there is one."""
-        return first_set(*self.key_variables)
+        """Return the key, if there is one."""
+        return self.given_key or first_set(*self.key_variables)
 
     def required_key(self) -> str:
-        """Return the key from the environment, or raise `NoKey`."""
+        """Return the key, or raise `NoKey`."""
         if not (key := self.key()):
             raise NoKey(f"Set {self.key_variables[0]} to use this model.")
         return key

@@ -39,7 +39,7 @@ class Sandbox:
         self._root = root
         self._survey = survey
         self._wanted = settings.sandbox
-        self._writable = [root / os.path.expanduser(name) for name in settings.sandbox_write]  # noqa: PTH111
+        self._writable = [root / os.path.expanduser(name) for name in (*settings.sandbox_write, *settings.add_dir)]  # noqa: PTH111
         self._holder: subprocess.Popen[bytes] | None = None
         self._joining: list[str] = []
         self._processes = Path(os.devnull)

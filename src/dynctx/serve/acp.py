@@ -30,6 +30,7 @@ _STOP_REASONS: dict[str, Literal["end_turn", "max_turn_requests", "cancelled"]] 
     "done": "end_turn",
     "max_steps": "max_turn_requests",
     "max_cost": "max_turn_requests",
+    "timeout": "max_turn_requests",
     "interrupted": "cancelled",
 }
 

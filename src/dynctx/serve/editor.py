@@ -13,6 +13,7 @@ from acp import Client, schema
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Result
 from dynctx.harness.approvals import Answer, Question
+from dynctx.harness.harness import compact_focus
 from dynctx.harness.interactive import Interactive
 from dynctx.serve.prompts import compose_prompt
 from dynctx.serve.updates import Content, Update, Updates, diff_content, text_content
@@ -55,8 +56,9 @@ class EditorSession:
         if self._sender:
             return
         commands = {"compact": "Summarise the conversation now"}
-        commands |= {name: skill.description for name, skill in self.harness.skills().items()}
-        listed = [schema.AvailableCommand(name=name, description=text) for name, text in commands.items()]
+        commands |= self.harness.composer.descriptions()
+        takes = schema.UnstructuredCommandInput(hint="arguments")
+        listed = [schema.AvailableCommand(name=name, description=text, input=takes) for name, text in commands.items()]
         self._outbox.put_nowait(schema.AvailableCommandsUpdate(available_commands=listed))
         self._sender = asyncio.create_task(self._send())
         self._stack.callback(self._sender.cancel)
@@ -75,12 +77,14 @@ class EditorSession:
         """Run one turn, or a summary for `/compact`, and return once its updates are sent."""
         if self._turn.locked():
             raise DynctxError("This session is still answering a prompt. Wait for it, or cancel it.")
-        message = compose_prompt(self.harness, blocks)
+        is_text = len(blocks) == 1 and isinstance(blocks[0], schema.TextContentBlock)
+        focus = compact_focus(blocks[0].text) if is_text else None
+        message = compose_prompt(self.harness, blocks) if focus is None else None
         self.cancelled = False
         self.start_sending()
         async with self._turn:
             try:
-                return await self.harness.send(None if message.text == "/compact" else message)
+                return await self.harness.send(message, focus or "")
             finally:
                 await self.flush()
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlparse
 
 from acp import schema
 
-from dynctx.agent.user_input import UserInput, save_input
+from dynctx.agent.user_input import UserInput
 from dynctx.errors import DynctxError
 from dynctx.harness.interactive import Interactive
 from dynctx.harness.mentions import add_file
@@ -38,7 +38,7 @@ def compose_prompt(harness: Interactive, blocks: Sequence[Any]) -> UserInput:
                     session.permissions.refuse_if_denied(Action("read", str(path)))
                 data = io.BytesIO(resource.text.encode(errors="replace"))
                 label = f"The editor's text of {_inline_text(session, block).strip()}"
-                message.add_note(save_input(session, data, label))
+                message.add_text(session, data, label)
             case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as blob):
                 _attach_blob(session, message, blob)
             case schema.AudioContentBlock():

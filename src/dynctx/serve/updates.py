@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from acp import schema
 
 from dynctx import events
+from dynctx.session.checklist import checklist_items
 from dynctx.session.session import Session
 from dynctx.store.transcript import fenced
 from dynctx.text import describe_call
@@ -19,6 +20,7 @@ Update = (
     | schema.ToolCallStart
     | schema.ToolCallProgress
     | schema.UsageUpdate
+    | schema.AgentPlanUpdate
     | schema.AvailableCommandsUpdate
 )
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent | schema.TerminalToolCallContent
@@ -39,7 +41,7 @@ class Updates:
         """Yield the updates for one event. The user's own messages are sent only in a `replay` of the past."""
         match event:
             case events.UserMessage() if replay:
-                yield schema.UserMessageChunk(content=_text(event.text))
+                yield schema.UserMessageChunk(content=_text(event.typed or event.text))
                 for image in event.images:
                     picture = schema.ImageContentBlock(type="image", data=image.base64, mime_type=image.media_type)
                     yield schema.UserMessageChunk(content=picture)
@@ -52,6 +54,12 @@ class Updates:
                 self._streamed = False
             case events.Notice():
                 yield remark(event.text)
+            case events.ChecklistSet():
+                entries = [
+                    schema.PlanEntry(content=text, priority="medium", status="completed" if is_done else "pending")
+                    for text, is_done in checklist_items(event.text)
+                ]
+                yield schema.AgentPlanUpdate(entries=entries)
             case events.Retry():
                 yield remark(f"{event.reason} Trying again in {event.seconds:.0f} s.")
             case events.Rewound():

@@ -23,7 +23,8 @@ class Project:
         self.secrets = secrets
         self.context = ContextFolder(folder.context)
         self.policy = Policy(root, self.context, settings)
-        environment = secrets.withheld_from(os.environ, settings.pass_env) | {"CTX": str(self.context.path)}
+        environment = secrets.withheld_from(os.environ, settings.pass_env) | settings.env
+        environment["CTX"] = str(self.context.path)
         self.shell = Shell(root, folder.path / "shell", folder.id, environment, secrets.redact)
         self.shell.readable.append(self.context.path)
         self.indexes = Indexes(root, settings)

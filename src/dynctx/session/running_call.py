@@ -16,6 +16,11 @@ class RunningCall:
     exit_code: int | None = None
     file_guards: list[Callable[[str], Awaitable[None]]] = field(default_factory=list)
     """Hooks put these here. Each is given the files that the call's `targets` lead to, and raises to keep one shut."""
+    is_allowed_by_hook: bool = False
+    hooks_question: str = ""
+    """A hook's reason to ask the user about the call, until that has been done."""
+    on_question: Callable[[], Awaitable[bool]] | None = None
+    """Called before the user is asked. It returns True, or raises, to answer in their place."""
 
 
 _RUNNING: ContextVar[RunningCall | None] = ContextVar("running call", default=None)

@@ -11,6 +11,8 @@ from dynctx.policy.actions import Action
 from dynctx.policy.policy import Policy
 from dynctx.session.agents_md import AgentsMdLoader
 from dynctx.session.bus import EventBus
+from dynctx.session.checklist import Checklist
+from dynctx.session.command_hooks import CommandHooks
 from dynctx.session.files import SessionFiles
 from dynctx.session.outputs import OutputFiles
 from dynctx.session.permissions import Approver, Permissions
@@ -41,12 +43,14 @@ class Session:
         """Each strategy's name, and whether it is on rather than replaced by its control."""
         self.bus = EventBus(project.secrets)
         self.files = SessionFiles(project.root, project.context)
-        self.permissions = Permissions(project, self.bus, approve)
         self.jobs = Jobs(project.shell, project.context, settings.output_quota)
         self.outputs = parent_outputs or OutputFiles(
             project.context, self.bus, settings.session_quota, self.jobs.open_logs
         )
-        self.agents_md = AgentsMdLoader(project, self.files, state, self.emit)
+        self.command_hooks = CommandHooks(project, settings, self.bus, self.outputs)
+        self.permissions = Permissions(project, self.bus, self.command_hooks, approve)
+        self.agents_md = AgentsMdLoader(project, settings, self.files, state, self.emit)
+        self.checklist = Checklist(project.context, state, self.emit)
 
     def branch(self, settings: Settings, state: ContextState) -> "Session":
         """Return a session for a subagent: the same project, with a conversation and events of its own."""

@@ -17,7 +17,7 @@ import termios
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dynctx.config.paths import private_folder
@@ -57,6 +57,8 @@ class Command:
     capture: Capture
     began: float
     sandbox: Sandbox | None
+    detached: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the user sends it to the background."""
 
     @property
     def exit_code(self) -> int | None:
@@ -76,7 +78,8 @@ class Shell:
     ) -> None:
         self.folder = root
         self._root = root
-        self._scratch = scratch
+        self.scratch = scratch
+        """A folder for the shell's own files, which sandboxed commands can read."""
         self._marker = f"DYNCTX_SHELL_{name.replace('-', '_')}"
         self._inherited = environment
         self._environment = {**environment, **_UNATTENDED}
@@ -90,6 +93,7 @@ class Shell:
         self._bash = shutil.which("bash")
         self._count = 0
         self._commands: list[Command] = []
+        self._foreground: Command | None = None
         self._watchdog: subprocess.Popen[bytes] | None = None
         processes.clean_up(scratch, self._marker)
 
@@ -97,6 +101,10 @@ class Shell:
         """Put a folder first on PATH, and let the sandbox read it. Call this before the first command."""
         self.readable.append(folder)
         self._environment["PATH"] = f"{folder}{os.pathsep}{self._environment.get('PATH', os.defpath)}"
+
+    def start_with(self, script: Path) -> None:
+        """Have the first command run a script in `scratch`, whose variables it then passes on to the rest."""
+        self._environment["BASH_ENV"] = str(script)
 
     def supervise(self) -> dict[str, str]:
         """Return the environment to give another process, so that it too ends with the session."""
@@ -120,12 +128,14 @@ class Shell:
     async def wait(self, command: Command, timeout: float) -> bool:
         """Wait for a foreground command and take over its state. Return False if it had to be killed.
 
-        If it leaves something running that holds the pipe, its capture is still open afterwards.
+        If it leaves something running that holds the pipe, its capture is still open afterwards. So it is if
+        the command has been detached, and is still running.
         """
         in_time = True
         with self._logging(command):
             try:
-                await asyncio.wait_for(command.process.wait(), timeout)
+                self._foreground = command
+                await asyncio.wait_for(_ended_or_detached(command), timeout)
             except TimeoutError:
                 in_time = False
                 await self.stop(command)
@@ -135,12 +145,20 @@ class Shell:
                 command.capture.close()
                 raise
             finally:
-                self._take_state(command)
+                self._foreground = None
+                if command.exit_code is not None or not command.detached.is_set():
+                    self._take_state(command)
             command.capture.drain()
             with suppress(TimeoutError):
                 await asyncio.wait_for(command.capture.ended.wait(), _LATE_OUTPUT_SECONDS)
             command.capture.flush()
         return in_time
+
+    def detach(self) -> bool:
+        """Stop waiting for the foreground command, and leave it running. Return whether there was one."""
+        if self._foreground:
+            self._foreground.detached.set()
+        return self._foreground is not None
 
     async def run_program(self, words: list[str], text: str, sandbox: Sandbox | None, timeout: float) -> str | None:
         """Run a program of the project's on `text`, apart from the shell's state. Return None if it did not finish."""
@@ -177,7 +195,7 @@ class Shell:
 
     async def close(self) -> None:
         """End every process that the shell started, and delete its saved state."""
-        processes.clean_up(self._scratch, self._marker)
+        processes.clean_up(self.scratch, self._marker)
         if self._watchdog:
             self._watchdog.kill()
             self._watchdog.communicate()
@@ -197,16 +215,16 @@ class Shell:
         self._watchdog = self._watchdog or self._start_watchdog()
         self._count += 1
         number = str(self._count)
-        script = self._scratch / f"{number}.command"
+        script = self.scratch / f"{number}.command"
         script.write_text(text, "utf-8")
         if not self.folder.is_dir():
             self.folder = self._root
         saved = self._state_folder(sandbox)
-        state = next((file for file in (saved / "state", self._scratch / "state") if file.is_file()), None)
+        state = next((file for file in (saved / "state", self.scratch / "state") if file.is_file()), None)
         environment = self._environment
         if state:  # It has every variable that bash can name, less those unset.
             environment = {name: value for name, value in environment.items() if not name.isidentifier()}
-        wrapper = sandbox.wrapper([*self.readable, self._scratch], saved, terminal=terminal) if sandbox else ()
+        wrapper = sandbox.wrapper([*self.readable, self.scratch], saved, terminal=terminal) if sandbox else ()
         driver = _NO_HANGUP + _DRIVER if terminal else _DRIVER
         process = await asyncio.create_subprocess_exec(
             *wrapper,
@@ -222,7 +240,7 @@ class Shell:
         command = Command(self._count, text, process, capture, time.time(), sandbox)
         self._commands = [*filter(_may_be_running, self._commands), command]
         sessions = {running.process.pid: running.began for running in self._commands}
-        (self._scratch / processes.SESSIONS_FILE).write_text(json.dumps(sessions))
+        (self.scratch / processes.SESSIONS_FILE).write_text(json.dumps(sessions))
         return command
 
     @contextmanager
@@ -244,7 +262,7 @@ class Shell:
 
     def _start_watchdog(self) -> subprocess.Popen[bytes]:
         """Start a process that sleeps until ours dies, however it dies, and then cleans up."""
-        cleaner = [sys.executable, "-P", processes.__file__, str(private_folder(self._scratch)), self._marker]
+        cleaner = [sys.executable, "-P", processes.__file__, str(private_folder(self.scratch)), self._marker]
         return subprocess.Popen(
             ["/bin/sh", "-c", 'read _; exec "$@"', "dynctx-watchdog", *cleaner],
             stdin=subprocess.PIPE,
@@ -259,7 +277,7 @@ class Shell:
         processes.end_processes({command.process.pid: command.began}, self._marker, str(command.number))
 
     def _state_folder(self, sandbox: Sandbox | None) -> Path:
-        return private_folder(self._scratch / "sandbox") if sandbox else self._scratch
+        return private_folder(self.scratch / "sandbox") if sandbox else self.scratch
 
     def _take_state(self, command: Command) -> None:
         """Make the state that a command saved the shell's own, if it is whole, and delete the command's files."""
@@ -270,9 +288,18 @@ class Shell:
             if folder.endswith(b"\0"):  # Written last, so the state is whole.
                 base.with_suffix(".state").replace(base.with_name("state"))
                 self.folder = Path(os.fsdecode(folder.partition(b"\0")[0]))
-        for file in (self._scratch / f"{command.number}.command", *map(base.with_suffix, (".folder", ".state"))):
+        for file in (self.scratch / f"{command.number}.command", *map(base.with_suffix, (".folder", ".state"))):
             with suppress(OSError):
                 file.unlink()
+
+
+async def _ended_or_detached(command: Command) -> None:
+    waits = [asyncio.create_task(command.process.wait()), asyncio.create_task(command.detached.wait())]
+    try:
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in waits:
+            task.cancel()
 
 
 def _may_be_running(command: Command) -> bool:

@@ -68,7 +68,7 @@ class Job:
 
     def send(self, text: str) -> None:
         """Type `text`, and Enter unless it ends with a control key."""
-        if self.adopted or not self.running:
+        if self.adopted or self.command.detached.is_set() or not self.running:
             raise DynctxError(f"{self.name} takes no input: only a running job that was started with background does.")
         if len(text.encode()) > _LONGEST_INPUT:
             raise DynctxError(f"A terminal takes {_LONGEST_INPUT:,} bytes at a time. Put longer input in a file.")
@@ -155,10 +155,10 @@ class Jobs:
         return job
 
     def adopt(self, command: Command) -> Job:
-        """Keep the later output of what a finished command left running."""
+        """Keep the later output of a command that the user has detached, or of what a finished one left running."""
         log = self._new_log(command.text)
         command.capture.switch(log)
-        job = Job(command, log, log.received, adopted=True)
+        job = Job(command, log, log.received, adopted=command.exit_code is not None)
         self.all.append(job)
         return job
 

@@ -18,6 +18,11 @@ class ContextFolder:
     def __init__(self, path: Path) -> None:
         self.path = private_folder(path)
 
+    @property
+    def todo(self) -> Path:
+        """The model's checklist, which is the one file here that it may write."""
+        return self.path / "todo.md"
+
     def folder(self, name: str) -> Path:
         """Return `$CTX/<name>`, making it if need be."""
         return private_folder(self.path / name)

@@ -78,5 +78,5 @@ def read_journal(path: Path) -> Iterator[Event]:
 def first_prompt(path: Path) -> str:
     """Return a session's first prompt, or an empty string if it has none or can't be read."""
     with suppress(DynctxError, OSError):
-        return next((event.text for event in read_journal(path) if isinstance(event, UserMessage)), "")
+        return next((event.typed or event.text for event in read_journal(path) if isinstance(event, UserMessage)), "")
     return ""

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +16,8 @@ from dynctx.errors import DynctxError
 from dynctx.store.atomic import write_atomically
 
 SETTINGS = "settings"
+EVERY_PROJECT = Path("/")
+"""The folder under which trust in the user's own files of other tools is kept."""
 
 
 class _TrustFile(BaseModel):
@@ -47,9 +50,9 @@ class Trust:
         with self._changing() as stored:
             stored.allowed = list(dict.fromkeys([*stored.allowed, *rules]))
 
-    def forget_allowed(self) -> None:
+    def forget_allowed(self, rules: Collection[str]) -> None:
         with self._changing() as stored:
-            stored.allowed = []
+            stored.allowed = [rule for rule in stored.allowed if rule not in rules]
 
     def _set(self, name: str, digest: str | None) -> None:
         with self._changing() as stored:
@@ -73,6 +76,28 @@ class Trust:
             return _TrustFile()
         except ValidationError as error:
             raise DynctxError(f"{self._path} is damaged, or from a newer dynctx. Upgrade, or delete it.") from error
+
+
+@dataclass(frozen=True)
+class Trustable:
+    """Something that can start a program or loosen policy, such as a settings file or an MCP server."""
+
+    folder: Path
+    """The project whose record of trust counts."""
+    name: str
+    content: object
+    title: str
+    shown: str
+    """The content, for the user to read."""
+
+    def is_granted(self) -> bool:
+        return Trust(self.folder).covers(self.name, self.content)
+
+    def grant(self) -> None:
+        Trust(self.folder).grant(self.name, self.content)
+
+    def revoke(self) -> None:
+        Trust(self.folder).revoke(self.name)
 
 
 def _digest(content: object) -> str:

@@ -1,19 +1,14 @@
 """`explore`: a subagent reads in a context of its own, and only its answer comes back. The control is its absence."""
 
-import asyncio
+from functools import partial
 from typing import Any
 
 from pydantic_ai import Tool
 
-from dynctx.errors import DynctxError
-from dynctx.events import Charge, Event, KeptOut, Nested, Result, ToolResult
-from dynctx.ledger.estimate import estimate_tokens
-from dynctx.ledger.totals import all_to
-from dynctx.session.running_call import running_call
+from dynctx.events import Result
 from dynctx.session.session import Session
-from dynctx.store.capped import CappedFile
-from dynctx.store.transcript import Transcript
 from dynctx.strategies.base import BuiltIn
+from dynctx.strategies.delegation import delegate, with_ending
 from dynctx.strategies.step import Step, SubagentTask
 from dynctx.tools.citations import checked
 from dynctx.tools.explore import Explorers, explore
@@ -44,36 +39,10 @@ class Explore(BuiltIn):
         self._step = step
 
     async def _explore(self, question: str) -> str:
-        """Run a subagent on a question, save its transcript, and return its answer."""
-        session = self.session
-        settings = session.settings
-        call_id = running_call().id
-        file = CappedFile(session.outputs.new(call_id), settings.output_quota)
-        transcript = Transcript()
-        tokens_read = 0
-
-        def follow(event: Event) -> None:
-            nonlocal tokens_read
-            file.write(transcript.render(event).encode(errors="replace"))
-            if isinstance(event, ToolResult):
-                tokens_read += estimate_tokens(event.text)
-            elif isinstance(event, Charge):
-                session.emit(Charge(usage=all_to(self.name, event.usage), aside=True))
-            session.emit(Nested(id=call_id, event=event))
-
-        task = SubagentTask(
-            SYSTEM_PROMPT, question, settings.explore_model, settings.explore_steps, settings.explore_tokens, follow
-        )
-        try:
-            result = await self._step.delegate(task)
-        finally:
-            file.close()
-        answer = await asyncio.to_thread(_answer, session, result, session.files.display_path(file.path))
-        session.emit(KeptOut(source=self.name, tokens=max(0, tokens_read - estimate_tokens(answer))))
-        session.outputs.enforce_quota()
-        if result.status == "error":
-            raise DynctxError(answer)
-        return answer
+        settings = self.session.settings
+        limits = (settings.explore_steps, settings.explore_tokens)
+        task = SubagentTask("Explore", SYSTEM_PROMPT, question, settings.explore_model, *limits)
+        return await delegate(self.session, self._step, self.name, task, partial(_answer, self.session))
 
 
 def _answer(session: Session, result: Result, pointer: str) -> str:
@@ -81,7 +50,4 @@ def _answer(session: Session, result: Result, pointer: str) -> str:
     room = min(_LONGEST_ANSWER, session.limits.inline_chars)
     text = result.text if len(result.text) <= room else f"{result.text[:room]}… [cut]"
     text, verdict = checked(session, text)
-    if result.status != "done":
-        last_words = f" Its last words:\n{text}" if text else ""
-        text = f"The subagent did not finish. {result.reason}{last_words}"
-    return f"{text or 'The subagent gave no answer.'}\n[{verdict} Transcript of its {result.steps} steps: {pointer}]"
+    return f"{with_ending(result, text)}\n[{verdict} Transcript of its {result.steps} steps: {pointer}]"

@@ -40,10 +40,15 @@ class Summaries(BuiltIn):
             if step.summary_reason:
                 session.emit(Notice(text="There is nothing to summarise."))
             return None
+        hooks = session.command_hooks
+        trigger = "manual" if step.summary_reason == "asked" else "auto"
+        await hooks.run("PreCompact", {"trigger": trigger, "custom_instructions": step.focus}, [trigger])
         summary = await self._summary(plan, step)
         compaction.summarise(
             session.state, plan, summary, self._facts(), session.emit, has_transcript=self.has_transcript
         )
+        await hooks.run("PostCompact", {"trigger": trigger, "compact_summary": summary}, [trigger])
+        await hooks.session_starts("compact")
         problem = still_too_large(session.state)
         return Ending("error", problem) if problem else None
 
@@ -52,8 +57,9 @@ class Summaries(BuiltIn):
         state = self.session.state
         if not plan.has_steps:
             return state.remembered.summary
+        question = summary_question(state.limits.window, step.focus)
         try:
-            return await step.side_request(self.name, summary_question(state.limits.window), whole=plan.question_fits)
+            return await step.side_request(self.name, question, whole=plan.question_fits)
         except DynctxError as error:
             self.session.emit(Notice(text=f"The summary failed, so a mechanical one is used. {error}"))
             return fallback_summary(state, plan.last_step)

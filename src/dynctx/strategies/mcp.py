@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import shutil
+from collections.abc import Callable
 from typing import Any
 
 from pydantic_ai import RunContext, Tool
@@ -43,12 +44,16 @@ class ServerUser(BuiltIn):
 
     async def start(self) -> None:
         session = self.session
-        for entry in load_entries(session.root, session.settings):
+        problems: list[str] = []
+        for entry in load_entries(session.root, session.settings, problems):
+            if entry.is_foreign and not entry.trusted:
+                problems.append(f"Ignoring the MCP server {entry.name}, as {entry.problem}.")
+                continue
             session.project.secrets.add(entry.secrets)
             server = Server(entry, session.root, session.settings, session.project.shell.supervise)
             server.on_change = self.changed
             self.servers[entry.name] = server
-        for notice in session.policy.new_notices(None, self.servers):
+        for notice in [*problems, *session.policy.new_notices(None, self.servers)]:
             session.emit(Notice(text=notice))
         self.caller = McpCaller(session, self.servers)
         if self.servers:
@@ -206,6 +211,22 @@ class EverySchema(ServerUser):
 
     def claims(self, tool: str, arguments: dict[str, Any]) -> bool:
         return tool == ToolSearch.function_tool_name
+
+
+class SharedServers(BuiltIn):
+    """Gives a subagent the `mcp` tool, for the tools of its parent's servers that `may_call` accepts."""
+
+    name = "mcp"
+
+    def __init__(self, parent: ServerUser, may_call: Callable[[str], bool]) -> None:
+        self._parent = parent
+        self._may_call = may_call
+
+    def get_instructions(self) -> str | None:
+        return self._parent.get_instructions() if isinstance(self._parent, Mcp) else None
+
+    def tools(self) -> list[Tool[Any]]:
+        return [mcp.bind(McpCaller(self.session, self._parent.servers, self._may_call))]
 
 
 def _describe_changes(before: Catalogue, after: Catalogue) -> str:

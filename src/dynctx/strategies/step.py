@@ -1,8 +1,8 @@
 """Defines what the loop gives the built-in strategies before each request, and how they can end a run."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from dynctx.context.decisions import SummaryReason
 from dynctx.events import Event, Result, Status
@@ -16,18 +16,23 @@ class Ending:
     reason: str | None = None
     provider_failed: bool = False
     refused: bool = False
+    output: Any = None
 
 
 @dataclass(frozen=True)
 class SubagentTask:
-    """A task for a read-only subagent. `follow` is given each of its events."""
+    """A task for a subagent, and what it may use."""
 
+    name: str
     system_prompt: str
     task: str
     model: str | None
     steps: int
     tokens: int
-    follow: Callable[[Event], None]
+    read_only: bool = True
+    denied_tools: Sequence[str] = ()
+    strategies: Sequence[Any] = ()
+    """`Strategy` objects that it gets besides the searching ones."""
 
 
 class SideRequest(Protocol):
@@ -46,5 +51,7 @@ class Step:
 
     summary_reason: SummaryReason | None
     side_request: SideRequest
-    delegate: Callable[[SubagentTask], Awaitable[Result]]
-    """Runs a subagent."""
+    delegate: Callable[[SubagentTask, Callable[[Event], None]], Awaitable[Result]]
+    """Runs a subagent, and gives each of its events to the function."""
+    focus: str = ""
+    """What the user wants a summary to keep."""

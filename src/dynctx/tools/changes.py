@@ -25,7 +25,7 @@ async def file_to_change(session: Session, path: str, named: Path) -> tuple[Path
     file = Path(os.path.realpath(named))
     if file.exists():  # A failed edit quotes the file.
         await session.permit(Action("read", str(file)))
-    session.agents_md.enter(file.parent)
+    session.agents_md.enter(file)
     if path.endswith("/"):
         raise DynctxError(f"{path} names a folder. Writing a file makes its folders.")
     if blocker := next((step for step in file.parents if step.is_file()), None):

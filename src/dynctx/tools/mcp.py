@@ -3,7 +3,7 @@
 import asyncio
 import json
 import mimetypes
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +17,9 @@ from dynctx.mcp.catalogue import ToolSpec
 from dynctx.mcp.replies import Reply
 from dynctx.mcp.server import Server, find_server
 from dynctx.policy.actions import Action
+from dynctx.session.call_hooks import CallHooks
+from dynctx.session.permissions import Denied
+from dynctx.session.running_call import running
 from dynctx.session.session import Session
 from dynctx.tools.base import Traits, tool
 from dynctx.workspace.images import load_picture
@@ -32,7 +35,10 @@ _Arguments = Annotated[dict[str, Any], BeforeValidator(lambda v: json.loads(v or
 class McpCaller:
     """Calls the tools of a session's servers, once policy allows it."""
 
-    def __init__(self, session: Session, servers: Mapping[str, Server]) -> None:
+    def __init__(
+        self, session: Session, servers: Mapping[str, Server], may_call: Callable[[str], bool] = lambda _: True
+    ) -> None:
+        self._may_call = may_call
         self._session = session
         self._servers = servers
 
@@ -53,13 +59,19 @@ class McpCaller:
         return ["\n".join(texts), *images] if images else "\n".join(texts)
 
     async def for_shell(self, server: str, name: str, arguments: dict[str, Any]) -> str:
-        """Return a call's text for a pipe."""
-        reply = await self._call(server, name, arguments)
-        return reply.piped(str(self._save(*attachment)) for attachment in reply.attachments)
+        """Return a call's text for a pipe. The user's hooks see it as they would the model's own call."""
+        with running("") as call:
+            given: dict[str, Any] = {"server": server, "tool": name, "arguments": arguments}
+            hooks = CallHooks(self._session, call, "mcp", given)
+            reply = await self._call(server, name, (await hooks.before() or given)["arguments"])
+            text = reply.piped(str(self._save(*attachment)) for attachment in reply.attachments)
+            return await hooks.after(text, failed=False) or text
 
     async def _call(self, server_name: str, name: str, arguments: dict[str, Any]) -> Reply:
         server = find_server(self._servers, server_name)
         target = f"{server.name}/{name}"
+        if not self._may_call(target):
+            raise Denied(f"Denied: {target} is not among your tools.")
         detail = json.dumps(arguments, ensure_ascii=False)
         self._session.permissions.refuse_if_denied(Action("mcp", target, read_only=True))
         spec = await server.tool(name, arguments)

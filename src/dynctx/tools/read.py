@@ -16,13 +16,16 @@ from dynctx.tools.locating import as_text_file, folder_entries, readable
 from dynctx.tools.outlines import LARGE_FILE, outline_rows
 from dynctx.tools.paging import paged
 from dynctx.tools.targets import TargetReader
+from dynctx.tools.web import read_url
 from dynctx.workspace.images import IMAGE_SUFFIXES, load_picture
 from dynctx.workspace.pages import read_page
 from dynctx.workspace.text import ends_lines_with_cr, file_digest
+from dynctx.workspace.web import is_url
 
 DESCRIPTION = (
     "Read many targets in one call. Each is NAME or Class.NAME (that definition, found anywhere, with no need to grep "
-    "first), FILE:NAME, FILE:10-40, FILE:-20 (its end) or FILE. Or give path, for numbered lines, an image or a folder."
+    "first), FILE:NAME, FILE:10-40, FILE:-20 (its end) or FILE. Or give path, for numbered lines, an image, a folder "
+    "or a URL."
 )
 
 _PAGE_LINES = 2000
@@ -52,6 +55,8 @@ async def read(
         return await TargetReader(session).read([path, *targets] if path and path not in targets else targets)
     if path is None or targets:
         raise DynctxError("Give targets, or path. offset and limit go with path alone.")
+    if is_url(path):
+        return await read_url(session, path)
     file = await readable(session, path)
     first = offset or 1
     most = min(filter(None, (limit or _PAGE_LINES, session.settings.read_lines)))

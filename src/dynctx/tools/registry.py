@@ -5,6 +5,7 @@ from typing import Any
 from pydantic_ai import Tool
 
 from dynctx.session.session import Session
+from dynctx.tools.agent import agent
 from dynctx.tools.base import ToolSpec
 from dynctx.tools.edit import edit
 from dynctx.tools.explore import explore
@@ -17,7 +18,7 @@ from dynctx.tools.symbols import symbols
 from dynctx.tools.write import write
 
 TOOLS: dict[str, ToolSpec] = {
-    spec.name: spec for spec in (read, write, edit, shell, grep, search, symbols, mcp, explore)
+    spec.name: spec for spec in (read, write, edit, shell, grep, search, symbols, mcp, explore, agent)
 }
 
 

@@ -75,7 +75,10 @@ async def _run(session: Session, text: str, sandbox: Sandbox | None, timeout: fl
     folder = session.project.shell.folder
     file = CappedFile(session.outputs.new(running_call().id), session.settings.output_quota)
     command = await session.project.shell.start(text, file, sandbox)
-    if await session.project.shell.wait(command, timeout):
+    in_time = await session.project.shell.wait(command, timeout)
+    if command.exit_code is None:
+        status = f"The user sent it to the background: {describe_job(session, session.jobs.adopt(command))}"
+    elif in_time:
         status = f"Exit code {command.exit_code}."
     else:
         status = f"Killed after {timeout:g} s. Give a longer timeout, or set background."
@@ -89,7 +92,7 @@ async def _run(session: Session, text: str, sandbox: Sandbox | None, timeout: fl
             else f"{session.files.display_path(session.project.shell.folder)}/"
         )
         status += f" The shell is now in {place} and stays there."
-    if not command.capture.ended.is_set():
+    if command.exit_code is not None and not command.capture.ended.is_set():
         status += f" It left something behind: {describe_job(session, session.jobs.adopt(command))}"
     # Four bytes is the most that a character takes.
     if not file.loss and file.received <= 4 * session.limits.inline_chars:

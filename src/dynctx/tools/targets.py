@@ -20,11 +20,13 @@ from dynctx.tools.excerpts import Excerpt, Held, excerpt_of, rendered
 from dynctx.tools.locating import as_text_file, folder_entries, locate, readable
 from dynctx.tools.outlines import LARGE_FILE, outline_rows
 from dynctx.tools.paging import paged
+from dynctx.tools.web import read_url
 from dynctx.workspace.file_kinds import is_prose
 from dynctx.workspace.images import IMAGE_SUFFIXES
 from dynctx.workspace.json_fields import json_field
 from dynctx.workspace.pages import count_lines, read_page
 from dynctx.workspace.text import file_digest
+from dynctx.workspace.web import is_url
 
 MOST_TARGETS = 50
 
@@ -79,6 +81,10 @@ class TargetReader:
     async def _target(self, target: str) -> _Items:
         if len(target) > _LONGEST_TARGET:
             raise DynctxError(f"A target may have at most {_LONGEST_TARGET:,} characters.")
+        if is_url(target):
+            for guard in running_call().file_guards:
+                await guard(target)
+            return [f"{HEADING_MARK}{await read_url(self._session, target)}"]
         name, selector = await self._split(target)
         if name is None:
             return await self._in_project(target)

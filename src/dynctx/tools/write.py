@@ -24,7 +24,7 @@ DESCRIPTION = "Create or overwrite a file."
 async def write(session: Session, path: str, content: str) -> str:
     file, before = await file_to_change(session, path, session.files.resolve(path))
     seen = session.files.seen.get(str(file))
-    if before is not None and seen and seen.digest != digest(before):
+    if before is not None and seen and seen.digest != digest(before) and file != session.context.todo:
         raise DynctxError(f"Not written: {path} has changed since you read it. Read it again first.")
     if before and MASK in content and session.project.secrets.redact(old := decode(before)) != old:
         raise DynctxError(f"Not written: {MASK} stands for a secret in {path}, which would be lost. Use edit.")
@@ -33,7 +33,7 @@ async def write(session: Session, path: str, content: str) -> str:
     session.emit(FileSeen(path=str(file), digest=digest(after), whole=True, changed=True))
     lines = after.count(b"\n") + (after[-1:] not in b"\n")
     report = f"{'Created' if before is None else 'Replaced'} {path} ({counted(lines, 'line')})."
-    if before and not (seen and seen.whole) and before != after:
+    if before and not (seen and seen.whole) and before != after and file != session.context.todo:
         copy = session.context.folder("replaced") / f"{digest(before)[:8]}{file.suffix}"
         copy.write_bytes(before)
         report += f" You had not read all of it; what it held is in {session.files.display_path(copy)}."

@@ -37,6 +37,7 @@ _KEYS = {
     "ctrl+d": "leave",
     "ctrl+g": "editor",
     "ctrl+o": "fold",
+    "ctrl+b": "background",
     "ctrl+t": "command('context')",
     "ctrl+f": "command('files')",
     "shift+tab": "next_mode",
@@ -117,7 +118,7 @@ class Dynctx(App[None]):
                 await asyncio.sleep(0.1)
             if unprompted:
                 self.alert(title)
-            self.prompt.menu.offer([])
+            self.prompt.close_menu()
             pause = _IGNORE_KEYS_SECONDS if unprompted else 0
             self.dialog = Dialog(title, body, choices, hint or "esc cancels", pause)
             self._entry.display = False
@@ -128,7 +129,7 @@ class Dynctx(App[None]):
                 self.dialog.remove()
                 self.dialog = None
                 self._entry.display = True
-                self.prompt.focus()
+                self.screen_stack[0].set_focus(self.prompt)  # At once, or it would take the next dialog's keys.
 
     def open_viewer(self, viewer: "Viewer") -> None:
         self.push_screen(viewer)
@@ -186,8 +187,8 @@ class Dynctx(App[None]):
         """Close the dialog, the menu or the panel, whichever is open. Otherwise interrupt."""
         if self.dialog:
             self.dialog.escape()
-        elif self.prompt.menu.rows:
-            self.prompt.menu.offer([])
+        elif self.prompt.menu.rows or self.prompt.is_searching:
+            self.prompt.close_menu()
         elif not self.transcript.display:
             self.toggle_panel()
         elif self.controller:
@@ -219,6 +220,10 @@ class Dynctx(App[None]):
     def action_editor(self) -> None:
         if not self.dialog:
             self.prompt.open_in_editor()
+
+    def action_background(self) -> None:
+        if self.controller:
+            self.controller.send_to_background()
 
     def action_fold(self) -> None:
         self.transcript.fold_all()

@@ -13,7 +13,7 @@ from dynctx.tui.fuzzy import fuzzy
 from dynctx.tui.ports import SessionHandle
 from dynctx.tui.widgets.prompt import Completion
 
-_COMMAND = re.compile(r"/([\w-]*)(?: (\S*))?")
+_COMMAND = re.compile(r"/([\w:.-]*)(?: (\S*))?")
 _MENTION = re.compile(r"(?<![^\s(])@([^\s\"]*)\Z")
 _MOST_OFFERED = 50
 _FRESH_SECONDS = 3.0
@@ -25,27 +25,35 @@ class Completer:
     def __init__(self, session: SessionHandle) -> None:
         self._session = session
         self._files: _FileCompleter | None = None
+        self._described: dict[str, str] = {}
+        """The user's own commands and skills."""
+        self._described_at = -_FRESH_SECONDS
 
     def use_files_of(self, session: Session) -> None:
         """Complete `@` mentions from this session's project from now on."""
         self._files = _FileCompleter(session)
+        self._described_at = -_FRESH_SECONDS
 
     async def completions(self, before: str) -> list[Completion]:
         """Return what could complete `before`, the text up to the cursor."""
-        offered = self._command_completions(before)
+        offered = await self._command_completions(before)
         if not offered and self._files:
             offered = await self._files.completions(before)
         return offered
 
-    def _command_completions(self, before: str) -> list[Completion]:
+    async def _command_completions(self, before: str) -> list[Completion]:
         typed = _COMMAND.fullmatch(before)
         if not typed:
             return []
         name, argument = typed.groups()
         if argument is not None:
             return _argument_completions(name, argument)
-        skills = self._session.harness.skills() if self._session.harness else {}
-        return _name_completions(name, {skill_name: skill.description for skill_name, skill in skills.items()})
+        harness = self._session.harness
+        if harness and time.monotonic() > self._described_at + _FRESH_SECONDS:
+            with suppress(DynctxError, OSError):
+                self._described = await asyncio.to_thread(harness.composer.descriptions)
+                self._described_at = time.monotonic()
+        return _name_completions(name, self._described)
 
 
 def _name_completions(typed: str, skills: Mapping[str, str]) -> list[Completion]:

@@ -1,18 +1,16 @@
 """This module asks the user to confirm things: actions, trust, undo, plans and the demo."""
 
-import json
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from rich.text import Text
 
 from dynctx.harness.approvals import Answer, Question
+from dynctx.harness.trusting import untrusted
 from dynctx.harness.undoing import Undo
-from dynctx.mcp.config import all_entries, trust_name
-from dynctx.policy.project_settings import settings_and_untrusted
-from dynctx.store.trust import SETTINGS, Trust
+from dynctx.store.trust import Trust
 from dynctx.text import one_line
 from dynctx.tui.ports import Screen
 from dynctx.tui.render.base import Block, RichBlock
@@ -23,7 +21,7 @@ from dynctx.tui.widgets.dialog import Choice
 
 _DECLINED = "declined"
 _MOST_FILES_LISTED = 500
-_REASONS_TO_WARN_OF = ("outside the project", "protected", "hidden", "can't be")
+_REASONS_TO_WARN_OF = ("outside the project", "protected", "hidden", "can't be", "asks about this")
 _NO_MODEL = """\
 To work on your own code, set a key and start again:
 
@@ -60,6 +58,8 @@ def _approval_title(question: Question) -> str:
         "edit": f"Change {question.subject}?",
         "read": f"Read {question.subject}?",
         "mcp": f"Call {question.subject}?",
+        "web": f"Fetch a page from {question.subject}?",
+        "agent": f"Hand a task to {question.subject}?",
     }.get(action.kind, f"Use the tool {action.kind}?")
     if "outside the sandbox" in action.reason:
         title = title.replace("?", " outside the sandbox?")
@@ -72,7 +72,7 @@ def _approval_body(question: Question) -> list[Block]:
     body = []
     if any(words in action.reason for words in _REASONS_TO_WARN_OF):
         body.append(_line(plain(f"{action.reason[0].upper()}{action.reason[1:]}.", "yellow")))
-    if action.kind not in ("read", "edit", "mcp"):
+    if action.kind not in ("read", "edit", "mcp", "web", "agent"):
         body.append(_line(plain(action.target, "cyan"), "$ " if action.kind == "shell" else ""))
     if action.kind == "edit":
         body += diff_blocks(action.detail)
@@ -83,17 +83,6 @@ def _approval_body(question: Question) -> list[Block]:
     return body
 
 
-@dataclass(frozen=True)
-class _Untrusted:
-    """A settings file or an MCP server that the project brings and the user has not trusted."""
-
-    folder: Path
-    name: str
-    title: str
-    content: Any
-    shown: str
-
-
 async def settle_trust(screen: Screen, root: Path, flags: Mapping[str, Any], *, again: bool) -> bool:
     """Ask about what the project brings, and return whether the user trusted any of it.
 
@@ -101,7 +90,9 @@ async def settle_trust(screen: Screen, root: Path, flags: Mapping[str, Any], *, 
     """
     trust = Trust(root)
     granted = False
-    while items := list(_untrusted(root, flags)):  # Trusted settings can bring more servers into view.
+    while items := await asyncio.to_thread(
+        untrusted, root, flags
+    ):  # Trusted settings can bring more servers into view.
         everything = [[item.name, item.content] for item in items]
         if not again and trust.covers(_DECLINED, everything):
             break
@@ -117,22 +108,8 @@ async def settle_trust(screen: Screen, root: Path, flags: Mapping[str, Any], *, 
             break
         granted = True
         for item in items:
-            Trust(item.folder).grant(item.name, item.content)
+            item.grant()
     return granted
-
-
-def _untrusted(root: Path, flags: Mapping[str, Any]) -> Iterator[_Untrusted]:
-    settings, untrusted = settings_and_untrusted(root, flags)
-    for file, _ in untrusted:
-        shown = "\n".join(f"{key} = {value!r}" for key, value in file.values.items())
-        yield _Untrusted(file.folder, SETTINGS, file.name, file.values, shown)
-    brought = {entry.name: entry for entry in reversed(list(all_entries(root, settings))) if entry.from_project}
-    for name, entry in brought.items():
-        if not entry.trusted:
-            title = f"MCP server {name}, in {entry.file.relative_to(root)}"
-            yield _Untrusted(
-                root, trust_name(name), title, entry.written, json.dumps(entry.written, ensure_ascii=False)
-            )
 
 
 async def confirm_undo(screen: Screen, undo: Undo) -> bool:
@@ -158,6 +135,7 @@ async def confirm_undo(screen: Screen, undo: Undo) -> bool:
 async def review_plan(screen: Screen) -> tuple[str | None, str]:
     """Ask whether to carry out a plan. Return the chosen key, and any change that the user asked for."""
     choices = [Choice("yes", "Yes, carry it out"), Choice("change", "No, change it", "What should be different?")]
+    choices.append(Choice("auto", "Yes, in auto mode", remark="edits and sandboxed commands go unasked"))
     return await screen.ask(
         "Approve this plan?", [], choices, "esc goes on planning; /plan off leaves", unprompted=True
     )

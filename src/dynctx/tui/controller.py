@@ -14,12 +14,11 @@ from dynctx.errors import DynctxError
 from dynctx.events import UserMessage
 from dynctx.harness.approvals import Answer, Question
 from dynctx.harness.interactive import Interactive
-from dynctx.harness.planning import has_checklist
 from dynctx.providers.registry import NoModel
 from dynctx.terminals.user_shell import UserShell
 from dynctx.tui import confirmations
 from dynctx.tui.commands.demo import play_demo
-from dynctx.tui.commands.registry import Invocation, parse_command, refuse_mistyped_command
+from dynctx.tui.commands.registry import COMMANDS, Invocation, parse_command
 from dynctx.tui.commands.settings import mode_after, no_sandbox_notice, set_mode
 from dynctx.tui.completion import Completer
 from dynctx.tui.dashboard import Dashboard
@@ -199,6 +198,17 @@ class Controller:
         elif self.harness:
             self.harness.cancel()
 
+    def send_to_background(self) -> None:
+        async def detach() -> None:
+            if not await self.thread.call(self.live.session.project.shell.detach):
+                self._screen.say(notice_block("The agent is running no command to send to the background.", "dim"))
+
+        self._start_task(detach())
+
+    @property
+    def checklist(self) -> str:
+        return self.harness.session.state.remembered.checklist if self.harness else ""
+
     def waiting_messages(self) -> list[tuple[str, bool]]:
         return [(item.draft.text, item.steering is not None) for item in self._waiting]
 
@@ -258,10 +268,10 @@ class Controller:
         elif draft.text.startswith("!"):
             await self._run_shell_escape(draft.expanded()[1:].strip())
         else:
-            refuse_mistyped_command(draft, self.live.skills())
+            message = await self.compose(draft)
             if self.in_demo:
                 raise DynctxError("The demo's model is a script, and can't answer. /new leaves the demo.")
-            await self.turn(await self.compose(draft))
+            await self.turn(message)
 
     async def _steer(self, item: _Waiting) -> None:
         """Hand a queued message to the current run, if there is one that can take it."""
@@ -289,12 +299,12 @@ class Controller:
 
     async def compose(self, draft: Draft) -> UserInput:
         harness = self.live
-        return await self.thread.call(lambda: harness.compose(draft.text, draft.pastes))
+        return await self.thread.call(lambda: harness.compose(draft.text, draft.pastes, list(COMMANDS)))
 
-    async def turn(self, message: UserInput | None) -> None:
+    async def turn(self, message: UserInput | None, focus: str = "") -> None:
         harness = self.live
         while True:
-            result = await self.thread.do(harness.send(message))
+            result = await self.thread.do(harness.send(message, focus))
             self.show_events()
             if not self.in_demo:
                 self.last_session = result.session
@@ -303,12 +313,12 @@ class Controller:
             for item in self._waiting:  # What came too late to steer this turn starts the next.
                 if item.steering and harness.withdraw(item.steering):
                     item.steering = None
-            proposes_plan = message and harness.planning and result.status == "done" and has_checklist(result.text)
+            proposes_plan = message and harness.planning and result.status == "done" and result.text.strip()
             if self._waiting or not proposes_plan:
                 break
             key, change = await confirmations.review_plan(self._screen)
-            if key == "yes":
-                message = harness.approve_plan(result.text)
+            if key in ("yes", "auto"):
+                message = harness.approve_plan(result.text, "auto" if key == "auto" else None)
             elif change:
                 message = await self.compose(Draft(change))
             else:

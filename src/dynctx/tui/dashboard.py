@@ -6,6 +6,7 @@ from rich.text import Text
 from textual.widgets import Static
 
 from dynctx.harness.interactive import Interactive
+from dynctx.session.checklist import checklist_items
 from dynctx.text import dollars, one_line
 from dynctx.tui.ports import Screen, SessionHandle
 from dynctx.tui.render import charts
@@ -15,6 +16,8 @@ from dynctx.tui.render.rows import no_wrap, rows
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _MODE_STYLES = {"read-only": "blue", "plan": "blue", "auto": "green", "full": "bold red"}
 _MOST_WAITING_SHOWN = 4
+_MOST_STEPS_SHOWN = 5
+_SLOW_SECONDS = 3
 _BAR_WIDTH = 10
 
 
@@ -49,9 +52,10 @@ class Dashboard:
             widget.update(text, layout=before is None or before.plain.count("\n") != text.plain.count("\n"))
 
     def _activity(self) -> Text:
-        """Return the waiting messages, and under them the status line."""
+        """Return the model's checklist, the waiting messages, and under them the status line."""
         status = self._status_line()
-        lines = [
+        lines = [] if self._screen.dialog else _checklist_lines(self._session.checklist)
+        lines += [
             Text.assemble(("  steering: " if steers else "  queued: ", "dim"), one_line(text, 300))
             for text, steers in self._session.waiting_messages()[-_MOST_WAITING_SHOWN:]
         ]
@@ -67,6 +71,8 @@ class Dashboard:
             seconds = time.monotonic() - session.busy_since
             line.append(f"{_SPINNER[int(seconds * 10) % len(_SPINNER)]} {one_line(session.activity, 40)}", "cyan")
             line.append(f" · {seconds:.0f} s · esc interrupts", "dim")
+            if seconds > _SLOW_SECONDS and session.activity == "Running shell":
+                line.append(" · ctrl+b sends it to the background", "dim")
             if screen.prompt.text:
                 line.append(" · enter steers, tab queues", "dim")
         if screen.transcript.display and screen.transcript.has_more:
@@ -93,6 +99,24 @@ class Dashboard:
             model = model.partition(":")[2]
         left = Text.assemble(one_line(model, room), (" · ", "dim"), mode)
         return Text.assemble(left, " " * max(2, width - left.cell_len - right.cell_len), right)
+
+
+def _checklist_lines(text: str) -> list[Text]:
+    """Return the steps around the first that is still to do. A finished list takes one line."""
+    items = checklist_items(text)
+    done = sum(is_done for _, is_done in items)
+    if not items:
+        return []
+    heading = Text(f"Checklist: {done} of {len(items)} done", "dim")
+    if done == len(items):
+        return [heading]
+    current = next(index for index, (_, is_done) in enumerate(items) if not is_done)
+    first = max(0, min(current - 1, len(items) - _MOST_STEPS_SHOWN))
+    lines = [heading]
+    for index, (words, is_done) in enumerate(items[first : first + _MOST_STEPS_SHOWN], first):
+        style = "dim" if is_done else "bold" if index == current else ""
+        lines.append(Text(f"  [{'x' if is_done else ' '}] {one_line(words, 300)}", style))
+    return lines
 
 
 def _mode_label(harness: Interactive) -> Text:

@@ -72,6 +72,9 @@ class Screen(Protocol):
     def set_interval(self, interval: float, callback: Callable[[], None]) -> object:
         """Call `callback` every `interval` seconds."""
 
+    def copy_to_clipboard(self, text: str) -> None:
+        """Ask the terminal to put a text on the clipboard."""
+
     def exit(self) -> None:
         """Close the window and end the program."""
 
@@ -103,6 +106,10 @@ class SessionHandle(Protocol):
     def activity(self) -> str:
         """A few words for what is under way."""
 
+    @property
+    def checklist(self) -> str:
+        """The text of the model's checklist."""
+
     def waiting_messages(self) -> list[tuple[str, bool]]:
         """Return the text of each message that is not yet sent, and whether it steers the current turn."""
 
@@ -118,7 +125,7 @@ class SessionHandle(Protocol):
     async def compose(self, draft: Draft) -> UserInput:
         """Turn what the user typed into a message, with its files and pastes."""
 
-    async def turn(self, message: UserInput | None) -> None:
+    async def turn(self, message: UserInput | None, focus: str = "") -> None:
         """Run a turn, and those that follow while a plan is being settled. None asks for a summary instead."""
 
     def show_events(self) -> None:
@@ -145,6 +152,9 @@ class InputHandler(Protocol):
 
     def interrupt(self) -> None:
         """Stop the current work, and put the waiting messages back in the prompt."""
+
+    def send_to_background(self) -> None:
+        """Turn the command that the agent is waiting for into a job."""
 
     def next_mode(self) -> None:
         """Switch to the next permission mode."""

@@ -56,6 +56,15 @@ class PromptHistory:
         self._position += direction
         return drafts[self._position] if self._position < len(drafts) else self._unsent
 
+    def matching(self, words: str, most: int) -> list[Draft]:
+        """Return the messages that have all of these words, in any letter case, the latest first and each once."""
+        wanted = words.lower().split()
+        found: dict[str, Draft] = {}
+        for draft in reversed(self._loaded()):
+            if len(found) < most and all(word in draft.text.lower() for word in wanted):
+                found.setdefault(draft.text, draft)
+        return list(found.values())
+
     def _loaded(self) -> list[Draft]:
         """Return the messages, reading the end of the file on first use and skipping damaged lines."""
         if self._drafts is None:

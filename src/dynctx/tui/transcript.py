@@ -10,6 +10,7 @@ from dynctx.tools.registry import TOOLS
 from dynctx.tui.render.base import Block
 from dynctx.tui.render.blocks import DetailsBlock, MarkdownBlock, notice_block, user_block
 from dynctx.tui.render.calls import CallBlock
+from dynctx.tui.render.diffs import diff_blocks
 
 
 class Transcript:
@@ -44,7 +45,7 @@ class Transcript:
             case events.RunStarted():
                 self._began = event
             case events.UserMessage():
-                self.blocks.append(user_block(event.text))
+                self.blocks.append(user_block(event.typed or event.text))
             case events.Delta():
                 self._stream(event)
             case events.Response():
@@ -84,6 +85,8 @@ class Transcript:
                 child = _call_block(inner)
                 call.children.append(child)
                 self._nested[event.id, inner.id] = child
+            case events.Nested(event=events.Edited() as inner) if call:
+                self.blocks += diff_blocks(inner.diff)
             case events.Nested(event=events.ToolResult() as inner) if (event.id, inner.id) in self._nested:
                 self._nested.pop((event.id, inner.id)).finish(inner.outcome, "")
             case events.ToolResult():

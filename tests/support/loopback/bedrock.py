@@ -79,11 +79,18 @@ class Bedrock(Dialect):
         name = _EXCEPTIONS.get(failure.status, "ServiceUnavailableException")
         return {"x-amzn-errortype": name}, {"message": failure.message}
 
+    def stream_of(self, failure):
+        if not failure.in_stream:
+            return None
+        name = "throttlingException" if failure.status == 429 else "modelStreamErrorException"
+        return [("messageStart", {"role": "assistant"}), (name, {"message": failure.message})]
+
     def encoded(self, event):
         """Return one frame of AWS's event stream: two lengths, a checksum, headers, the payload, and a checksum."""
         name, payload = event[0], json.dumps(event[1]).encode()
+        kind = "exception" if name.endswith("Exception") else "event"
         headers = b""
-        for key, value in {":event-type": name, ":content-type": "application/json", ":message-type": "event"}.items():
+        for key, value in {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}.items():
             headers += bytes([len(key)]) + key.encode() + struct.pack(">BH", _STRING_HEADER, len(value))
             headers += value.encode()
         prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))

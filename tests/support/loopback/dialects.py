@@ -14,6 +14,7 @@ from loopback.requests import Refusal
 KEY = "sk-loopback-0123456789abcdef"
 
 _ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
+_OPENAI_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
 
 
 class Dialect:
@@ -35,12 +36,20 @@ class Dialect:
         return headers.get("authorization") == f"Bearer {KEY}"
 
     def too_long(self, size, window):
-        return Failure(400, f"This model's maximum context length is {window} tokens.")
+        return Failure(400, f"This model's maximum context length is {window} tokens.", code="context_length_exceeded")
 
     def error(self, failure):
         """Return the headers and the JSON of a failure."""
-        kind = "overloaded_error" if failure.status == 529 else _ERROR_TYPES.get(failure.status, "api_error")
-        return {}, {"type": "error", "error": {"type": kind, "message": failure.message}}
+        code = failure.code or _OPENAI_CODES.get(failure.status)
+        kind = "server_error" if failure.status >= 500 else failure.code or "invalid_request_error"
+        return {}, {"error": {"message": failure.message, "type": kind, "param": None, "code": code}}
+
+    def stream_of(self, failure):
+        """Return the events in which a failure arrives, if that is after the stream has begun."""
+        return
+
+    def bad_key(self):
+        return Failure(401, "invalid x-api-key")
 
     def encoded(self, event):
         if isinstance(event, str):
@@ -72,6 +81,10 @@ class Anthropic(Dialect):
     def too_long(self, size, window):
         return Failure(400, f"prompt is too long: {size} tokens > {window} maximum")
 
+    def error(self, failure):
+        kind = "overloaded_error" if failure.status == 529 else _ERROR_TYPES.get(failure.status, "api_error")
+        return {}, {"type": "error", "error": {"type": kind, "message": failure.message}}
+
     def events(self, *answer):
         return streams.messages(*answer)
 
@@ -79,6 +92,28 @@ class Anthropic(Dialect):
 class Responses(Dialect):
     api = "responses"
     blocks = staticmethod(requests.responses_blocks)
+
+    def check(self, request):
+        items = request.body["input"]
+        for item, following in zip(items, [*items[1:], {}], strict=True):
+            is_followed = (
+                following.get("type") in ("function_call", "reasoning") or following.get("role") == "assistant"
+            )
+            if item.get("type") == "reasoning" and not is_followed:
+                raise Refusal("Item of type 'reasoning' was provided without its required following item.")
+
+    def too_long(self, size, window):
+        return Failure(400, "Your input exceeds the context window of this model.", code="context_length_exceeded")
+
+    def stream_of(self, failure):
+        if failure.code != "context_length_exceeded":
+            return None
+        response = {"id": "resp_failed", "object": "response", "created_at": 1, "model": "gpt", "output": []}
+        error = {"code": failure.code, "message": failure.message}
+        return [
+            {"type": "response.created", "response": response | {"status": "in_progress"}},
+            {"type": "response.failed", "response": response | {"status": "failed", "error": error}},
+        ]
 
     def events(self, *answer):
         return streams.responses(*answer)
@@ -95,6 +130,11 @@ class Chat(Dialect):
         return []
 
     def check(self, request):
+        effort = request.body.get("reasoning_effort")
+        if effort and request.model.startswith("gpt-4"):
+            raise Refusal("Unrecognized request argument supplied: reasoning_effort")
+        if effort not in (None, "none") and request.tool_names and re.match(r"gpt-(5\.[4-9]|6)", request.model):
+            raise Refusal("Function tools with reasoning_effort are not supported in /v1/chat/completions.")
         for message in request.body["messages"]:
             if message["role"] == "tool" and "image_url" in _kinds(message):
                 raise Refusal("Image URLs are only allowed for messages with role 'user'")
@@ -174,7 +214,10 @@ class OpenRouter(Chat):
         return Failure(400, words)
 
     def error(self, failure):
-        return {}, {"error": {"code": failure.status, "message": failure.message}}
+        if failure.status == 401 or "This endpoint" in failure.message:
+            return {}, {"error": {"code": failure.status, "message": failure.message}}
+        upstream = {"raw": json.dumps(Anthropic().error(failure)[1]), "provider_name": "Anthropic"}
+        return {}, {"error": {"code": failure.status, "message": "Provider returned error", "metadata": upstream}}
 
     def encoded(self, event):
         return b": OPENROUTER PROCESSING\n\n" + super().encoded(event)
@@ -199,6 +242,9 @@ class OpenRouter(Chat):
 class XaiChat(Chat):
     def check(self, request):
         super().check(request)
+        efforts = ("low", "medium", "high") if request.model >= "grok-4.5" else ("none", "low", "medium", "high")
+        if request.body.get("reasoning_effort", "low") not in efforts:
+            raise Refusal("Invalid reasoning effort.")
         if unsupported := {"presence_penalty", "frequency_penalty", "stop"} & set(request.body):
             raise Refusal(f"Argument not supported on this model: {unsupported}")
 

@@ -75,6 +75,8 @@ class Gemini(Dialect):
         for index, content in enumerate(contents):
             if content["role"] == "user" and not _count(content, "function_response"):
                 turn_start = index
+            if 0 < _count(content, "function_response") < len(content["parts"]):
+                raise Refusal("A function response turn may hold nothing else.")
             if calls := _count(content, "function_call"):
                 if index == 0 or contents[index - 1]["role"] != "user":
                     raise Refusal("A function call turn must come right after a user turn or a function response turn.")
@@ -96,7 +98,15 @@ class Gemini(Dialect):
 
     def error(self, failure):
         status = _STATUSES.get(failure.status, "UNAVAILABLE")
-        return {}, {"error": {"code": failure.status, "message": failure.message, "status": status}}
+        details = []
+        if failure.status == 429:
+            details.append({"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "0.02s"})
+        if failure.code:
+            details.append({"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": failure.code})
+        return {}, {"error": {"code": failure.status, "message": failure.message, "status": status, "details": details}}
+
+    def bad_key(self):
+        return Failure(400, "API key not valid. Please pass a valid API key.", code="API_KEY_INVALID")
 
     def encoded(self, event):
         return f"data: {json.dumps(event)}\r\n\r\n".encode()

@@ -24,6 +24,10 @@ class Failure:
     status: int
     message: str = "failed"
     headers: dict = field(default_factory=dict)
+    code: str | None = None
+    """The provider's name for it, where it has such names."""
+    in_stream: bool = False
+    """Whether it arrives after the stream has begun, on Bedrock."""
 
 
 def say(text, **options):

@@ -34,6 +34,10 @@ _DIALECTS = {
 """The first pattern that a path matches decides."""
 
 
+def dialect_at(path):
+    return next((each for pattern, each in _DIALECTS.items() if re.search(pattern, path)), None)
+
+
 class Provider:
     """`play` queues replies. One that is a function is called with the request."""
 
@@ -132,7 +136,7 @@ class Provider:
             self.refusals.append(repr(refusal))
             return Failure(400, str(refusal))
         if not dialect.is_signed_in(headers):
-            return Failure(401, "invalid x-api-key")
+            return dialect.bad_key()
         if (size := sum(block.tokens for block in request.blocks)) > self.window:
             self.too_long += 1
             return dialect.too_long(size, self.window)
@@ -181,12 +185,16 @@ class _Handler(BaseHTTPRequestHandler):
         if path == "/token":
             self._send_json(200, {}, {"access_token": KEY, "expires_in": 3600, "token_type": "Bearer"})
             return
-        dialect = next((each for pattern, each in _DIALECTS.items() if re.search(pattern, path)), None)
+        dialect = dialect_at(path)
         if dialect is None:
             self._send_json(404, {}, {"error": {"message": "Not found"}})
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
         answer = provider.answer(dialect, self.path, headers, content)
+        if isinstance(answer, Failure) and (events := dialect.stream_of(answer)):
+            body = b"".join(map(dialect.encoded, events))
+            self._send(200, {"content-type": dialect.content_type}, body, len(body))
+            return
         if isinstance(answer, Failure):
             headers, error = dialect.error(answer)
             self._send_json(answer.status, headers | answer.headers, error)

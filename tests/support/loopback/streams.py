@@ -110,7 +110,7 @@ def responses(reply, request, bill, number):
     items = []
     if reply.thinking:
         item = {"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": request.prefixes[-1]}
-        items.append((item, item, None, [], False))
+        items.append((item | {"encrypted_content": "unfinished"}, item, None, [], False))
     for kind, id, name, pieces, cut in parts_of(reply, number):
         if kind == "text":
             item = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": []}

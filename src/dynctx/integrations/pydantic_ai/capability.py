@@ -112,7 +112,7 @@ class RunCapability(AbstractCapability[Any]):
         self._prompt = FixedPrompt(session, opened.strategies)
         self._log = RunLog(session, self._prompt.source_of)
         self._requests = Requests(session, opened.connection, self._log)
-        self._executor = ToolExecutor(session)
+        self._executor = ToolExecutor(session, self._log)
         self._unsent_notes: list[str] = []
         self._cut_off_calls: set[str] = set()
         session.bus.subscribe(self._keep_note)
@@ -126,7 +126,8 @@ class RunCapability(AbstractCapability[Any]):
         async with self._stack:
             parts = [ctx.prompt] if isinstance(ctx.prompt, str) else ctx.prompt or ()
             text = "\n".join(part for part in parts if isinstance(part, str))
-            self._log.begin(self._opened.connection, UserInput(text or "(Go on.)"))
+            self._log.begin(self._opened.connection)
+            UserInput(text or "(Go on.)").emit(self._session)
             try:
                 result = await handler()
             except BaseException as error:

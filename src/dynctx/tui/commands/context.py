@@ -10,7 +10,13 @@ from dynctx.tui.render.base import RichBlock
 from dynctx.tui.widgets.browser import Browser, context_files
 
 
-@command("context", help="Show or hide the context panel; with a pointer, open it", immediate=True, needs_session=False)
+@command(
+    "context",
+    takes="[POINTER]",
+    help="Show or hide the context panel; with a pointer, open it",
+    immediate=True,
+    needs_session=False,
+)
 async def toggle_panel(context: CommandContext) -> None:
     if context.argument:
         await browse_files.run(context)
@@ -18,7 +24,7 @@ async def toggle_panel(context: CommandContext) -> None:
         context.screen.toggle_panel()
 
 
-@command("files", help="Browse the files in $CTX", immediate=True)
+@command("files", takes="[PATH]", help="Browse the files in $CTX", immediate=True)
 async def browse_files(context: CommandContext) -> None:
     session = context.session.live.session
     if not session.settings.isolated:

@@ -10,6 +10,8 @@ _KEYS = {
     "ctrl+j": "A new line. So do shift+enter, and a backslash before enter",
     "esc": "Interrupt. Waiting messages come back to the prompt",
     "up, down": "History, or take back the waiting messages",
+    "ctrl+r": "Search the history for what is typed",
+    "ctrl+b": "Send the running command to the background",
     "@": "Mention a file or an image",
     "!": "Run a command of your own, which the model can then read",
     "shift+tab": "The next mode",
@@ -24,5 +26,10 @@ _KEYS = {
 
 @command("help", help="Commands and keys", immediate=True, needs_session=False)
 async def show_help(context: CommandContext) -> None:
-    commands = {f"/{name}": each.help for name, each in context.commands.items()}
-    context.screen.open_viewer(Viewer("Help", [listing_block(commands), listing_block(_KEYS)]))
+    commands = {f"/{name} {each.takes}".strip(): each.help for name, each in context.commands.items()}
+    blocks = [listing_block(commands), listing_block(_KEYS)]
+    if harness := context.session.harness:
+        own = await context.session.thread.call(harness.composer.commands)
+        if own:
+            blocks.append(listing_block({f"/{name}": each.description for name, each in own.items()}))
+    context.screen.open_viewer(Viewer("Help", blocks))

@@ -1,17 +1,15 @@
 """This module collects the slash commands, and finds the one that a message asks for."""
 
-import difflib
-import re
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from dynctx.errors import DynctxError
-from dynctx.tui.commands import changes, context, demo, extensions, help, quit, sessions, settings
+from dynctx.harness.commands import COMMAND_LINE
+from dynctx.tui.commands import changes, context, demo, everyday, extensions, help, quit, rewind, sessions, settings
 from dynctx.tui.commands.base import Command, CommandContext
 from dynctx.tui.ports import Screen, SessionHandle
 from dynctx.tui.prompt_history import Draft
 
-TOPICS = (help, context, settings, changes, sessions, extensions, demo, quit)
+TOPICS = (help, context, settings, changes, rewind, sessions, everyday, extensions, demo, quit)
 """The modules that declare commands, in the order of `/help`."""
 
 COMMANDS: dict[str, Command] = {
@@ -19,7 +17,6 @@ COMMANDS: dict[str, Command] = {
 }
 
 _BY_ANY_NAME = {name: each for each in COMMANDS.values() for name in (each.name, *each.aliases)}
-_COMMAND_LINE = re.compile(r"/([\w-]+)(?:\s+(.*))?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -38,25 +35,15 @@ class Invocation:
 
     async def run(self, screen: Screen, session: SessionHandle) -> None:
         """Run the command, and draw the events that it caused."""
+        if self.argument and not self.command.takes:
+            raise DynctxError(f"/{self.command.name} takes no argument, so nothing was done.")
         await self.command.run(CommandContext(screen, session, COMMANDS, self.argument, self.pastes))
         session.show_events()
 
 
 def parse_command(draft: Draft) -> Invocation | None:
     """Return the command that `draft` asks for, or None if it is anything else."""
-    line = _COMMAND_LINE.fullmatch(draft.text)
+    line = COMMAND_LINE.fullmatch(draft.text)
     if line and (found := _BY_ANY_NAME.get(line[1].lower())):
         return Invocation(found, line[2] or "", draft.pastes)
     return None
-
-
-def refuse_mistyped_command(draft: Draft, skills: Collection[str]) -> None:
-    """Raise an error if `draft`, which is no command, looks as if it was meant to be one."""
-    line = _COMMAND_LINE.fullmatch(draft.text)
-    if not line or line[1] in skills:
-        return
-    name = line[1].lower()
-    if near := difflib.get_close_matches(name, [*COMMANDS, *skills], 1, 0.7):
-        raise DynctxError(f"There is no command /{name}. Did you mean /{near[0]}?")
-    if not line[2]:  # With more words, it is a sentence that starts with a path.
-        raise DynctxError(f"There is no command /{name}. See /help.")

@@ -17,9 +17,9 @@ from dynctx.tui.widgets.dialog import Choice
 _MOST_SESSIONS = 50
 
 
-@command("compact", help="Summarise the conversation now")
+@command("compact", takes="[FOCUS]", help="Summarise the conversation now")
 async def compact(context: CommandContext) -> None:
-    await context.session.turn(None)
+    await context.session.turn(None, context.expanded_argument)
 
 
 @command("new", help="Start a new session", aliases=("clear",))
@@ -31,7 +31,7 @@ async def new_session(context: CommandContext) -> None:
         explain_no_model(context.screen)
 
 
-@command("resume", help="Go back to an earlier session")
+@command("resume", takes="[ID]", help="Go back to an earlier session")
 async def resume_session(context: CommandContext) -> None:
     session = context.session
     root = context.screen.root
@@ -44,7 +44,7 @@ async def resume_session(context: CommandContext) -> None:
         await session.open(root, session.options | {"resume": chosen_id})
 
 
-@command("export", help="Write the conversation to a .md or .jsonl file", immediate=True)
+@command("export", takes="[FILE]", help="Write the conversation to a .md or .jsonl file", immediate=True)
 async def export_session(context: CommandContext) -> None:
     session = context.session.live.session
     name = context.argument

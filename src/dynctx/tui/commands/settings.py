@@ -1,9 +1,10 @@
 """These commands change how the agent works: planning, the permission mode and the model."""
 
-from typing import cast
+from typing import cast, get_args
 
-from dynctx.config.settings import MODES, Mode
+from dynctx.config.settings import MODES, Effort, Mode
 from dynctx.errors import DynctxError
+from dynctx.providers.names import newest_model, providers_with_keys
 from dynctx.providers.registry import suggested_models
 from dynctx.session.session import Session
 from dynctx.tui.commands.base import CommandContext, command
@@ -13,8 +14,10 @@ from dynctx.tui.render.base import Block
 from dynctx.tui.render.blocks import notice_block
 from dynctx.tui.widgets.dialog import Choice
 
+_EFFORTS = get_args(Effort)
 
-@command("plan", help="Work read-only until you approve a checklist; /plan off leaves")
+
+@command("plan", takes="[TASK]", help="Work read-only until you approve a plan; /plan off leaves")
 async def plan(context: CommandContext) -> None:
     session = context.session
     task = context.argument
@@ -25,10 +28,10 @@ async def plan(context: CommandContext) -> None:
     if task:
         await session.turn(await session.compose(Draft(task, context.pastes)))
     else:
-        context.say("Planning: nothing is changed until you approve a checklist. Describe the task.")
+        context.say("Planning: nothing is changed until you approve a plan. Describe the task.")
 
 
-@command("mode", help="Choose what needs your approval", immediate=True, choices=lambda: MODES)
+@command("mode", takes="[MODE]", help="Choose what needs your approval", immediate=True, choices=lambda: MODES)
 async def set_mode(context: CommandContext) -> None:
     harness = context.session.live
     policy = harness.session.policy
@@ -44,17 +47,21 @@ async def set_mode(context: CommandContext) -> None:
         context.session.options["mode"] = mode
 
 
-@command("model", help="Go on with another model", choices=lambda: dict.fromkeys(suggested_models(), ""))
+@command(
+    "model", takes="[NAME]", help="Go on with another model", choices=lambda: dict.fromkeys(suggested_models(), "")
+)
 async def set_model(context: CommandContext) -> None:
     session = context.session
     harness = session.harness
     name = context.argument
     if not name:
         current = f"The model is {harness.loop.connection.name}. " if harness else ""
-        context.say(f"{current}Give another as PROVIDER:NAME.")
+        context.say(f"{current}Give another as PROVIDER:NAME, or by a word such as opus.")
         if not context.screen.prompt.text:
             context.screen.prompt.insert("/model ")
         return
+    if ":" not in name:
+        name = _full_name(name, harness.loop.connection.name if harness else "")
     if harness and not session.in_demo:
         await session.thread.call(lambda: harness.set_model(name))
         if _provider_of(name) != _provider_of(str(session.options.get("model", name))):
@@ -64,6 +71,33 @@ async def set_model(context: CommandContext) -> None:
     else:
         await session.open(context.screen.root, session.options | {"model": name})
     session.options["model"] = name
+
+
+def _full_name(word: str, current: str) -> str:
+    """Return the newest model that has a word in its name, at the current provider if it has one."""
+    if not (found := newest_model(word, [_provider_of(current), *providers_with_keys()])):
+        raise DynctxError(f"No provider with a key has a model called {word!r}. Give it as PROVIDER:NAME.")
+    return found
+
+
+@command(
+    "effort", help="Choose how much the model reasons", takes="[LEVEL]", choices=lambda: dict.fromkeys(_EFFORTS, "")
+)
+async def set_effort(context: CommandContext) -> None:
+    harness = context.session.live
+    effort: str | None = context.argument.lower()
+    if not effort:
+        title = f"The effort is {harness.effort or 'left to the provider'}. Change it?"
+        effort, _ = await context.screen.ask(title, [], [Choice(name, name) for name in _EFFORTS])
+    if not effort:
+        return
+    if effort not in _EFFORTS:
+        raise DynctxError(f"There is no effort {effort!r}. The levels are {', '.join(_EFFORTS)}.")
+    if context.session.in_demo:
+        raise DynctxError("The demo's model is a script. /new leaves the demo.")
+    await context.session.thread.call(lambda: harness.set_effort(cast(Effort, effort)))
+    context.session.options["effort"] = effort
+    context.say(f"The effort is now {effort}. The provider may write its cache anew for the next request.")
 
 
 def mode_after(mode: Mode) -> Mode:

@@ -24,6 +24,7 @@ from dynctx.tui.widgets.menu import Menu
 _LARGE_PASTE_CHARS = 1500
 _LARGE_PASTE_LINES = 15
 _TYPED_AHEAD_SECONDS = 0.15
+_MOST_HITS = 200
 _NEW_LINE = ("shift+enter", "alt+enter", "ctrl+j")
 
 
@@ -64,6 +65,9 @@ class Prompt(TextArea):
         self._history = PromptHistory(root)
         self._pastes: dict[str, str] = {}
         self._recalled: str | None = None
+        self.is_searching = False
+        """Whether the text is a search of the history, whose hits are in the menu."""
+        self._hits: list[Draft] = []
 
     @property
     def draft(self) -> Draft:
@@ -91,8 +95,12 @@ class Prompt(TextArea):
         draft = self.draft
         self._history.add(draft)
         self.put(Draft(""))
-        self.menu.offer([])
+        self.close_menu()
         return draft
+
+    def close_menu(self) -> None:
+        self.is_searching = False
+        self.menu.offer([])
 
     def open_in_editor(self) -> None:
         """Suspend the app while the user edits the text in `$VISUAL` or `$EDITOR`."""
@@ -111,7 +119,7 @@ class Prompt(TextArea):
         self._shown_at = time.monotonic()
 
     async def _on_key(self, event: events.Key) -> None:
-        if self._handle_menu_key(event.key) or self._handle_key(event.key):
+        if self._handle_search_key(event.key) or self._handle_menu_key(event.key) or self._handle_key(event.key):
             event.stop()
             event.prevent_default()
         else:
@@ -136,7 +144,26 @@ class Prompt(TextArea):
     def on_text_area_changed(self) -> None:
         if self._offering:
             self._offering.cancel()
-        self._offering = asyncio.create_task(self._offer())
+        if self.is_searching:
+            self._hits = self._history.matching(self.text, _MOST_HITS)
+            self.menu.offer([(draft.text, "") for draft in self._hits] or [("No earlier message has these words", "")])
+        else:
+            self._offering = asyncio.create_task(self._offer())
+
+    def _handle_search_key(self, key: str) -> bool:
+        """Start a search of the history, move through its hits or take one. Return whether the key is used up."""
+        if key == "ctrl+r" and not self.is_searching:
+            self.is_searching = True
+            self.on_text_area_changed()
+        elif self.is_searching and key in ("ctrl+r", "up", "down"):
+            self.menu.step(-1 if key == "up" else 1)
+        elif self.is_searching and key in ("enter", "tab"):
+            if self._hits:
+                self.put(self._hits[self.menu.chosen])
+            self.close_menu()
+        else:
+            return False
+        return True
 
     async def _offer(self) -> None:
         """Fill the menu with the completions of the text before the cursor."""
