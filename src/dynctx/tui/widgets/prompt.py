@@ -173,7 +173,7 @@ class Prompt(TextArea):
 
     def _handle_menu_key(self, key: str) -> bool:
         """Move through the menu or accept a completion. Return whether the key is used up."""
-        if not self.menu.rows:
+        if not self.menu.rows or self.is_searching:
             return False
         item = self._offered[self.menu.chosen]
         row, column = self.cursor_location
