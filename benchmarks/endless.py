@@ -1,7 +1,8 @@
-"""A 1,000-step session in a 32,000-token window, with a summariser that keeps nothing.
+"""A 2,100-step session, in a large window and a small one, with a summariser that keeps nothing.
 
-Targets: no request is refused, memory is flat, and each of 50 planted facts is recovered by one grep. The model is a
-script. A fact counts if it is still in the context, or if one grep of the folder that the prompt names finds it.
+Targets: step 2,000 costs at most 1.5 times step 200, no request is refused, memory is flat, and each of 50 planted
+facts is recovered by one grep. The model is a script. A fact counts if it is still in the context, or if one grep of
+the folder that the context names finds it.
 """
 
 import random
@@ -9,12 +10,19 @@ import re
 
 from rig import call, dynctx, memory_mb, say, scratch
 
-STEPS = 1000
-WINDOW = 32_000
+STEPS = 2100
 FACTS = 50
 
 
-def session(harness):
+def cost_around(bills, step):
+    """Return the mean input bill of the 200 requests around a step, with reads at 0.1 and writes at 1.25."""
+    near = bills[step - 100 : step + 100]
+    costs = (each["input_tokens"] - 0.9 * each["cache_read_tokens"] + 0.25 * each["cache_write_tokens"] for each in near)
+    return sum(costs) / len(near)
+
+
+def session(window, *flags, name="dynctx"):
+    harness = dynctx("--context-window", str(window), *flags, name=name)
     rng = random.Random(1)
     facts = {step: f"{rng.getrandbits(48):012x}" for step in rng.sample(range(1, STEPS), FACTS)}
     found = []
@@ -32,11 +40,11 @@ def session(harness):
             lines.insert(len(lines) // 2, f"ticket {step} has the code {facts[step]}" if step in facts else "")
             (project / "log").write_text("\n".join(lines))
             request = yield call("shell", command="cat log")
-            if step % 250 == 0:
+            if step % 500 == 0:
                 memory[step] = memory_mb(harness.pid, "VmRSS")
         for step, code in facts.items():
             if code not in request.content.decode():
-                place = re.search(r"\$CTX/history", request.system)
+                place = re.search(r"\$CTX/history", request.text)
                 request = yield call("grep", pattern=f"ticket {step} has", path=place[0] if place else "$CTX")
             found.append(code in request.content.decode())
 
@@ -53,15 +61,16 @@ def session(harness):
             except StopIteration:
                 return say("Done.")
 
-        provider = harness.run(project, *[reply] * 3 * STEPS, keep_requests=False, window=WINDOW)
+        provider = harness.run(project, *[reply] * 3 * STEPS, keep_requests=False, window=window)
     print(
-        f"{harness.name}: {sum(found)} of {FACTS} facts; {provider.too_long} requests refused, the largest being "
+        f"{name} in {window:,}: steps 200 and 2,000 cost {cost_around(provider.bills, 200):,.0f} and "
+        f"{cost_around(provider.bills, 2000):,.0f}; {sum(found)} of {FACTS} facts; {provider.too_long} requests refused, the largest being "
         f"{max(sizes):,} tokens; {len(summaries)} summaries; {provider.billed()['input_tokens']:,} input tokens; "
         f"memory in MB by step { {step: round(mb) for step, mb in memory.items()} }"
     )
 
 
-window = ("--context-window", str(WINDOW))
-session(dynctx(*window))
-session(dynctx(*window, "--without", "fold", name="history alone"))
-session(dynctx(*window, "--static", name="the controls"))
+session(200_000)
+session(32_000)
+session(32_000, "--without", "fold", name="history alone")
+session(32_000, "--static", name="the controls")

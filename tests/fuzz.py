@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["dynctx"]):
     from dynctx.codebase.grep.plan import BOUNDARY, AllOf, Pattern, plan
     from dynctx.config.settings import Settings
     from dynctx.errors import DynctxError
-    from dynctx.lab.replay.formats import read_recordings
+    from dynctx.lab.replay.formats.reading import read_recordings
     from dynctx.lab.replay.report import replay
     from dynctx.policy.actions import Action
     from dynctx.policy.grants import rules_for

@@ -51,10 +51,11 @@ async def test_the_kept_prefix_sends_the_same_bytes_as_the_whole_history(any_age
 
     write(project / "a.txt", "naïve\n")
     script = [thoughtful(call("read", path="a.txt")), call("nope"), call("read", path="."), say("Done.")]
-    await any_agent.run(*script)
+    await any_agent.run(*script, isolated=True)
     provider._count = 0
-    await any_agent.run(*script, strategies=[inspector := Inspector()])
-    assert [request.content for request in provider.requests[:4]] == [r.content for r in provider.requests[4:]]
+    await any_agent.run(*script, strategies=[inspector := Inspector()], isolated=True)
+    sent = [re.sub(rb'"prompt_cache_key":"[^"]+"', b"", request.content) for request in provider.requests]
+    assert sent[:4] == sent[4:]
     assert inspector.lengths == (1, 3, 5, 7)
 
 

@@ -27,6 +27,7 @@ def test_a_mistake_gets_no_traceback(project, words):
         ("term",),
         ("serve", "mcp"),
         ("serve", "acp"),
+        ("serve", "gateway"),
         ("doctor",),
         ("grep",),
     }  # grep becomes ripgrep.

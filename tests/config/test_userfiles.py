@@ -13,7 +13,7 @@ from dynctx.codebase.search.examples import Example, from_file
 from dynctx.codebase.search.tokenize import terms
 from dynctx.config.settings import Settings, checked_values, listed, read_file
 from dynctx.lab.ab.arms import read_arms
-from dynctx.lab.replay.formats import read_recordings
+from dynctx.lab.replay.formats.reading import read_recordings
 from dynctx.lab.tasks.task import read_tasks
 from dynctx.mcp.config import load_entries, read_document
 from dynctx.mcp.launch import resolve

@@ -35,17 +35,17 @@ def steps_folded(talk, now=START, **options):
 
 @pytest.mark.parametrize(("seconds", "expected"), [(300, []), (301, [1, 2])])
 def test_all_that_is_old_is_folded_once_the_cache_has_expired(seconds, expected):
-    assert steps_folded(Talk().steps(7, words(300)), later(seconds)) == expected
+    assert steps_folded(Talk().steps(5, words(300)), later(seconds)) == expected
 
 
 def test_a_side_request_does_not_count_as_keeping_the_cache():
-    talk = Talk().steps(7, words(300))
+    talk = Talk().steps(5, words(300))
     talk.emit(Charge(time=later(300), usage=Usage(), aside=True))
     assert steps_folded(talk, later(301)) == [1, 2]
 
 
 def test_folding_is_free_when_the_prefix_has_just_changed_and_not_after_the_next_request():
-    talk = Talk().steps(7, words(300))
+    talk = Talk().steps(5, words(300))
     talk.emit(Folded(source="fold", pointers=[]))
     assert steps_folded(talk) == [1, 2]
     talk.request()
@@ -60,19 +60,19 @@ def test_there_is_no_cache_before_the_first_request():
     ("window", "chars", "expected"), [(100_000, 999, []), (100_000, 1000, [1]), (8000, 499, []), (8000, 500, [1])]
 )
 def test_a_little_is_not_worth_a_fold(window, chars, expected):
-    assert steps_folded(Talk(window).step("x" * chars).steps(5), later(9999)) == expected
+    assert steps_folded(Talk(window).step("x" * chars).steps(3), later(9999)) == expected
 
 
 @pytest.mark.parametrize(("chars", "size", "expected"), [(4004, 6001, [1]), (4004, 6000, []), (4003, 6001, [])])
 def test_a_crowded_window_is_folded_if_that_frees_a_tenth_of_it(chars, size, expected):
-    talk = Talk(10_000).step("x" * chars).steps(5, words(500))
+    talk = Talk(10_000).step("x" * chars).steps(3, words(900))
     talk.request(size)
     assert steps_folded(talk) == expected
 
 
 @pytest.mark.parametrize("options", [{}, {"prices": None}])
 def test_with_a_warm_cache_a_fold_comes_when_it_pays_even_with_no_prices(options):
-    talk = Talk(**options).step(words(3000)).steps(5)
+    talk = Talk(**options).step(words(3000)).steps(3)
     assert steps_folded(talk) == []
     assert steps_folded(talk.steps(3)) == [1]
 
@@ -83,7 +83,7 @@ def test_the_models_own_prices_decide():
 
 
 def test_outdated_parts_are_marked():
-    parts = decide_fold(Talk().steps(7, words(300)).state, later(999), {(2, "result:c2")})
+    parts = decide_fold(Talk().steps(5, words(300)).state, later(999), {(2, "result:c2")})
     assert [part.outdated for part in parts] == [False, True]
 
 

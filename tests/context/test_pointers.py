@@ -61,10 +61,10 @@ def test_a_providers_own_tool_search_is_never_folded():
     assert foldable(talk.steps(5)) == []
 
 
-def test_the_last_five_steps_and_the_users_words_stay():
+def test_the_last_three_steps_and_the_users_words_stay():
     talk = Talk(task=LONG).step(LONG)
     talk.emit(UserMessage(text=LONG))
-    assert foldable(talk.steps(4, LONG)) == []
+    assert foldable(talk.steps(2, LONG)) == []
     assert foldable(talk.steps(2)) == [(1, "result:c1"), (2, "result:c2")]
     fold(talk)
     assert foldable(talk.step()) == [(3, "result:c3")]
@@ -87,12 +87,12 @@ def test_the_latest_view_of_a_file_stays_while_it_is_in_use(path, recent, outdat
 
 
 def test_an_undo_brings_back_what_was_folded_since():
-    talk = Talk().steps(6, LONG)
+    talk = Talk().steps(4, LONG)
     talk.emit(Checkpoint(number=1))
     fold(talk)
     assert foldable(talk) == []
     talk.emit(Checkpoint(number=2))
-    talk.emit(Rewound(checkpoint=1, step=6))
+    talk.emit(Rewound(checkpoint=1, step=4))
     assert foldable(talk) == [(1, "result:c1")]
     assert fold(talk) == ["[folded: $CTX/fold/1.md]"]
     assert [event.type for event in talk.events].count("note") == 2

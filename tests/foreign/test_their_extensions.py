@@ -134,3 +134,24 @@ async def test_a_subagent_can_be_denied_and_costs_nothing_where_there_is_none(ag
     assert (await agent.result(define(project))).startswith("Denied")
     with pytest.raises(DynctxError, match="no strategy"):
         await agent.run(without=["agents"])
+
+
+@pytest.mark.parametrize(
+    ("fields", "made"),
+    [
+        ("tools: Bash", ["a", "b"]),
+        ("tools: Read, Bash(touch a:*)", ["a"]),
+        ("tools: Bash\npermissionMode: plan", []),
+        ("hooks:\n  PreToolUse:\n    - matcher: Bash", []),
+    ],
+)
+async def test_a_subagent_never_gets_more_than_its_file_gives_it(agent, project, fields, made):
+    script = [call("shell", command=f"touch {name}") for name in "ab"]
+    assert (await agent.run(define(project, fields), *script)).changed == made
+
+
+async def test_a_denied_skill_is_not_offered(agent, provider, project):
+    write(project / ".claude/skills/deploy/SKILL.md", "---\ndescription: Ships it\n---\nShip.")
+    claude_settings(project, permissions={"deny": ["Skill(deploy)"]})
+    await agent.run()
+    assert ("deploy" in provider.last.text, agent.of_type("notice")) == (False, [])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from loopback import call
-from support import write
+from support import cli, write
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,9 @@ async def test_imports_in_a_sentence_but_not_in_code_or_out_of_the_project(agent
     await agent.run()
     assert [word in provider.last.text for word in ("Alpha.", "Beta.", "Private.")] == [True, False, False]
     assert "leads outside the project" in agent.of_type("notice")[0].text
+    assert "private.md to the model" in cli("trust").output
+    await agent.run()
+    assert "Private." in provider.last.text
 
 
 async def test_scoped_rules_wait_for_a_matching_file_and_described_ones_are_a_line(agent, provider, project):

@@ -135,3 +135,10 @@ async def test_servers_at_the_top_level_and_a_broken_file_beside_them(agent, pro
     cli("trust")
     [db] = load_entries(project, project_settings(project, {})[0])
     assert (db.launch.command, db.launch.call_seconds) == (f"{project}/run", 30)
+
+
+async def test_accepting_edits_does_not_accept_commands(agent, project):
+    claude_settings(project, permissions={"defaultMode": "acceptEdits"})
+    cli("trust")
+    await agent.run(call("write", path="a", content="x"), sh("touch b"), mode=None)
+    assert outcomes(agent) == ["success", "denied"]

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from loopback import call
@@ -90,7 +92,7 @@ def test_a_name_found_only_in_folded_text_is_charged_a_look_back(project):
 def test_spilling_and_summaries_are_replayed_too(project):
     run = [("Look.", "ls", "".join(f"item_{n}_name\n" for n in range(3000))), ("Use.", "cat item_1500_name", "")]
     assert replayed(project, mini(run))["arms"]["outputs"]["look_backs"] == 1
-    assert replayed(project, mini(steps(20)), "--context-window", "6000")["arms"]["all"]["summaries"] > 0
+    assert replayed(project, mini(steps(20)), "--context-window", "4000")["arms"]["all"]["summaries"] > 0
 
 
 async def test_our_own_journal(agent, provider):
@@ -108,7 +110,7 @@ def test_the_report_says_what_is_held_fixed_and_names_bad_files(project):
     write(project / "runs/wide.json", "{}".encode("utf-16"))
     done = cli("replay", "runs")
     assert done.exit_code == 1
-    for words in ("Where the tokens went", "Bash", "behaviour is held fixed", "priced as claude-sonnet-5-5"):
+    for words in ("the largest parts were", "Bash", "behaviour is held fixed", "priced as claude-sonnet-5-5"):
         assert words in done.stdout
     for words in ("skipped 1 lines", "other.json holds no run", "broken.json is malformed", "wide.json is not UTF-8"):
         assert words in done.stderr
@@ -124,3 +126,104 @@ def test_the_report_names_the_tool_of_each_result(project):
     write(project / "run.json", atif(steps(3)))
     assert cli("replay", "run.json", *PRICES, "--out", "out").exit_code == 0
     assert (project / "out/report.html").read_text().count("### Result of shell\n") == 3
+
+
+class Log:
+    """A session file of Claude Code's, whose lines name their parents, billed as a client with a steady prefix is."""
+
+    def __init__(self):
+        self.lines = []
+        self.clock = 1_700_000_000
+        self.size = 20_000
+        self.cached = 0
+        self.billed = 0
+        self.last = None
+        self.add("user", {"content": "Fix it."})
+
+    def add(self, kind, message):
+        time = datetime.fromtimestamp(self.clock, UTC).isoformat()
+        line = {"type": kind, "uuid": f"u{len(self.lines)}", "parentUuid": self.last, "timestamp": time}
+        self.lines.append(line | {"message": message})
+        self.last = line["uuid"]
+
+    def steps(self, count, *, model="claude-sonnet-5-5", wait=5):
+        for _ in range(count):
+            number = len(self.lines)
+            usage = {"input_tokens": 0, "cache_read_input_tokens": self.cached}
+            usage["cache_creation_input_tokens"] = self.size - self.cached
+            use = {"type": "tool_use", "id": f"c{number}", "name": "Bash", "input": {"command": "true"}}
+            self.add("assistant", {"id": f"m{number}", "model": model, "usage": usage, "content": [use]})
+            self.clock += wait
+            self.add("user", {"content": [{"type": "tool_result", "tool_use_id": use["id"], "content": "ok"}]})
+            self.billed += self.size
+            self.cached = self.size
+            self.size += 100
+        return self
+
+    def __str__(self):
+        return "\n".join(map(json.dumps, self.lines))
+
+
+def test_a_rewind_and_a_copy_count_each_request_once(project):
+    log = Log().steps(5)
+    fork = (log.last, log.size, log.cached)
+    write(project / "runs/first.jsonl", str(log.steps(15)))
+    log.last, log.size, log.cached = fork
+    write(project / "runs/resumed.jsonl", str(log.steps(20)))
+    report = json.loads(cli("replay", "runs", "runs/first.jsonl", "--json").stdout)
+    assert (report["arms"]["recorded"]["input_tokens"], report["arms"]["recorded"]["requests"]) == (log.billed, 40)
+    for run in report["runs"]:
+        assert run["modelled_input_cost"] == pytest.approx(run["billed_input_cost"], rel=0.05)
+
+
+@pytest.mark.parametrize("change", ["shrink", "model", "gap"])
+def test_the_cache_model_follows_a_shrinking_context_another_model_and_a_gap(project, change):
+    log = Log().steps(9).steps(1, wait=900 if change == "gap" else 5)
+    if change == "shrink":
+        log.size = log.cached = 20_300
+    else:
+        log.cached = 0 if change == "model" else 15_000
+    log.steps(10, model="claude-haiku-4-5" if change == "model" else "claude-sonnet-5-5")
+    [run] = json.loads(cli("replay", str(write(project / "a.jsonl", str(log))), "--json").stdout)["runs"]
+    assert run["modelled_input_cost"] == pytest.approx(run["billed_input_cost"], rel=0.05)
+    assert [run["misses"][cause]["count"] for cause in ("expiry", "model")] == [change == "gap", change == "model"]
+
+
+def test_the_agents_own_misses_are_shown_apart_and_credited_to_nothing(project):
+    log = Log().steps(5)
+    log.cached = 0
+    report = replayed(project, str(log.steps(5)), "--out", "out")
+    assert report["misses"]["prefix"] == {"count": 1, "cost": pytest.approx(20_400 * 3.45 / 1e6)}
+    assert report["arms"]["all"]["input_cost"] == pytest.approx(report["arms"]["recorded"]["input_cost"])
+    page = (project / "out/report.html").read_text()
+    assert (page.count("<polyline"), page.count("<title>The agent changed its prefix")) == (2, 1)
+
+
+def test_refreshes_are_charged_and_save_a_rewrite(project):
+    log = Log().steps(2).steps(1, wait=600)
+    log.cached = 0
+    arms = replayed(project, str(log.steps(2)))["arms"]
+    assert arms["warm"]["refreshes"] == 2
+    saved = arms["recorded"]["input_cost"] - arms["warm"]["input_cost"]
+    assert saved == pytest.approx(20_200 * (3.45 - 2 * 0.3) / 1e6)
+
+
+def test_with_no_file_it_finds_every_agents_sessions(project):
+    assert "Name a FILE" in cli("replay").stderr
+    home = Path.home()
+    write(home / ".claude/projects/p/a.jsonl", "# A comment\n// Another\n" + str(Log().steps(1)))
+    for name in "bc":
+        write(home / f".claude/projects/p/{name}.jsonl", '{"type": "summary", "summary": "Old"}')
+    usage = {"input": 10, "output": 5, "cacheRead": 0, "cacheWrite": 2000}
+    answer = {"role": "assistant", "model": "claude-sonnet-5-5", "usage": usage, "content": []}
+    lines = [{"type": "session"}, {"type": "message", "message": answer}]
+    write(home / ".pi/agent/sessions/p/a.jsonl", "\n".join(map(json.dumps, lines)))
+    usage = {"input_tokens": 3000, "cached_input_tokens": 0, "output_tokens": 5}
+    count = {"type": "token_count", "info": {"last_token_usage": usage, "total_token_usage": usage}}
+    said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hi"}]}
+    lines = [{"type": "response_item", "payload": said}, *[{"type": "event_msg", "payload": count}] * 2]
+    write(home / ".codex/sessions/2026/rollout-a.jsonl", "\n".join(map(json.dumps, lines)))
+    done = cli("replay", "--json")
+    sizes = {run["agent"]: run["arms"]["recorded"]["input_tokens"] for run in json.loads(done.stdout)["runs"]}
+    assert (done.exit_code, sizes) == (0, {"Claude Code": 20_000, "codex": 3000, "pi": 2010})
+    assert (done.stderr[:19], done.stderr.count("\n")) == ("Passed over 2 files", 1)

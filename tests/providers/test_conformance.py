@@ -80,7 +80,7 @@ async def test_the_scenario(route, provider, project):
 
     # An overflow, and the summary that it leads to.
     provider.window = sum(block.tokens for block in provider.last.blocks) + 1000
-    result = await route.run(*summarising(provider, reads[:3]), resume=True)
+    result = await route.run(*summarising(provider, reads[:3]), resume=True, without="fold")
     assert (result.status, result.reason) == ("done", None)
     assert provider.too_long > 0
     assert route.of_type("summary")

@@ -9,6 +9,7 @@ from loopback import call
 from support import write
 
 from dynctx import Strategy
+from dynctx.context import decisions, ranges
 
 PRICES = {"input": 3, "output": 15, "cache_read": 0.3, "cache_write": 3.75}
 
@@ -29,7 +30,7 @@ def expiring(after):
     return [Pause()]
 
 
-async def test_it_folds_in_batches_keeps_five_steps_and_lowers_the_bill(any_agent, provider):
+async def test_it_folds_in_batches_keeps_three_steps_and_lowers_the_bill(any_agent, provider):
     script = [replace(listing(n), thinking="Hm.") for n in range(45)]
     control = (await any_agent.run(*script, without="fold", prices=PRICES)).usage
     assert "folded" not in provider.last.content.decode()
@@ -44,7 +45,7 @@ async def test_it_folds_in_batches_keeps_five_steps_and_lowers_the_bill(any_agen
     ]
     assert 1 <= len(breaks) == len(any_agent.of_type("fold")) <= 6
     assert all(request.texts("thinking") == [] for request in breaks)
-    assert not any("folded" in result for request in provider.requests for result in request.results[-5:])
+    assert not any("folded" in result for request in provider.requests for result in request.results[-3:])
     assert provider.last.results[0] == "[folded: $CTX/fold/1.md]"
     assert folded.input_tokens < 0.7 * control.input_tokens
     assert folded.cost < control.cost
@@ -58,7 +59,7 @@ async def test_it_waits_while_the_cache_would_cost_more_and_not_once_it_has_expi
     assert agent.of_type("fold") == []
     await agent.run(*script, prices=dear, strategies=expiring(10))
     (fold,) = agent.of_type("fold")
-    assert {pointer.step for pointer in fold.pointers} == {1, 2, 3, 4, 5}
+    assert {pointer.step for pointer in fold.pointers} == {1, 2, 3, 4, 5, 6, 7}
 
 
 async def test_results_arguments_and_messages_become_pointers_that_lead_to_all_of_them(agent, provider, project):
@@ -100,3 +101,28 @@ async def test_what_is_in_use_stays_and_an_outdated_read_goes(agent, provider, p
     assert edited.startswith("[folded, shows a file that has since changed: ")
     assert touched.startswith("[folded, shows a file that has since changed: ")
     assert done.startswith("[folded: ")
+
+
+async def test_a_fold_reads_the_cache_up_to_where_the_last_one_ended(agent, provider):
+    await agent.run(*(listing(n) for n in range(70)), prices=PRICES)
+    pairs = zip(provider.requests, provider.requests[1:], provider.bills[1:], strict=False)
+    after_folds = [(later, bill) for earlier, later, bill in pairs if not later.continues(earlier)]
+    reads = [bill["cache_read_tokens"] for _, bill in after_folds]
+    assert len(reads) > 2
+    assert reads[:3] == sorted(set(reads[:3]))
+    assert agent.of_type("notice") == []
+
+
+async def test_old_pointers_collapse_into_ranges_so_a_long_session_stops_growing(agent, provider, monkeypatch):
+    for module in (ranges, decisions):
+        monkeypatch.setattr(module, "STEPS_IN_VIEW", 10)
+    script = [call("read", path=write(agent.project / f"file_{n}.txt", f"fact {n}x " * 200).name) for n in range(150)]
+    await agent.run(*script, prompt="The first task.", prices=PRICES)
+    sizes = [bill["input_tokens"] for bill in provider.bills]
+    assert max(sizes[100:]) < 1.2 * max(sizes[:75])
+    assert all(event.is_collapse for event in agent.of_type("summary"))
+    assert "The first task." in provider.last.text
+    assert "under `## Step N`, with some of the names in each range:\n1-" in provider.last.user_text
+    before = provider.last
+    assert "fact 7x" in await agent.result(call("grep", pattern="fact 7x", path="$CTX/history"), resume=True)
+    assert provider.requests[151].continues(before)

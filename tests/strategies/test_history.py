@@ -67,9 +67,10 @@ async def test_too_long_means_compact_and_retry(any_agent, provider):
     provider.window = 6000
     result = await any_agent.run(*summarising(provider, map(noisy, range(14))), without="fold")
     assert (result.status, result.steps) == ("done", 15)
-    assert [notice.text for notice in any_agent.of_type("notice")] == [
-        "The prompt was too long. Taking the window to be 6,000 tokens."
-    ]
+    window = any_agent.of_type("notice")[0]
+    assert window.text == f"The prompt was too long. Taking the window to be {window.window:,} tokens."
+    assert 6000 <= window.window < 6500  # Responses doesn't state it, so the refused request's size is taken.
+    assert provider.too_long <= 2
 
 
 @pytest.mark.parametrize("failure", [Failure(400, "no"), call("read", path="."), say(" ")])

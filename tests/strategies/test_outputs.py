@@ -147,7 +147,7 @@ async def test_any_tools_long_result_or_error_is_saved(agent, failure):
 
     assert len(await agent.result(call("report"), strategies=offering(report))) < 1500
     assert agent.context("$CTX/outputs/1.txt").read_text().endswith(text)
-    assert agent.provider.last.blocks[-1].error == bool(failure)
+    assert [block.error for block in agent.provider.last.blocks if block.kind == "result"] == [bool(failure)]
 
 
 async def test_a_structured_result_is_saved_as_json(agent):

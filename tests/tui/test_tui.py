@@ -463,6 +463,9 @@ async def test_rewind_takes_back_the_files_the_conversation_or_both(opened, prov
         await user.press("2")
         await user.until("Take back what")
         await user.press(part)
+        for name in "cb" if part != "2" else "":
+            await user.until(f"delete  {name}")
+            await user.press("1")
         await user.until("Took back 2 turns")
         await user.settle()
         assert user.app.prompt.text == ("" if part == "3" else "Write b")
@@ -519,3 +522,12 @@ async def test_everyday_commands_and_the_history_search(opened, provider, projec
         await user.until("› mend the parser")
         await user.press("enter")
         assert user.app.prompt.text == "mend the parser"
+
+
+async def test_a_choice_made_with_the_arrows_still_asks_for_its_text(opened, provider):
+    provider.play(call("shell", command="touch a"))
+    async with opened("Go.", mode="ask", ready=False) as user:
+        await user.until("Run this command?")
+        await user.press("up", "enter", *"no", "enter")
+        await user.settle()
+    assert provider.last.result == "The user denied this: no"

@@ -8,6 +8,7 @@ from pydantic_ai.messages import InstructionPart
 from pydantic_ai.models import ModelRequestParameters
 
 from dynctx.agent.hooks import Offer
+from dynctx.context.warming import WARM
 from dynctx.events import Notice, PromptSet, Section
 from dynctx.providers.registry import ModelConnection
 from dynctx.session.session import Session
@@ -78,4 +79,5 @@ class FixedPrompt:
 
 def _fixed_part(prompt: PromptSet) -> tuple[object, ...]:
     """Return what can't be changed by a note."""
-    return prompt.model, prompt.strategies, prompt.tools, prompt.keeps_reasoning
+    arms = {name: is_on for name, is_on in prompt.strategies.items() if name != WARM}  # It changes no request.
+    return prompt.model, arms, prompt.tools, prompt.keeps_reasoning

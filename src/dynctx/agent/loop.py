@@ -29,7 +29,7 @@ from dynctx.events import Event, Notice, Result
 from dynctx.providers.errors import explain, is_overflow, refuses_reasoning
 from dynctx.providers.registry import ModelConnection
 from dynctx.session.session import Session
-from dynctx.strategies.base import Strategy
+from dynctx.strategies.base import BuiltIn, Strategy
 from dynctx.strategies.step import Ending, Step, SubagentTask
 
 _MOST_STEPS_WITHOUT_A_VALID_CALL = 20
@@ -98,6 +98,11 @@ class Loop:
 
     async def _turn(self, message: UserInput | None, focus: str) -> Ending:
         await self._session.command_hooks.begin_run(is_resumed=self._session.state.conversation.step > 0)
+        for strategy in self.strategies:
+            if isinstance(strategy, BuiltIn):
+                strategy.before_turn()
+        if message and message.complete:  # A slash command may run programs.
+            await self._log.effects.before_unknown_changes()
         if message and (refusal := await message.send(self._session)):
             return Ending("error", refusal)
         await self._window.ask_server()
@@ -165,7 +170,12 @@ class Loop:
         return self._prompt.parameters(offer)
 
     def _step(self, parameters: ModelRequestParameters, summary_reason: SummaryReason | None) -> Step:
-        return Step(summary_reason, partial(self._requests.side_request, parameters), self._delegate)
+        return Step(
+            summary_reason,
+            partial(self._requests.side_request, parameters),
+            self._delegate,
+            self.connection.cache_refresher,
+        )
 
     async def _add_user_input(self) -> None:
         """Tell the model what the user has said since the last step, and of a change of mode."""

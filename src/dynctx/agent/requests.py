@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from pydantic_ai.exceptions import AgentRunError
-from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, UserPromptPart
+from pydantic_ai.messages import CachePoint, ModelMessage, ModelRequest, ModelResponse, UserPromptPart
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
@@ -22,7 +22,7 @@ class Requests:
     """The requests of one session to one model. Each attempt is billed, and a step's text is streamed as events."""
 
     def __init__(self, session: Session, connection: ModelConnection, log: RunLog) -> None:
-        self.settings = connection.settings
+        self.settings = connection.settings_for_session(session.id)
         self._session = session
         self._connection = connection
         self._log = log
@@ -39,9 +39,16 @@ class Requests:
             model, self._connection, session.settings.retries, session.emit, log.bill, log.record_interrupted
         )
 
-    def messages(self, first_exchange: int = 0) -> list[ModelMessage]:
+    def messages(self) -> list[ModelMessage]:
         """Return the conversation as new objects, which the caller may alter."""
-        return messages_of(self._conversation.exchanges[first_exchange:], images=self._connection.takes_images)
+        return messages_of(self._conversation.exchanges, images=self._connection.takes_images)
+
+    def _marked_messages(self, first_exchange: int = 0) -> list[ModelMessage]:
+        """Return the conversation from an exchange on, with its cache breakpoints."""
+        connection = self._connection
+        mark = CachePoint(ttl="1h" if self._session.settings.long_cache else "5m")
+        marks = dict.fromkeys(self._conversation.anchors, mark) if connection.breakpoints == "movable" else None
+        return messages_of(self._conversation.exchanges[first_exchange:], images=connection.takes_images, marks=marks)
 
     async def send_conversation(
         self, parameters: ModelRequestParameters, settings: ModelSettings | None = None
@@ -52,9 +59,9 @@ class Requests:
             self._prefix_breaks = self._conversation.prefix_breaks
             client.forget()
         if client and client.kept_exchanges:
-            messages = [client.placeholder(), *self.messages(client.kept_exchanges)]
+            messages = [client.placeholder(), *self._marked_messages(client.kept_exchanges)]
         else:
-            messages = self.messages()
+            messages = self._marked_messages()
         response = await self.send(self.model, messages, settings or self.settings, parameters)
         self._exchanges_sent = len(self._conversation.exchanges)
         return response
@@ -92,7 +99,7 @@ class Requests:
         def bill(response: ModelResponse) -> None:
             session.emit(Charge(usage=charge_to(source, reported_usage(response), session.state.prices), aside=True))
 
-        messages = (history or self.messages)()
+        messages = (history or self._marked_messages)()
         if not whole:
             answers = [index for index, message in enumerate(messages) if isinstance(message, ModelResponse)]
             messages = messages[: max(answers, default=1)]

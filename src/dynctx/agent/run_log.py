@@ -3,12 +3,14 @@
 import secrets
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 
 from dynctx.agent.run_effects import RunEffects
 from dynctx.agent.system_prompt import surroundings, tell_mode
+from dynctx.context.misses import unexpected_miss
 from dynctx.events import Charge, Event, Notice, Part, Response, Result, RunStarted, Text, ToolResult
 from dynctx.ledger.totals import Totals
 from dynctx.providers.messages import reported_usage, stored_part
@@ -61,9 +63,11 @@ class RunLog:
     def bill(self, response: ModelResponse) -> None:
         """Charge for one attempt at a step, whether or not its message arrived whole."""
         state = self._session.state
-        self._session.emit(
-            Charge(usage=state.meter.charge(reported_usage(response), self._parts(response), state.prices))
-        )
+        usage = state.meter.charge(reported_usage(response), self._parts(response), state.prices)
+        miss = unexpected_miss(state, usage, datetime.now(UTC))
+        self._session.emit(Charge(usage=usage))
+        if miss:
+            self._session.emit(Notice(text=miss))
 
     def record(self, response: ModelResponse) -> None:
         """Store a whole message. Its calls are given new ids where they need them."""

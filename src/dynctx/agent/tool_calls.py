@@ -57,7 +57,7 @@ class ToolExecutor:
         session.emit(started(call, tool))
         outcome: Outcome = "success"
         with running(call.tool_call_id) as current:
-            hooks = CallHooks(session, current, call.tool_name, call.args_as_dict()) if session.settings.hooks else None
+            hooks = CallHooks(session, current, call.tool_name, call.args_as_dict()) if self._is_hooked(call) else None
             try:
                 if not is_read_only(tool):
                     await self._before_changes(tool)
@@ -111,6 +111,16 @@ class ToolExecutor:
             return False
         await self.execute(call, hooks.definitions[call.tool_name], run, hooks.check)
         return True
+
+    def _is_hooked(self, call: ToolCallPart) -> bool:
+        """Return whether the user's hooks see a call. The checklist is no file of theirs to format or guard."""
+        if not self._session.settings.hooks:
+            return False
+        context = self._session.context
+        return (
+            call.tool_name not in ("write", "edit")
+            or context.expand(str(call.args_as_dict().get("path"))) != context.todo
+        )
 
     async def _before_changes(self, tool: ToolDefinition) -> None:
         """Save the files for undo, and note their state unless the tool will say which it changes."""

@@ -10,6 +10,7 @@ from dynctx.cli.chat import chat
 from dynctx.cli.demo import demo
 from dynctx.cli.doctor import completion, doctor
 from dynctx.cli.fit import fit
+from dynctx.cli.gateway import wrap
 from dynctx.cli.grep import grep
 from dynctx.cli.index import index
 from dynctx.cli.mcp import mcp
@@ -73,7 +74,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(chat, run, undo, demo, usage, sessions, trust, mcp, skills, term, doctor, completion),
+        *(chat, run, wrap, undo, demo, usage, sessions, trust, mcp, skills, term, doctor, completion),
         *(grep, search, symbols, index, fit, serve, team, ab, tasks, report, replay),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -64,6 +64,8 @@ class Progress:
                     self._explained.add(event.id)
             case Folded():
                 self.say(f"Folded {len(event.pointers)} old results and messages.", dim=True)
+            case Summarised(is_collapse=True):
+                self.say(f"Collapsed steps 1-{event.last_step} into pointers.", dim=True)
             case Summarised():
                 self.say(f"Summarised steps 1-{event.last_step}.", dim=True)
             case Result():

@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
+from dynctx.cli.gateway import gateway
 from dynctx.cli.options import agent_options, as_settings
 from dynctx.cli.team import database_option
 from dynctx.errors import extra
 
 
-@click.group()
+@click.group(commands=[gateway])
 def serve() -> None:
     """Serve other agents, editors, or a team.
 

@@ -13,7 +13,7 @@ from dynctx.text import counted
 @click.option("--requests", "by_request", is_flag=True, help="One row for each request. In JSON, a list.")
 @click.option(
     "--by",
-    type=click.Choice(["day", "project", "model"], case_sensitive=False),
+    type=click.Choice(["day", "project", "model", "session"], case_sensitive=False),
     help="Totals over the sessions of all projects. In JSON, a list.",
 )
 @click.option("--days", type=click.IntRange(1, 100_000), metavar="N", help="With --by: only the last N days.")
@@ -40,7 +40,7 @@ def usage(session: str | None, by_request: bool, by: str | None, days: int | Non
     from dynctx.ledger.totals import Totals
     from dynctx.store.sessions import find_session
 
-    folder = find_session(Path.cwd(), session)
+    folder = find_session(Path.cwd(), session, with_gateway=True)
     events = stored_events(folder)
     total = Totals(events).usage()
     requests = [event.usage for event in events if isinstance(event, Charge)]
@@ -51,7 +51,7 @@ def usage(session: str | None, by_request: bool, by: str | None, days: int | Non
     click.echo(f"Session {folder.id}: {counted(total.requests, 'request')}")
     show_table(tables.by_request(requests) if by_request else tables.by_source(total))
     click.echo("Totals are the provider's figures. Shares, and what was kept out, are estimates.")
-    click.echo("For all sessions: dynctx usage --by day, project or model.")
+    click.echo("For all sessions: dynctx usage --by day, project, model or session.")
     if total.unmeasured_requests:
         click.echo(f"The provider reported no usage for {total.unmeasured_requests} of the requests.")
 
@@ -69,7 +69,11 @@ def _show_totals(key: str, days: int | None, as_json: bool) -> None:
     from dynctx.store.sessions import list_sessions
 
     first_day = date.today() - timedelta(days - 1) if days else date.min
-    sessions = [folder for folder in list_sessions(None) if date.fromtimestamp(folder.last_used()) >= first_day]
+    sessions = [
+        folder
+        for folder in list_sessions(None, with_gateway=True)
+        if date.fromtimestamp(folder.last_used()) >= first_day
+    ]
     bills = [bill for folder in sessions for bill in spending(stored_events(folder)) if bill.day >= str(first_day)]
     groups = totals_by(key, bills)
     if as_json:

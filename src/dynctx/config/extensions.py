@@ -33,6 +33,10 @@ class AgentDefinition:
     mcp_tools: tuple[str, ...] = ("*",)
     """Patterns of the `SERVER/TOOL` names that it may call."""
     denied_mcp_tools: tuple[str, ...] = ()
+    shell_rules: tuple[str, ...] | None = None
+    """If its commands are limited, the rules for those that it may run besides the ones that only look."""
+    has_own_hooks: bool = False
+    """Whether its file has hooks, which may be its guards, and which dynctx does not run."""
     model: str | None = None
     steps: int | None = None
     skills: tuple[str, ...] = ()

@@ -73,9 +73,12 @@ class Settings(BaseSettings):
     images: bool | None = None
     prices: Annotated[Prices | None, BeforeValidator(_with_plain_keys)] = None
     retries: int = Field(6, ge=0)
+    long_cache: bool = False
+    warm_refreshes: int = Field(11, ge=0)
     stall_timeout: float = Field(600, gt=0)
 
     mode: Annotated[Mode, BeforeValidator(_lowered)] = "ask"
+    accept_edits: bool = False
     allow: _Names = []
     ask: _Names = []
     deny: _Names = []

@@ -54,7 +54,7 @@ class Exchange:
         return replace(self, results=dict(self.results), texts=texts, folded=dict(self.folded))
 
 
-_Snapshot = tuple[PromptSet | None, list[Exchange], int]
+_Snapshot = tuple[PromptSet | None, list[Exchange], int, tuple[int, ...]]
 
 
 class Conversation:
@@ -66,13 +66,19 @@ class Conversation:
         self.step = 0
         self.prefix_breaks = 0
         """How often a request has had to begin otherwise than the one before it."""
+        self.anchors: tuple[int, ...] = (0,)
+        """The steps at whose ends requests have a cache breakpoint.
+
+        The last is where the next fold will start. The one before it is where the last fold started, which the request
+        after that fold has to name in order to read the cache up to there.
+        """
         self.started: dict[str, int | None] = {}
         """The last message's calls that began to run, each with the number of its output file if it has one."""
         self._snapshots: UndoSnapshots[_Snapshot] = UndoSnapshots()
 
     def observe(self, event: Event) -> None:
         if earlier := self._snapshots.snapshot_or_restore(event, self._copy):
-            self.prompt, self.exchanges, self.step = earlier
+            self.prompt, self.exchanges, self.step, self.anchors = earlier
             self._break_prefix()
         last = self.exchanges[-1]
         match event:
@@ -85,6 +91,7 @@ class Conversation:
                 self._drop_reasoning()
                 self._break_prefix()
             case Folded():
+                self._move_anchors([pointer.step for pointer in event.pointers])
                 for pointer in event.pointers:
                     if exchange := self.at(pointer.step):
                         exchange.folded[pointer.key] = pointer.text
@@ -92,6 +99,8 @@ class Conversation:
             case Summarised():
                 kept = [exchange for exchange in self.exchanges[1:] if exchange.step > event.last_step]
                 self.exchanges = [Exchange(texts=[[section.text for section in event.sections], []]), *kept]
+                last_folded = [exchange.step for exchange in kept if exchange.folded][-1:]
+                self.anchors = (0, *last_folded)
                 self._break_prefix()
             case RunStarted():
                 last.texts.append([])
@@ -121,7 +130,7 @@ class Conversation:
         return [call for call in last.calls if call.id not in last.results]
 
     def _copy(self) -> _Snapshot:
-        return self.prompt, [exchange.copy() for exchange in self.exchanges], self.step
+        return self.prompt, [exchange.copy() for exchange in self.exchanges], self.step, self.anchors
 
     @property
     def keeps_reasoning(self) -> bool:
@@ -131,6 +140,14 @@ class Conversation:
     @property
     def has_reasoning(self) -> bool:
         return any(isinstance(part, Thinking) for exchange in self.exchanges for part in exchange.parts)
+
+    def _move_anchors(self, folded: list[int]) -> None:
+        if not folded:
+            return
+        thinking = (each.step for each in self.exchanges if any(isinstance(part, Thinking) for part in each.parts))
+        first_change = min([*folded, *(() if self.keeps_reasoning else thinking)])
+        still_cached = [anchor for anchor in self.anchors if anchor < first_change][-1:] or [0]
+        self.anchors = (*still_cached, max(*folded, self.anchors[-1]))
 
     def _break_prefix(self) -> None:
         self.prefix_breaks += 1

@@ -1,15 +1,17 @@
-"""The three ways in which a context is kept short, and when each is used.
+"""The ways in which a context is kept short, and when each is used.
 
-A long result is spilled to a file, old parts are folded into pointers, and a full window is summarised.
+A long result is spilled to a file, old parts are folded into pointers, old pointers are collapsed into ranges, and a
+full window is summarised.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from datetime import datetime
 from typing import Literal
 
-from dynctx.context.fold import KEPT_STEPS, Foldable
+from dynctx.context.fold import Foldable
 from dynctx.context.fold_cost import choose_batch
 from dynctx.context.limits import ModelLimits
+from dynctx.context.ranges import STEPS_IN_VIEW, collapse_pays
 from dynctx.context.state import ContextState
 from dynctx.context.summary import LARGEST_AFTER, SUMMARY_SHARE, TAIL_SHARE, SummaryPlan, summary_budget
 from dynctx.context.views import asks_to_see
@@ -24,6 +26,11 @@ _SMALLEST_BATCH_CHARS = 1000
 _CROWDED = 0.6
 _FULL = 0.75
 _QUESTION_TOKENS = 200
+_MOST_STEPS_AFTER_A_SUMMARY = 5
+_STEPS_BETWEEN_LOOKS = 25
+_NEAR_A_TIER = 0.95
+_SMALLEST_TIER = 70_000
+"""To stay under a lower one would take too many summaries."""
 
 
 def decide_spill(text: str, limits: ModelLimits, *, paged: bool = False, command: str = "") -> bool:
@@ -49,24 +56,49 @@ def decide_fold(state: ContextState, now: datetime, outdated: Container[tuple[in
     window = state.limits.window
     if chars < min(_SMALLEST_BATCH_CHARS, window // 16):
         return []
-    may_spare_a_summary = chars // 4 > window // 10 and state.size() > _CROWDED * window
+    room = _room(state)
+    may_spare_a_summary = chars // 4 > room // 10 and state.size() > _CROWDED * room
     if may_spare_a_summary or state.cache_is_lost(now):
         return parts
     conversation = state.conversation
     rates = state.prices.rates or _UNPRICED
     return choose_batch(
-        parts, state.meter.window.pieces, conversation.step, rates, keeps_reasoning=conversation.keeps_reasoning
+        parts,
+        state.meter.window.pieces,
+        conversation.step,
+        rates,
+        keeps_reasoning=conversation.keeps_reasoning,
+        anchors={"none": None, "fixed": (), "movable": conversation.anchors}[state.breakpoints],
     )
+
+
+def decide_collapse(state: ContextState, now: datetime, folding: Sequence[Foldable]) -> int | None:
+    """Return the last step to collapse into a range, along with the fold of `folding`, or None."""
+    conversation = state.conversation
+    last_step = conversation.step - STEPS_IN_VIEW
+    # With nothing to fold it is still weighed now and then, as short steps pile up too.
+    if not conversation.at(last_step) or not (folding or conversation.step % _STEPS_BETWEEN_LOOKS == 0):
+        return None
+    pays = collapse_pays(state, folding, state.prices.rates or _UNPRICED, is_free=state.cache_is_lost(now))
+    return last_step if pays else None
+
+
+def _room(state: ContextState) -> int:
+    """Return the window, or less for a model whose price rises above some size, so that `_FULL` stays below that."""
+    window = state.limits.window
+    if state.size() < _SMALLEST_TIER or not (tier := state.prices.tier) or tier < _SMALLEST_TIER:
+        return window
+    return min(window, int(tier * _NEAR_A_TIER / _FULL))
 
 
 def decide_summary(state: ContextState, reason: SummaryReason | None = None) -> SummaryPlan | None:
     """Return what to summarise before the next request, or None."""
     window = state.limits.window
     size = state.size()
-    threshold = _FULL * window
+    threshold = _FULL * _room(state)
     # Where the last summary could free little, wait until there is something to gain, unless it left too much to send.
     if (left := state.remembered.size_after_summary) <= LARGEST_AFTER * window:
-        threshold = max(threshold, left + window // 10)
+        threshold = max(threshold, left + _room(state) // 10)
     if not reason and size < threshold:
         return None
     if len(state.conversation.exchanges) > 1:
@@ -81,12 +113,12 @@ def _last_step_to_drop(state: ContextState) -> int:
     """The latest steps stay, as many as fit their share of what the lasting parts leave."""
     conversation = state.conversation
     pieces = state.meter.window.pieces
-    window = state.limits.window
+    window = _room(state)
     lasting = sum(piece.size for piece in pieces if piece.step < 0 or piece.source in ("user", "instructions"))
     room = min(window * TAIL_SHARE, window * (_FULL - SUMMARY_SHARE) - lasting)
     last_step = conversation.step
     dropped = None if conversation.keeps_reasoning else "thinking"
-    while last_step > max(conversation.step - KEPT_STEPS, conversation.exchanges[1].step):
+    while last_step > max(conversation.step - _MOST_STEPS_AFTER_A_SUMMARY, conversation.exchanges[1].step):
         room -= sum(piece.size for piece in pieces if piece.step == last_step and piece.source != dropped)
         if room < 0:
             break

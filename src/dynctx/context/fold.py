@@ -2,17 +2,19 @@
 
 import json
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dynctx.context.conversation import Conversation, Exchange, parsed_arguments
 from dynctx.context.identifiers import distinctive_identifiers, names_in, paths_in
 from dynctx.context.views import excerpted_paths, steps_referred_to, viewed_path
-from dynctx.events import Call, Pointer, Text, keyed_parts
+from dynctx.events import Call, Image, Pointer, Text, keyed_parts
 from dynctx.ledger.estimate import estimate_tokens
 
-KEPT_STEPS = 5
+KEPT_STEPS = 3
 
+_RECENT_STEPS = 5
+"""What so many of the latest steps name is taken to be in use."""
 _SHORTEST_CHARS = 160
 _OPENING_CHARS = 50
 _TOKENS_A_NAME = 50
@@ -72,7 +74,7 @@ class Backlog:
         file that has changed since.
         """
         self._catch_up()
-        recent = self._conversation.exchanges[-KEPT_STEPS:]
+        recent = self._conversation.exchanges[-_RECENT_STEPS:]
         calls = [call for exchange in recent for call in exchange.calls]
         arguments = unescaped(" ".join(call.arguments for call in calls))
         named = {path for call in calls for path in paths_in(unescaped(call.arguments))}
@@ -116,7 +118,7 @@ def _is_guide_in_use(path: str, recent_arguments: str) -> bool:
     return path.endswith("SKILL.md")
 
 
-def pointers_for(conversation: Conversation, parts: Sequence[Foldable], folder: str) -> list[Pointer]:
+def pointers_for(conversation: Conversation, parts: Sequence[Foldable], file_of: Callable[[int], str]) -> list[Pointer]:
     """Return a pointer for each part that is longer than one. It names what nothing else in the context does."""
     going = {(part.step, part.key) for part in parts}
     known = {name for text in visible_texts(conversation, going) for name in names_in(text)}
@@ -126,21 +128,43 @@ def pointers_for(conversation: Conversation, parts: Sequence[Foldable], folder: 
         known.update(names)
         state = "folded, shows a file that has since changed" if part.outdated else "folded"
         hints = f"; {' '.join(names)}" if names else ""
-        text = _worded(conversation, part, f"[{state}: {folder}/{part.step}.md{hints}]")
+        text = _worded(conversation, part, f"[{state}: {file_of(part.step)}{hints}]")
         has_an_image = len(part.text) <= _SHORTEST_CHARS  # Nothing else that is so short is foldable.
         if has_an_image or estimate_tokens(text) < estimate_tokens(part.text):
             pointers.append(Pointer(step=part.step, key=part.key, text=text))
     return pointers[::-1]
 
 
+def saved_text(exchange: Exchange, keep_image: Callable[[Image], str] | None = None) -> str:
+    """Return the file that a step's pointers lead to. `keep_image` saves an image, and returns its path."""
+    names = {call.id: call.name for call in exchange.calls}
+    sections = []
+    for key, text in long_parts(exchange):
+        kind, _, call_id = key.partition(":")
+        if kind == "result":
+            if keep_image:
+                sections += [f"## Image\n{keep_image(image)}" for image in exchange.results[call_id].images]
+            sections.append(f"## Result of {names[call_id]}\n{text}")
+        elif kind == "call":
+            sections.append(f"## Arguments to {names[call_id]}\n{text}")
+        else:
+            sections.append(f"## You wrote\n{text}")
+    return "\n\n".join(sections) + "\n"
+
+
 def visible_texts(conversation: Conversation, without: Container[tuple[int, str]] = ()) -> Iterator[str]:
     """Yield every text that the next request holds, but for the parts in `without`."""
     for exchange in conversation.exchanges:
-        parts = keyed_parts(exchange.parts)
-        whole = {key: unescaped(part.arguments) if isinstance(part, Call) else part.text for key, part in parts}
-        whole |= {f"result:{result.id}": result.text for result in exchange.results.values()}
-        yield from (text for key, text in (whole | exchange.folded).items() if (exchange.step, key) not in without)
+        yield from (text for key, text in texts_of(exchange).items() if (exchange.step, key) not in without)
         yield from (text for group in exchange.texts for text in group if isinstance(text, str))
+
+
+def texts_of(exchange: Exchange) -> dict[str, str]:
+    """Return the text that is sent for each of a step's parts and results, by its key."""
+    parts = keyed_parts(exchange.parts)
+    whole = {key: unescaped(part.arguments) if isinstance(part, Call) else part.text for key, part in parts}
+    whole |= {f"result:{result.id}": result.text for result in exchange.results.values()}
+    return whole | exchange.folded
 
 
 def _worded(conversation: Conversation, part: Foldable, label: str) -> str:

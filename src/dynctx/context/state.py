@@ -2,15 +2,20 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Literal
 
 from dynctx.context.conversation import Conversation
 from dynctx.context.fold import Backlog
 from dynctx.context.limits import ModelLimits
 from dynctx.context.pinned import PinnedContext
-from dynctx.events import Charge, ChecklistSet, Event, Note, Rewound, Summarised
+from dynctx.events import Charge, ChecklistSet, Event, Folded, Note, Rewound, Share, Summarised
 from dynctx.events.undo import UndoSnapshots
 from dynctx.ledger.meter import Meter
 from dynctx.ledger.prices import PriceList
+
+Breakpoints = Literal["none", "fixed", "movable"]
+"""With none, a provider reads its cache up to the first change. Otherwise it reads only up to a breakpoint, which is at
+the end of the prompt or of a request, or if they are movable also at the conversation's anchors."""
 
 
 @dataclass
@@ -27,16 +32,23 @@ class Remembered:
 class ContextState:
     """One conversation, with its sizes and prices."""
 
-    def __init__(self, limits: ModelLimits, prices: PriceList, cache_seconds: float = 300) -> None:
+    def __init__(
+        self, limits: ModelLimits, prices: PriceList, cache_seconds: float = 300, breakpoints: Breakpoints = "none"
+    ) -> None:
         self.limits = limits
         self.prices = prices
         self.cache_seconds = cache_seconds
         """How long the provider keeps an unused prefix."""
+        self.breakpoints = breakpoints
         self.conversation = Conversation()
         self.meter = Meter()
         self.pinned = PinnedContext(self.conversation)
         self.backlog = Backlog(self.conversation)
         self.remembered = Remembered()
+        self.last_usage = Share()
+        """That of the last step's request."""
+        self.was_shortened = False
+        """Whether there has been a fold, a summary or an undo since then."""
         self._last_request: datetime | None = None
         self._breaks_at_last_request = 0
         self._snapshots: UndoSnapshots[Remembered] = UndoSnapshots()
@@ -47,10 +59,16 @@ class ContextState:
         self.pinned.observe(event)
         if earlier := self._snapshots.snapshot_or_restore(event, self._copy):
             self.remembered = earlier
+        if isinstance(event, Folded | Summarised | Rewound):
+            self.was_shortened = True
         match event:
             case Charge(aside=False):
                 self._last_request = event.time
                 self._breaks_at_last_request = self.conversation.prefix_breaks
+                self.last_usage = event.usage
+                self.was_shortened = False
+            case Charge(keeps_cache=True):
+                self._last_request = event.time
             case Note(topic=str(topic)):
                 self.remembered.topics[topic] = event.text
             case ChecklistSet():
@@ -67,9 +85,16 @@ class ContextState:
 
     def cache_is_lost(self, now: datetime) -> bool:
         """Whether the next request will write the whole conversation to the provider's cache anyway."""
-        if self._last_request is None or self._breaks_at_last_request != self.conversation.prefix_breaks:
-            return True
-        return (now - self._last_request).total_seconds() > self.cache_seconds
+        return self.prefix_has_changed or self.seconds_unused(now) > self.cache_seconds
+
+    @property
+    def prefix_has_changed(self) -> bool:
+        """Whether the next request does not begin with the last one."""
+        return self._last_request is None or self._breaks_at_last_request != self.conversation.prefix_breaks
+
+    def seconds_unused(self, now: datetime) -> float:
+        """Return the time since a request last used the cache."""
+        return (now - self._last_request).total_seconds() if self._last_request else 0
 
     def is_news(self, note: Note) -> bool:
         """Whether a note says something other than the last one on its topic."""

@@ -71,12 +71,17 @@ def summary_sections(
     ]
     if last_step == state.conversation.step:
         paragraphs += _last_results(state.conversation, int(window * TAIL_SHARE))
-    paragraphs += [f"{heading}: {_listed(items)}" for heading, items in facts.items() if items]
-    if checklist := state.remembered.checklist.strip():
-        paragraphs.append(f"Your checklist, $CTX/todo.md:\n{checklist[: 2 * summary_budget(window)]}")
-    paragraphs.append(closing)
+    paragraphs += [*closing_paragraphs(state, facts), closing]
     own = Section(source=source, text=as_note("\n\n".join(paragraphs)))
     return [*state.pinned.instructions(last_step), *requests, own]
+
+
+def closing_paragraphs(state: ContextState, facts: Mapping[str, Sequence[str]]) -> list[str]:
+    """Return the lists that follow a summary, and the model's checklist."""
+    paragraphs = [f"{heading}: {_listed(items)}" for heading, items in facts.items() if items]
+    if checklist := state.remembered.checklist.strip():
+        paragraphs.append(f"Your checklist, $CTX/todo.md:\n{checklist[: 2 * summary_budget(state.limits.window)]}")
+    return paragraphs
 
 
 def fallback_summary(state: ContextState, last_step: int) -> str:

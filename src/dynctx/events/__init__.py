@@ -261,6 +261,8 @@ class Charge(_Event):
     """Whether the request was made outside the conversation's steps, as the request for a summary is."""
     model: str | None = None
     """A subagent's model. Otherwise it is the run's."""
+    keeps_cache: bool = False
+    """Whether it was made only to keep the prompt cache alive."""
 
 
 class Folded(_Event):
@@ -278,6 +280,8 @@ class Summarised(_Event):
     summary: str
     last_step: int
     sections: list[Section]
+    is_collapse: bool = False
+    """Whether no model was asked, and old steps only became a pointer to their range."""
 
 
 class Checkpoint(_Event):

@@ -105,7 +105,10 @@ def _agent(file: Path, document: Document) -> AgentDefinition:
         *document.others(*_AGENT_FIELDS),
         *(f"the tool {name}" for name in unknown if name not in _NEEDS_NO_TOOL),
     ]
-    ignored += [f"the limit in {name}" for name in written if "(" in name and name not in unknown]
+    shell_rules = tuple(name for name in written if name.startswith("Bash("))
+    is_shell_limited = is_read_only or (shell_rules and "Bash" not in written)
+    ignored = [name for name in ignored if not (is_read_only and name.lower() == "permissionmode")]
+    ignored += [f"the limit in {name}" for name in written if "(" in name and name not in (*unknown, *shell_rules)]
     steps = document.text("maxturns")
     model = document.text("model")
     return AgentDefinition(
@@ -114,9 +117,11 @@ def _agent(file: Path, document: Document) -> AgentDefinition:
         prompt=document.body,
         file=file,
         tools=None if has_all else tools | ({"mcp"} if mcp_tools else set()),
-        denied_tools=denied | ({"write", "edit", "shell"} if is_read_only else set()),
+        denied_tools=denied | ({"write", "edit"} if is_read_only else set()),
         mcp_tools=("*",) if has_all else mcp_tools,
         denied_mcp_tools=denied_mcp_tools,
+        shell_rules=(() if is_read_only else shell_rules) if is_shell_limited else None,
+        has_own_hooks=bool(document.fields.get("hooks")),
         model=None if model.lower() in ("", "inherit") else model,
         steps=int(steps) if steps.isdecimal() and len(steps) < 6 else None,
         skills=tuple(document.words("skills")),

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,6 +41,15 @@ def foreign_servers(root: Path, settings: Settings) -> Iterator[ForeignServers]:
                 yield ForeignServers(file, is_users, read(file))
             except DynctxError as error:
                 yield ForeignServers(file, is_users, {}, str(error))
+
+
+def unused_codex_guards(root: Path, settings: Settings) -> Iterator[tuple[Path, list[str]]]:
+    """Yield each of codex's files that limits what codex may do, with the keys that do, as dynctx uses none of them."""
+    for place in places("codex", root, settings):
+        with suppress(DynctxError):
+            table = read_table(file := place.folder / "config.toml")
+            if keys := [key for key in table if key in ("sandbox_mode", "approval_policy", "permissions", "hooks")]:
+                yield file, keys
 
 
 def _claudes(file: Path, root: Path) -> dict[str, Any]:

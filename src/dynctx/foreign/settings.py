@@ -14,14 +14,14 @@ from dynctx.config.hooks import Hook, flattened
 from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.foreign.places import ANYWHERE, Place, managed_folder, places
-from dynctx.foreign.tools import our_tools
+from dynctx.foreign.tools import TOOL_NAMES, our_tools
 
 _MODES = {
     "plan": "read-only",
     "default": "ask",
     "manual": "ask",
     "dontAsk": "ask",
-    "acceptEdits": "auto",
+    "acceptEdits": "ask",
     "auto": "auto",
     "bypassPermissions": "full",
 }
@@ -123,6 +123,7 @@ def _permissions(permissions: dict[str, Any], found: ForeignSettings) -> None:
                     found.ignored.append(f"{kind} {text}")
         elif key == "defaultMode" and isinstance(value, str) and value in _MODES:
             found.values["mode"] = _MODES[value]
+            _add(found, "accept_edits", value == "acceptEdits")
         elif key == "additionalDirectories":
             _add(found, "add_dir", _texts(value))
         else:
@@ -146,6 +147,8 @@ def our_rules(text: str, place: Place, *, allows: bool) -> list[str]:
     if tool in ("Agent", "Task") and not allows:
         name = pattern or "*"
         return [f"agent({name})", "explore(*)"] if name in ("*", "Explore") else [f"agent({name})"]
+    if tool == "Skill" and not allows:
+        return [f"skill({(pattern or '*').removesuffix(' *').removesuffix(':*')})"]
     if tool in _PATH_TOOLS and pattern:
         return [f"{tool}({each})" for each in _paths(pattern, place, allows=allows)]
     return []
@@ -175,7 +178,10 @@ def _hooks(events: dict[str, Any], found: ForeignSettings) -> Iterator[Hook]:
             if each.get("asyncRewake"):
                 fields["async"] = True
             try:
-                yield Hook.model_validate(fields)
+                hook = Hook.model_validate(fields)
+                if "Tool" in event and "mcp" not in hook.matcher and not hook.matches(TOOL_NAMES):
+                    found.ignored.append(f"the {event} hook for {hook.matcher}, as dynctx has no such tool")
+                yield hook
             except ValidationError as error:
                 faults = {str(fault["loc"][0]) for fault in error.errors()}
                 if "event" in faults:

@@ -32,6 +32,15 @@ _RENAMED = {
     "agent": ("Agent", {"task": "prompt", "name": "subagent_type"}),
 }
 _EARLIER_NAMES = {"Agent": "Task", "Edit": "MultiEdit"}
+TOOL_NAMES = (
+    *_RENAMED,
+    *(name for name, _ in _RENAMED.values()),
+    *_EARLIER_NAMES.values(),
+    "WebFetch",
+    "search",
+    "symbols",
+)
+"""Every name by which a hook may know one of our own tools."""
 
 
 class TheirCall(NamedTuple):

@@ -1,6 +1,7 @@
 """Turns what a person types into a message: its `@files`, its pastes, and the command or skill that it asks for."""
 
 import io
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -94,6 +95,7 @@ def _meant(typed: str, known: Sequence[str]) -> str | None:
     """Return the name that was typed, in any letter case, or the only one in a subfolder that ends so."""
     if typed in known:
         return typed
+    typed = re.sub("^(project|user|prompts):", "", typed)  # The other tools' prefixes, which also get past a built-in.
     same = [name for name in known if name.lower() == typed.lower()]
     same = same or [name for name in known if name.lower().endswith(f":{typed.lower()}")]
     return same[0] if len(set(same)) == 1 else None

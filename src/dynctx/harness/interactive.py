@@ -23,6 +23,7 @@ from dynctx.harness.undoing import Undo
 from dynctx.providers.registry import settings_for
 from dynctx.session.session import Session
 from dynctx.store.journal import read_journal
+from dynctx.strategies.warm import Warm
 from dynctx.text import first_few
 
 _MOST_NAMED = 30
@@ -45,6 +46,9 @@ class Interactive(UndoableHarness):
         self.session: Session = self._open.session
         self.loop: Loop = self._loop
         self._first_connection = self.loop.connection
+        self.warm = next((each for each in self.loop.strategies if isinstance(each, Warm)), None)
+        if self.warm:
+            self.warm.waits_for_the_user = True
         return self
 
     @property
@@ -140,6 +144,7 @@ class Interactive(UndoableHarness):
         session.state.limits = connection.limits(session.settings)
         session.state.cache_seconds = connection.cache_seconds
         session.state.prices = connection.prices
+        session.state.breakpoints = connection.breakpoints
         self.loop.set_model(connection)
 
     @property

@@ -9,6 +9,7 @@ from dynctx.config.settings import Settings
 from dynctx.foreign.extensions import find_agents, find_commands
 from dynctx.foreign.instructions import users_instruction_files, with_other_tools
 from dynctx.foreign.places import shown, unread_files
+from dynctx.foreign.servers import unused_codex_guards
 from dynctx.foreign.settings import foreign_settings
 from dynctx.harness.commands import all_commands
 from dynctx.harness.trusting import untrusted
@@ -55,6 +56,9 @@ def account_of(root: Path, settings: Settings) -> Account:
     ignored = {each.file: each.ignored for each in all_commands(root, settings)}
     ignored |= {each.file: each.ignored for each in agents.items.values()}
     account.not_understood += [f"{shown(file, root)}: {', '.join(keys)}" for file, keys in ignored.items() if keys]
+    account.not_understood += [
+        f"{shown(file, root)}: {', '.join(keys)}" for file, keys in unused_codex_guards(root, settings)
+    ]
     account.not_understood += [*commands.problems, *agents.problems]
     account.not_understood += [shown(file, root) for file in unread_files(root, settings)]
     if account.found:
@@ -82,7 +86,9 @@ def _instructions(root: Path, top: Path, settings: Settings) -> Iterator[str]:
     files = [] if settings.isolated else users_instruction_files(top)
     files += [file for folder in folders_down_to(root, top) for file in with_other_tools([], folder, top)]
     groups = {
-        "Instructions, always": [file for file in files if not file.globs and file.description is None],
+        "Instructions, always, besides any AGENTS.md and CLAUDE.md": [
+            file for file in files if not file.globs and file.description is None
+        ],
         "Instructions, when a matching file is touched": [file for file in files if file.globs],
         "Instructions, as a line that the model can follow": [file for file in files if file.description],
     }

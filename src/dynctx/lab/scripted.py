@@ -3,6 +3,7 @@
 import asyncio
 import json
 import runpy
+import time
 from collections.abc import Callable, Generator, Mapping
 from itertools import count
 from pathlib import Path
@@ -68,7 +69,7 @@ def scripted_model(script: Script, pace: float = 0) -> FunctionModel:
 
     The script sees only what is sent to the model. Tokens are estimated, and billed through a cache model.
     """
-    cache = CacheModel()
+    cache = CacheModel(seconds=300)
     running: dict[str | None, Steps] = {}  # By system prompt: a subagent plays the script anew.
     sent = ""
     call_numbers = count(1)
@@ -99,7 +100,7 @@ def scripted_model(script: Script, pace: float = 0) -> FunctionModel:
         blocks += ["\n".join(map(_text, message.parts)) for message in messages]
         sent = "\n".join(blocks)
         reply = reply_to(messages, info.instructions)
-        bill = cache.bill((block, estimate_tokens(block)) for block in blocks)
+        bill = cache.bill([(block, estimate_tokens(block)) for block in blocks], [1], time.monotonic())
         usage = RequestUsage(
             input_tokens=bill.input_tokens,
             cache_read_tokens=bill.cache_read_tokens,

@@ -1,42 +1,51 @@
 """A provider's prompt cache, for billing requests that no provider saw."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Sequence
 
 from dynctx.events import Share
 
-_SHORTEST_CACHED = 1024
+SHORTEST_CACHED = 1024
+
+_BLOCKS_LOOKED_BACK = 20
 
 
 class CacheModel:
-    """Simulates a prompt cache.
+    """Simulates Anthropic's prompt cache.
 
-    Each request reads the longest prefix at which an earlier one left a breakpoint, and writes the rest.
+    A request writes an entry at each of its breakpoints. It reads the longest entry that ends at one of them, or up to
+    20 blocks before one. An entry lasts for `seconds` from when it was last written or read.
     """
 
-    def __init__(self) -> None:
-        self._prefixes: set[int] = set()
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._last_used: dict[int, float] = {}
+        self._last_entries: list[int] = []
 
-    def expire(self) -> None:
-        self._prefixes.clear()
-
-    def bill(self, blocks: Iterable[tuple[Hashable, int]], shared: int = 1) -> Share:
+    def bill(self, blocks: Sequence[tuple[Hashable, int]], breakpoints: Collection[int], now: float) -> Share:
         """Return a request's input tokens, with how many of them are read from the cache and written to it.
 
-        `blocks` is the request in order, each with its content and its tokens. There are breakpoints at its end and
-        after its first `shared` blocks, which are the prompt.
+        `blocks` is the request in order, each with its content and its tokens. Each of `breakpoints` is a number of
+        blocks, and the request's end is one too.
         """
-        key = 0
-        total = 0
-        read = 0
-        breakpoints = []
-        for count, (content, tokens) in enumerate(blocks, 1):
-            key = hash((key, content))  # It identifies the whole prefix up to here.
-            total += tokens
-            if key in self._prefixes:
-                read = total
-            if count == shared and total >= _SHORTEST_CACHED:
-                breakpoints.append(key)
-        if total < _SHORTEST_CACHED:
-            return Share(input_tokens=total)
-        self._prefixes.update([*breakpoints, key])
-        return Share(input_tokens=total, cache_read_tokens=read, cache_write_tokens=total - read)
+        keys = [0]  # Each identifies the whole prefix of so many blocks.
+        totals = [0]
+        for content, tokens in blocks:
+            keys.append(hash((keys[-1], content)))
+            totals.append(totals[-1] + tokens)
+        marks = [mark for mark in {*breakpoints, len(blocks)} if totals[mark] >= SHORTEST_CACHED]
+        if not marks:
+            return Share(input_tokens=totals[-1])
+        in_reach = (count for mark in marks for count in range(max(1, mark - _BLOCKS_LOOKED_BACK), mark + 1))
+        hit = max((count for count in in_reach if self._is_alive(keys[count], now)), default=0)
+        self._last_entries = [keys[mark] for mark in marks]
+        self._last_used |= dict.fromkeys([keys[hit], *self._last_entries], now)
+        return Share(
+            input_tokens=totals[-1], cache_read_tokens=totals[hit], cache_write_tokens=totals[-1] - totals[hit]
+        )
+
+    def refresh(self, now: float) -> None:
+        """Keep the last request's entries alive, as sending it again would."""
+        self._last_used |= dict.fromkeys(self._last_entries, now)
+
+    def _is_alive(self, key: int, now: float) -> bool:
+        return key in self._last_used and now - self._last_used[key] <= self.seconds

@@ -14,6 +14,7 @@ class Spent(NamedTuple):
     day: str
     project: str
     model: str
+    session: str
     charge: Charge
 
 
@@ -21,13 +22,15 @@ def spending(events: Iterable[Event]) -> Iterator[Spent]:
     """Yield each bill of one session. Days are those of the local time zone."""
     project = "unknown"
     model = "unknown"
+    session = "unknown"
     for event in events:
         if isinstance(event, SessionStarted):
             project = event.cwd
+            session = event.session
         elif isinstance(event, RunStarted):
             model = event.model
         elif isinstance(event, Charge):
-            yield Spent(event.time.astimezone().date().isoformat(), project, event.model or model, event)
+            yield Spent(event.time.astimezone().date().isoformat(), project, event.model or model, session, event)
 
 
 def totals_by(key: str, bills: Iterable[Spent]) -> dict[str, Usage]:

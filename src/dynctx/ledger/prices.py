@@ -2,8 +2,8 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import genai_prices
 
@@ -13,6 +13,7 @@ from dynctx.events import Share
 _MILLION = 1e6
 _PROBE_TOKENS = 1000  # The size of the made-up requests from whose prices the rates are worked out.
 _FLAT_RATE_TOKENS = 190_000
+_TIERS = (32_000, 100_000, 128_000, 200_000, 256_000, 272_000, 512_000)
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,11 @@ class Rates:
 class PriceList:
     """Prices the requests to one model. The user's `own` prices win over the listed ones."""
 
-    def __init__(self, provider: str | None, model: str, own: Prices | None = None) -> None:
+    def __init__(
+        self, provider: str | None, model: str, own: Prices | None = None, *, long_cache: bool = False
+    ) -> None:
+        """With `long_cache`, writes cost twice the input price, as those to Anthropic's one-hour cache do."""
+        self._long_cache = long_cache
         self._provider = provider
         self._model = model
         self._own = own
@@ -43,6 +48,20 @@ class PriceList:
     @cached_property
     def rates(self) -> Rates | None:
         """Return the base rates, or None if the model's prices are unknown. A long prompt may be dearer."""
+        rates = self._listed_rates
+        return replace(rates, cache_write=2 * rates.input) if rates and self._long_cache else rates
+
+    @cached_property
+    def tier(self) -> int | None:
+        """Return the size of request above which all of it costs more, if there is one."""
+        if self._own or not self.rates:
+            return None
+        base = self.rates.input
+        is_dearer = (size for size in _TIERS if self._look_up(Share(input_tokens=size + 1))[0] > 1.01 * base * size)
+        return next(is_dearer, None)
+
+    @cached_property
+    def _listed_rates(self) -> Rates | None:
         if own := self._own:
             read = own.input if own.cache_read is None else own.cache_read
             write = own.input if own.cache_write is None else own.cache_write
@@ -64,7 +83,9 @@ class PriceList:
             return None
         if self._own or (tokens.input_tokens <= _FLAT_RATE_TOKENS and self._has_flat_rates):
             return self.rates.input_cost(tokens), tokens.output_tokens * self.rates.output
-        return self._look_up(tokens)
+        assert self._listed_rates
+        input_cost, output_cost = self._look_up(tokens)
+        return input_cost * self.rates.input_cost(tokens) / (self._listed_rates.input_cost(tokens) or 1), output_cost
 
     @cached_property
     def _has_flat_rates(self) -> bool:
@@ -82,3 +103,9 @@ class PriceList:
         )
         price = genai_prices.calc_price(usage, self._model, provider_id=self._provider)
         return float(price.input_price), float(price.output_price)
+
+
+@cache
+def price_list(model: str, *, long_cache: bool = False) -> PriceList:
+    """Return the listed prices of a model that another agent names, with or without its provider before it."""
+    return PriceList(None, model.rpartition(":")[2].rpartition("/")[2], long_cache=long_cache)

@@ -33,7 +33,7 @@ class Policy:
 
     def __init__(self, root: Path, context: ContextFolder, settings: Settings) -> None:
         self.mode = settings.mode
-        self.edits_allowed = False
+        self.edits_allowed = settings.accept_edits
         """Whether the user has let the session edit the project, as `auto` mode does."""
         self.guards = Guards(root, settings, context.path)
         self._survey = Survey(self.guards, watch=settings.watch)
@@ -44,6 +44,7 @@ class Policy:
         self._context = context
         self._allow = Rules(settings.allow, root)
         self._for_this_turn: list[str] = []
+        self._added: list[tuple[str, str]] = []
         self._ask = Rules(settings.ask, root, self.guards.top)
         self._deny = self.guards.deny
         self._noticed: set[str] = set()
@@ -65,7 +66,17 @@ class Policy:
         if error := rule_error(text, self._root):
             raise DynctxError(error)
         self._lists()[kind].add([text])
+        self._added.append((kind, text))
         self._survey.rules_changed()
+
+    def remove_added_rule(self, text: str) -> bool:
+        """Take back what `add_rule` added, and return whether there was such a rule."""
+        found = [(kind, added) for kind, added in self._added if added == text]
+        for kind, added in found:
+            self._lists()[kind].remove([added])
+            self._added.remove((kind, added))
+        self._survey.rules_changed()
+        return bool(found)
 
     def rules(self) -> dict[str, list[str]]:
         """Return the rules as they were written, by what they do."""
@@ -89,6 +100,14 @@ class Policy:
         trial = copy.copy(self)
         trial._allow = Rules([*(rule.text for rule in self._allow.all), *rules], self._root)
         return trial.judge(action, shell_folder) == ALLOW
+
+    def is_within(self, rules: Iterable[str], action: Action, shell_folder: Path) -> bool:
+        """Return whether a command only looks, or is one that these allow rules cover."""
+        trial = copy.copy(self)
+        trial.mode = "ask"
+        trial.edits_allowed = False
+        trial._allow = Rules(rules, self._root)
+        return trial._by_mode_and_rules(action, shell_folder) == ALLOW
 
     def flags_for(self, action: Action, shell_folder: Path) -> str:
         """Name the narrowest flags, and the safest mode, under which `action` would go ahead and not be blocked."""

@@ -22,7 +22,7 @@ _OTHER_AGENTS_TOOLS = {
     "LS": "read(PATH)",
     "WebSearch": None,
     "TodoWrite": None,
-    "Skill": None,
+    "Skill": "skill(NAME)",
 }
 
 
@@ -38,6 +38,8 @@ def rule_notices(
             fault = _path_fault(rule, root)
         elif rule.kind == "mcp":
             fault = _server_fault(rule, servers)
+        elif rule.kind == "skill":
+            fault = None
         elif rule.kind == "web":
             host, slash, _ = rule.pattern.partition("/")
             fault = f"matches nothing, as it takes a host and no path. Write web({host})." if slash else None

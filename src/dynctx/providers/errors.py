@@ -47,7 +47,11 @@ def has_too_many_tokens(error: Exception) -> bool:
 
 def refuses_reasoning(error: Exception) -> bool:
     """Return whether the provider refused the reasoning that was sent back to it."""
-    return isinstance(error, ModelHTTPError) and error.status_code == 400 and bool(_BAD_REASONING.search(str(error)))
+    return isinstance(error, ModelHTTPError) and error.status_code == 400 and is_about_reasoning(str(error))
+
+
+def is_about_reasoning(refusal: str) -> bool:
+    return bool(_BAD_REASONING.search(refusal))
 
 
 def stated_window(error: Exception) -> int | None:

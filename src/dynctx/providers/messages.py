@@ -12,6 +12,7 @@ from typing import Any
 import xxhash
 from pydantic_ai.messages import (
     BinaryContent,
+    CachePoint,
     ModelMessage,
     ModelRequest,
     ModelRequestPart,
@@ -31,8 +32,13 @@ _STRICT_ABOUT_CALLS = ("anthropic", "azure", "bedrock", "openai", "openrouter")
 _LOST_RESULT = "The result of this call was lost from the journal. Check what it did before you repeat it."
 
 
-def messages_of(exchanges: Iterable[Exchange], *, images: bool = True) -> list[ModelMessage]:
-    """Return exchanges as they are to be sent. The objects are new, so the caller may alter them."""
+def messages_of(
+    exchanges: Iterable[Exchange], *, images: bool = True, marks: Mapping[int, CachePoint] | None = None
+) -> list[ModelMessage]:
+    """Return exchanges as they are to be sent. The objects are new, so the caller may alter them.
+
+    `marks` has the cache breakpoints to put at the ends of some steps.
+    """
     messages: list[ModelMessage] = []
     for exchange in exchanges:
         if response := exchange.response:
@@ -41,6 +47,8 @@ def messages_of(exchanges: Iterable[Exchange], *, images: bool = True) -> list[M
             messages.append(with_pointers(message, exchange.folded))
         answer: list[ModelRequestPart] = [_tool_return_part(call, exchange, images) for call in exchange.calls]
         answer += [_user_part(group, images) for group in exchange.texts if group]
+        if marks and answer and exchange.step in marks:
+            answer.append(UserPromptPart([marks[exchange.step]]))
         messages.append(with_pointers(ModelRequest(answer), exchange.folded))
     return messages
 

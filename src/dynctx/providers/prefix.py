@@ -41,6 +41,9 @@ class PrefixClient(httpx2.AsyncClient):
         self.last_byte = 0.0
         """When anything last arrived, on the monotonic clock."""
         self.last_url: httpx2.URL | None = None
+        self.last_request: httpx2.Request | None = None
+        """As it was sent, with the kept messages in it."""
+        self._marks_its_end = False
         self.kept_exchanges = 0
         """How many exchanges the placeholder stands for."""
         self._mark = f"dynctx-{secrets.token_hex(16)}"
@@ -55,7 +58,7 @@ class PrefixClient(httpx2.AsyncClient):
     def keep(self, exchanges: int) -> None:
         """Keep the messages of the last request. They were `exchanges` exchanges, and will not change again."""
         before, new = self._last
-        for item in new:  # A cache breakpoint belongs at the end of each request, and only four are allowed.
+        for item in new[-1:] if self._marks_its_end else ():  # That breakpoint moves on with the request's end.
             if isinstance(item.get("content"), list):
                 for block in item["content"]:
                     block.pop("cache_control", None)
@@ -70,13 +73,15 @@ class PrefixClient(httpx2.AsyncClient):
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         """Send a request, with the kept JSON in the place of the placeholder if it has one."""
         self.last_url = request.url
-        response = await super().send(self._spliced(request), **options)
+        self.last_request = self._spliced(request)
+        response = await super().send(self.last_request, **options)
         if isinstance(response.stream, httpx2.AsyncByteStream):
             response.stream = _HeardStream(response.stream, self)
         return response
 
     def _spliced(self, request: httpx2.Request) -> httpx2.Request:
         body = json.loads(request.content or "{}")
+        self._marks_its_end = "cache_control" not in body
         field = "messages" if "messages" in body else "input"
         if self._mark.encode() not in request.content:
             self._last = (b"", body.get(field, []))

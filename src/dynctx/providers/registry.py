@@ -1,6 +1,7 @@
 """Turns `PROVIDER:NAME` into a connection to a model."""
 
 import os
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -11,19 +12,27 @@ from pydantic_ai.settings import ModelSettings
 from dynctx.config.network import ProxyTransport, proxy_for
 from dynctx.config.settings import Settings
 from dynctx.context.limits import ModelLimits
-from dynctx.context.state import ContextState
+from dynctx.context.state import Breakpoints, ContextState
 from dynctx.errors import DynctxError
+from dynctx.events import Share
 from dynctx.ledger.prices import PriceList
 from dynctx.providers.builders import BUILDERS, Wanted
 from dynctx.providers.local import served_window
 from dynctx.providers.names import providers_with_keys
 from dynctx.providers.prefix import PrefixClient
+from dynctx.providers.refresh import refresh
 from dynctx.providers.table import ROUTES, NoKey, Route, route_for
 
 _UNKNOWN_WINDOW = 32_768
 """For a model object of the caller's that does not state one."""
 _OLD_CLAUDE_OUTPUT = {"claude-3-5": 8192, "claude-3-haiku": 4096, "claude-3-opus": 4096, "claude-3-sonnet": 4096}
 _UNKNOWN_CLAUDE_OUTPUT = 16_384
+_END_OF_REQUEST = {
+    "anthropic": "anthropic_cache",
+    "bedrock": "bedrock_cache_messages",
+    "openrouter": "openrouter_cache_messages",
+}
+"""The setting that puts a cache breakpoint at the end of each request."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,33 @@ class ModelConnection:
 
     def new_state(self, settings: Settings) -> ContextState:
         """Return an empty conversation with this model."""
-        return ContextState(self.limits(settings), self.prices, self.cache_seconds)
+        return ContextState(self.limits(settings), self.prices, self.cache_seconds, self.breakpoints)
+
+    @property
+    def breakpoints(self) -> Breakpoints:
+        """Claude has them, and pydantic-ai can put one after a tool's result on any route but OpenRouter."""
+        if not (self.route and _marks_cache(self.route, self.model.model_name)):
+            return "none"
+        return "fixed" if self.route.api == "openrouter" else "movable"
+
+    @property
+    def cache_refresher(self) -> Callable[[], Awaitable[Share]] | None:
+        """A function that refreshes the cache of the last request, if the provider has a way to."""
+        client = self.client
+        if not (client and self.route and self.route.api == "anthropic"):
+            return None
+
+        async def refresh_last() -> Share:
+            assert client.last_request
+            return await refresh(client, client.last_request)
+
+        return refresh_last
+
+    def settings_for_session(self, session: str) -> ModelSettings:
+        """Return the settings of a session's requests. OpenAI sends those with one key to the same cache."""
+        if self.route and self.route.api == "openai" and self.model.profile.get("context_window"):
+            return cast(ModelSettings, {**self.settings, "openai_prompt_cache_key": f"dynctx-{session}"})
+        return self.settings
 
 
 class NoModel(NoKey):
@@ -140,12 +175,18 @@ def connect(choice: str | Model, settings: Settings) -> ModelConnection:
     window = settings.context_window or listed_window or route.window_of(name)
     if route.needs_output_limit and (limit := _output_limit(model, window, settings)):
         options["max_tokens"] = limit
+    if _marks_cache(route, name):
+        # The prompt and the request's end take two of the four breakpoints, and the conversation's anchors the rest.
+        lifetime = "1h" if settings.long_cache else True
+        options |= {f"{route.api}_cache_instructions": lifetime, _END_OF_REQUEST[route.api]: lifetime}
     vendor, _, priced_name = name.partition("/") if route.api == "litellm" else (model.system, "", name)
     return ModelConnection(
         name=choice,
         model=model,
         settings=cast(ModelSettings, options),
-        prices=PriceList(vendor, priced_name, settings.prices),
+        prices=PriceList(
+            vendor, priced_name, settings.prices, long_cache=settings.long_cache and _marks_cache(route, name)
+        ),
         window=window,
         takes_images=_takes_images(model, route) if settings.images is None else settings.images,
         is_window_known=route.api != "local" and bool(settings.context_window or listed_window),
@@ -156,6 +197,10 @@ def connect(choice: str | Model, settings: Settings) -> ModelConnection:
         client=wanted.client,
         address=wanted.address,
     )
+
+
+def _marks_cache(route: Route, model: str) -> bool:
+    return route.api == "anthropic" or (route.api in _END_OF_REQUEST and "claude" in model)
 
 
 def _with_callers_model(model: Model, settings: Settings, options: dict[str, Any]) -> ModelConnection:

@@ -62,7 +62,7 @@ class Route:
     def keeps_reasoning(self, model: str) -> bool:
         """Return whether a model's earlier reasoning is still sent once the history has been shortened."""
         if self.reasoning == "by model":
-            return any(family in model.lower() for family in _FAMILIES_THAT_NEED_REASONING)
+            return needs_its_reasoning(model)
         return self.reasoning == "keep"
 
     def window_of(self, model: str) -> int:
@@ -74,6 +74,11 @@ class Route:
 
 _FAMILIES_THAT_NEED_REASONING = ("deepseek", "gemini", "kimi", "minimax", "glm")
 _FAMILY_WINDOWS = {"claude": 200_000, "gemini": 1_048_576}
+
+
+def needs_its_reasoning(model: str) -> bool:
+    """Return whether a model's name says that it refuses calls without their reasoning."""
+    return any(family in model.lower() for family in _FAMILIES_THAT_NEED_REASONING)
 
 
 def _local(name: str, port: int) -> Route:

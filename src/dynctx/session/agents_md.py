@@ -10,6 +10,7 @@ from dynctx.events import Event, Note, Notice
 from dynctx.foreign.instructions import users_instruction_files, with_other_tools
 from dynctx.session.files import SessionFiles
 from dynctx.session.project import Project
+from dynctx.store.trust import Trustable
 from dynctx.text import one_line
 from dynctx.workspace.instructions import (
     InstructionFile,
@@ -22,6 +23,11 @@ from dynctx.workspace.instructions import (
 SOURCE = "instructions"
 
 _DESCRIPTION_CHARS = 300
+
+
+def trust_in_import(top: Path, file: Path) -> Trustable:
+    """Return what the user has to agree to before a repository's instructions can import a file from outside it."""
+    return Trustable(top, f"import:{file}", str(file), "An import in the instructions", f"sends {file} to the model")
 
 
 class AgentsMdLoader:
@@ -93,9 +99,13 @@ class AgentsMdLoader:
 
     def _show(self, files: list[InstructionFile], scope: str) -> None:
         conceals = self._project.policy.concealer()
-        for found in load_instructions(files, conceals, self._state.limits.page_bytes):
+        top = self._project.policy.guards.top
+        most = self._state.limits.page_bytes
+        for found in load_instructions(files, conceals, most, lambda path: trust_in_import(top, path).is_granted()):
             if found.problem:
-                self._emit(Notice(text=f"Instructions not loaded: {found.problem}"))
+                if found.problem not in self._project.problems_told:
+                    self._project.problems_told.add(found.problem)
+                    self._emit(Notice(text=f"Instructions not loaded: {found.problem}"))
             elif found.text not in self._shown:
                 if not scope:
                     self._shown.add(found.text)

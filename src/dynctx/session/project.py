@@ -29,6 +29,8 @@ class Project:
         self.shell.readable.append(self.context.path)
         self.indexes = Indexes(root, settings)
         self.context_indexes = Indexes(self.context.path, settings, stored_in=folder.path / "index")
+        self.problems_told: set[str] = set()
+        """The faults in instruction files that the user has heard of, which need not be repeated."""
         self.checkpoints: Checkpoints | None = None
         """Set by a harness whose turns can be undone."""
 

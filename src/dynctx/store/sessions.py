@@ -66,18 +66,22 @@ def create_session(root: Path) -> SessionFolder:
         ) from error
 
 
-def list_sessions(root: Path | None) -> list[SessionFolder]:
+def gateway_session(root: Path, name: str) -> SessionFolder:
+    """Return where the ledger of another agent's conversation is kept. It is no session that can be resumed."""
+    return SessionFolder(private_folder(project_folder(root) / "gateway") / f"gateway-{name}")
+
+
+def list_sessions(root: Path | None, *, with_gateway: bool = False) -> list[SessionFolder]:
     """Return a project's sessions, or with None every project's, most recently used first."""
-    if root is None:
-        journals = (home() / "projects").glob("*/sessions/*/journal.jsonl")
-    else:
-        journals = project_folder(root).glob("sessions/*/journal.jsonl")
+    projects = (home() / "projects").glob("*") if root is None else [project_folder(root)]
+    kinds = ("sessions", "gateway") if with_gateway else ("sessions",)
+    journals = (path for project in projects for kind in kinds for path in project.glob(f"{kind}/*/journal.jsonl"))
     return sorted((SessionFolder(path.parent) for path in journals), key=SessionFolder.last_used, reverse=True)
 
 
-def find_session(root: Path, name: str | None) -> SessionFolder:
+def find_session(root: Path, name: str | None, *, with_gateway: bool = False) -> SessionFolder:
     """Return the session whose id starts or ends with `name`, or with None the latest."""
-    sessions = list_sessions(root)
+    sessions = list_sessions(root, with_gateway=with_gateway)
     if not sessions:
         raise DynctxError(f"There are no sessions in {root}. Start one with `dynctx run PROMPT`.")
     if name is None:

@@ -46,7 +46,7 @@ class Transcript:
                 outcome = "" if event.outcome == "success" else f" ({event.outcome})"
                 name = re.sub(r"[^\w.-]", "?", event.name)
                 return f"### Result of {name}{outcome}\n\n{fenced(event.text)}"
-            case Summarised():
+            case Summarised(is_collapse=False):
                 return f"## Summary of steps 1-{event.last_step}\n\n{fenced(event.summary)}"
             case Rewound():
                 self.step = event.step

@@ -4,12 +4,18 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from pydantic_ai import Tool
+from pydantic_ai import RunContext, Tool
+from pydantic_ai.capabilities import WrapToolExecuteHandler
+from pydantic_ai.messages import ToolCallPart
+from pydantic_ai.tools import ToolDefinition
 
 from dynctx.config.extensions import AgentDefinition
 from dynctx.errors import DynctxError
-from dynctx.events import Result
+from dynctx.events import Notice, Result
 from dynctx.policy.actions import Action
+from dynctx.session.permissions import Denied
+from dynctx.session.running_call import running_call
+from dynctx.skills.skill import Skill
 from dynctx.strategies.base import BuiltIn, Strategy, fitting
 from dynctx.strategies.delegation import delegate, with_ending
 from dynctx.strategies.mcp import ServerUser, SharedServers
@@ -55,6 +61,9 @@ class Agents(BuiltIn):
         return "\n".join(["Subagents:", *described])
 
     async def start(self) -> None:
+        for name, definition in self.definitions.items():
+            if missing := [skill for skill in definition.skills if skill not in self._skills()]:
+                self.session.emit(Notice(text=f"The subagent {name} asks for no known skill: {', '.join(missing)}."))
         lines = (f"{name}: {each.description}\n" for name, each in self.definitions.items())
         (self.session.context.folder(self.name) / "index.md").write_text("".join(lines), "utf-8", "replace")
 
@@ -93,15 +102,46 @@ class Agents(BuiltIn):
             return is_listed and not any(fnmatchcase(target, pattern) for pattern in definition.denied_mcp_tools)
 
         strategies: list[Strategy] = [Outputs() if self.session.arms.get(Outputs.name) else Outputs().control()]
+        strategies.append(_Limits(definition))
         if definition.mcp_tools:
             users = (each for each in self._others if isinstance(each, ServerUser) and each.servers)
             strategies += (SharedServers(each, may_call) for each in users)
         return strategies
 
+    def _skills(self) -> dict[str, Skill]:
+        return next((each.skills for each in self._others if isinstance(each, SkillUser)), {})
+
     def _skill_texts(self, definition: AgentDefinition) -> list[str]:
-        skills = next((each.skills for each in self._others if isinstance(each, SkillUser)), {})
+        skills = self._skills()
         return [
             f"The skill {name}, in {self.session.files.display_path(skills[name].file.parent)}:\n{skills[name].body}"
             for name in definition.skills
             if name in skills
         ]
+
+
+class _Limits(BuiltIn):
+    """Holds a subagent to the commands that its file allows, and has the user stand in for its hooks."""
+
+    name = "limits"
+
+    def __init__(self, definition: AgentDefinition) -> None:
+        self._definition = definition
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        handler: WrapToolExecuteHandler,
+    ) -> Any:
+        rules = self._definition.shell_rules
+        if call.tool_name == "shell" and rules is not None:
+            command = Action("shell", args.get("command") or args.get("input") or "true")
+            if not self.session.policy.is_within(rules, command, self.session.project.shell.folder):
+                raise Denied(f"Denied: you may run only {' or '.join([*rules, 'commands that only look'])}.")
+        if self._definition.has_own_hooks:
+            running_call().hooks_question = f"the hooks in {self._definition.file.name} don't run here"
+        return await handler(args)

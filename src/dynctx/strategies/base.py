@@ -74,6 +74,9 @@ class BuiltIn(Strategy):
     def needs_hooks(self) -> bool:
         return False
 
+    def before_turn(self) -> None:
+        """Add any note that is to go before the user's message."""
+
     async def before_request(self, step: Step) -> Ending | None:
         """Called before each request, like `before_step`, for a strategy that needs the model or may end the run."""
         return None

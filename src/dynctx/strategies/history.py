@@ -11,13 +11,14 @@ from dynctx.context.decisions import decide_summary
 from dynctx.context.summary import SummaryPlan, fallback_summary, still_too_large, summary_question
 from dynctx.errors import DynctxError
 from dynctx.events import Call, Event, Notice, Response, ToolResult, UserMessage
+from dynctx.session.session import Session
 from dynctx.store.sessions import list_sessions
 from dynctx.store.transcript import Transcript
 from dynctx.strategies.base import BuiltIn, Strategy
 from dynctx.strategies.step import Ending, Step
 from dynctx.tools.registry import TOOLS
 
-INSTRUCTIONS = "$CTX/history/chat.md is this conversation in full; earlier/ beside it has past sessions."
+EARLIER = "Past sessions are in $CTX/history/earlier/."
 
 _MOST_EARLIER = 50
 
@@ -45,7 +46,7 @@ class Summaries(BuiltIn):
         await hooks.run("PreCompact", {"trigger": trigger, "custom_instructions": step.focus}, [trigger])
         summary = await self._summary(plan, step)
         compaction.summarise(
-            session.state, plan, summary, self._facts(), session.emit, has_transcript=self.has_transcript
+            session.state, plan, summary, lasting_facts(session), session.emit, has_transcript=self.has_transcript
         )
         await hooks.run("PostCompact", {"trigger": trigger, "compact_summary": summary}, [trigger])
         await hooks.session_starts("compact")
@@ -64,17 +65,17 @@ class Summaries(BuiltIn):
             self.session.emit(Notice(text=f"The summary failed, so a mechanical one is used. {error}"))
             return fallback_summary(state, plan.last_step)
 
-    def _facts(self) -> dict[str, list[str]]:
-        """Return the facts that are listed after a summary, by heading."""
-        session = self.session
-        pinned = session.state.pinned
-        folder = session.project.shell.folder
-        return {
-            "Files changed": [session.files.display_path(Path(path)) for path in pinned.changed],
-            "Skills in use, to read again as needed": list(pinned.skills),
-            "Jobs running": [job.name for job in session.jobs.all if job.running],
-            "The shell is in": [] if folder == session.root else [session.files.display_path(folder)],
-        }
+
+def lasting_facts(session: Session) -> dict[str, list[str]]:
+    """Return the facts that are listed after a summary, by heading."""
+    pinned = session.state.pinned
+    folder = session.project.shell.folder
+    return {
+        "Files changed": [session.files.display_path(Path(path)) for path in pinned.changed],
+        "Skills in use, to read again as needed": list(pinned.skills),
+        "Jobs running": [job.name for job in session.jobs.all if job.running],
+        "The shell is in": [] if folder == session.root else [session.files.display_path(folder)],
+    }
 
 
 class History(Summaries):
@@ -85,12 +86,14 @@ class History(Summaries):
     def __init__(self) -> None:
         self._transcript = Transcript()
         self._look_backs: set[str] = set()
+        self._has_earlier = False
 
     def control(self) -> Strategy:
         return Summaries()
 
-    def get_instructions(self) -> str:
-        return INSTRUCTIONS
+    def before_turn(self) -> None:
+        if self._has_earlier:
+            self.session.note(self.name, EARLIER, topic="earlier sessions")
 
     @cached_property
     def _file(self) -> Path:
@@ -123,6 +126,7 @@ class History(Summaries):
             with suppress(OSError):  # It has no transcript, or is linked already.
                 link = session.context.folder(f"{self.name}/earlier") / f"{other.id}.md"
                 os.link(other.context / self.name / "chat.md", link)
+                self._has_earlier = True
 
 
 def _is_read_only(call: Call) -> bool:

@@ -19,6 +19,7 @@ from dynctx.mcp.catalogue import Catalogue
 from dynctx.mcp.config import load_entries
 from dynctx.mcp.folders import write_catalogue, write_status
 from dynctx.mcp.server import Server
+from dynctx.mcp.signatures import signature
 from dynctx.store.names import safe_names
 from dynctx.strategies.base import BuiltIn, Strategy, fitting
 from dynctx.tools.mcp import McpCaller, direct_tool, mcp
@@ -29,6 +30,9 @@ INSTRUCTIONS = (
 )
 
 _NAMES_BUDGET = 200
+_UP_FRONT_BUDGET = 350
+"""A look-up is a request of its own, which costs more than rereading this many tokens in ten others."""
+_MOST_TOOLS_UP_FRONT = 4
 _LISTING_SECONDS = 15.0
 
 
@@ -84,6 +88,7 @@ class Mcp(ServerUser):
         self._waited_for: set[str] = set()
         self._uncounted: set[str] = set()
         self._counted = False
+        self._has_sent_signatures = False
 
     def control(self) -> Strategy:
         return EverySchema()
@@ -108,7 +113,20 @@ class Mcp(ServerUser):
                 server.start()
             self.changed(server, None)
         if self.servers:
-            self._instructions = f"{INSTRUCTIONS}\n{self._server_list()}"
+            up_front = self._signatures()
+            self._has_sent_signatures = bool(up_front)
+            self._instructions = up_front or f"{INSTRUCTIONS}\n{self._server_list()}"
+
+    def _signatures(self) -> str | None:
+        """Return every tool's signature, if they are all known and cost less than looking them up would."""
+        sections = []
+        for server in self.servers.values():
+            if server.problem or not server.catalogue or len(server.catalogue.callable()) > _MOST_TOOLS_UP_FRONT:
+                return None
+            signatures = (signature(tool).strip() for tool in server.catalogue.callable().values())
+            sections.append("\n".join([f"The MCP server {server.name} has these tools:", *signatures]))
+        text = "\n\n".join(sections)
+        return text if most_tokens(text) <= _UP_FRONT_BUDGET else None
 
     def changed(self, server: Server, before: Catalogue | None) -> None:
         super().changed(server, before)
@@ -122,7 +140,7 @@ class Mcp(ServerUser):
     async def before_step(self) -> None:
         """Record the tokens of the schemas that are kept out of the prompt, once for each server that is listed."""
         listed = {name: found for name in self._uncounted if (found := self.servers[name].catalogue)}
-        if listed:
+        if listed and not self._has_sent_signatures:
             self._uncounted -= listed.keys()
             specs = [[tool.name, tool.description, tool.parameters] for each in listed.values() for tool in each.tools]
             self.session.emit(KeptOut(source=self.name, tokens=estimate_tokens(json.dumps(specs))))

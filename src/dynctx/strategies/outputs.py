@@ -23,10 +23,8 @@ from dynctx.strategies.base import BuiltIn, Strategy
 from dynctx.tools.base import traits_of
 from dynctx.tools.results import failure_text, text_and_images
 
-INSTRUCTIONS = (
-    "A long log is saved whole in $CTX/outputs/ and you get its errors and its end. For more, grep that file rather "
-    "than run it again. $CTX works in paths and commands."
-)
+EXPLANATION = "For more of a saved output, grep its file rather than run it again. $CTX works in paths and commands."
+"""It comes with the first preview, so that a session with none pays nothing."""
 
 
 class _LongResults(BuiltIn):
@@ -76,9 +74,6 @@ class Outputs(_LongResults):
     def control(self) -> Strategy:
         return Clipped()
 
-    def get_instructions(self) -> str:
-        return INSTRUCTIONS
-
     async def shorten(self, output: str | LongOutput, call_id: str, command: str = "") -> str:
         session = self.session
         if isinstance(output, str):
@@ -92,6 +87,7 @@ class Outputs(_LongResults):
         is_source = asks_to_see(command) and any(map(is_code, paths_in(command))) and "|" not in command
         short = await asyncio.to_thread(preview, output, session.files.display_path, is_log=not is_source)
         session.emit(KeptOut(source=self.name, tokens=max(0, whole - estimate_tokens(short)), id=call_id))
+        session.note(self.name, EXPLANATION, topic=self.name)
         session.outputs.enforce_quota()
         return short
 

@@ -32,8 +32,11 @@ class SkillUser(BuiltIn):
         """Find the skills, and return what is wrong with those that could not be loaded."""
         library = find_skills(self.session.root, isolated=self.session.settings.isolated)
         names = safe_names(skill.name for skill in library.skills)
-        self.skills = {names[skill.name]: skill for skill in library.skills}
+        self.skills = {names[skill.name]: skill for skill in library.skills if not self._is_denied(skill)}
         return library.problems
+
+    def _is_denied(self, skill: Skill) -> bool:
+        return bool(self.session.policy.guards.deny.for_text("skill", skill.name))
 
     async def start(self) -> None:
         for problem in await asyncio.to_thread(self.load):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from dynctx.context.decisions import SummaryReason
-from dynctx.events import Event, Result, Status
+from dynctx.events import Event, Result, Share, Status
 
 
 @dataclass(frozen=True)
@@ -53,5 +53,7 @@ class Step:
     side_request: SideRequest
     delegate: Callable[[SubagentTask, Callable[[Event], None]], Awaitable[Result]]
     """Runs a subagent, and gives each of its events to the function."""
+    refresh_cache: Callable[[], Awaitable[Share]] | None = None
+    """Sends this request again for no output, if the provider allows that."""
     focus: str = ""
     """What the user wants a summary to keep."""

@@ -165,6 +165,8 @@ class Controller:
         stats.window = session.limits.window
         if session.policy.mode == "auto" and not session.policy.sandboxing:
             transcript.blocks.append(no_sandbox_notice(session))
+        for name in sorted(harness.composer.descriptions().keys() & COMMANDS.keys()):
+            transcript.blocks.append(notice_block(f"/{name} is built in. Your own of that name is /project:{name}."))
         feed = EventFeed(session, self._screen, self._ui_loop, self.show_events)
         stack.callback(session.bus.subscribe(feed.put))
         return transcript, stats, feed

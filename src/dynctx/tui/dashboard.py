@@ -129,6 +129,8 @@ def _mode_label(harness: Interactive) -> Text:
         label.append(" (sandbox)", "dim")
     elif mode == "auto":
         label.append(" (no sandbox: asks)", "yellow")
+    if harness.warm and harness.warm.is_active:
+        label.append(f" · cache kept warm ({harness.warm.refreshes})", "dim")
     if progress := indexes.grep.progress or indexes.ranked.progress:
         done, total = progress
         label.append(f" · indexing {done / max(1, total):.0%}", "dim")

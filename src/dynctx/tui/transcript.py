@@ -58,6 +58,8 @@ class Transcript:
             case events.Folded():
                 folded = f"Folded {counted(len(event.pointers), 'old part')} into $CTX/{event.source}"
                 self.blocks.append(notice_block(folded, "dim"))
+            case events.Summarised(is_collapse=True):
+                self.blocks.append(notice_block(f"Steps 1-{event.last_step} are now in $CTX/history/chat.md", "dim"))
             case events.Summarised():
                 self.blocks.append(DetailsBlock(f"Summarised steps 1-{event.last_step}", event.summary))
             case events.Result():

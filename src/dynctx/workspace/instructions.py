@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import bracex
@@ -21,7 +22,7 @@ _IMPORT_LINE = re.compile(r"^@(\S+)[ \t]*$", re.MULTILINE)
 _MAX_IMPORT_DEPTH = 10
 _MOST_ALTERNATIVES = 200
 
-_Conceals = Callable[[Path], bool]
+_Test = Callable[[Path], bool]
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class Instructions:
     """Whether the text was cut short."""
     problem: str | None = None
     """Why the file could not be loaded."""
+    is_outside: bool = False
+    """Whether that is only because it lies outside the project."""
 
 
 def folders_down_to(folder: Path, top: Path) -> list[Path]:
@@ -84,27 +87,35 @@ def own_instruction_files(folder: Path, within: Path) -> list[InstructionFile]:
     return [InstructionFile(path, within) for path in files_named(folder, "agents.md", "claude.md")]
 
 
-def load_instructions(files: Iterable[InstructionFile], conceals: _Conceals, most_chars: int) -> list[Instructions]:
-    """Load files, and those that they import with `@path`. Each text appears once."""
+def load_instructions(
+    files: Iterable[InstructionFile], conceals: _Test, most_chars: int, trusts: _Test = lambda _: False
+) -> list[Instructions]:
+    """Load files, and those that they import with `@path`. Each text appears once.
+
+    A file outside the project is loaded only if the user `trusts` that.
+    """
     found: dict[str, Instructions] = {}
     visited: set[Path] = set()
     for file in files:
-        for item in _load(file, conceals, most_chars, visited):
+        for item in _load(file, conceals, trusts, most_chars, visited):
             found.setdefault(item.problem or item.text, item)
     return [item for key, item in found.items() if key]
 
 
 def _load(
-    source: InstructionFile, conceals: _Conceals, most_chars: int, visited: set[Path], depth: int = 0
+    source: InstructionFile, conceals: _Test, trusts: _Test, most_chars: int, visited: set[Path], depth: int = 0
 ) -> Iterator[Instructions]:
     """Yield the instructions of one file, then those of the files that it imports."""
     file = source.path
     if not os.path.exists(file) or (target := file.resolve()) in visited:  # noqa: PTH110
         return
     visited.add(target)
+    if not (target.is_relative_to(source.within) or conceals(target) or trusts(target)):
+        yield Instructions(
+            target, problem=f"{file} leads outside the project, and needs `dynctx trust`.", is_outside=True
+        )
+        return
     try:
-        if not target.is_relative_to(source.within):
-            raise DynctxError(f"{file} leads outside the project.")
         if conceals(target):
             raise DynctxError(f"{file} is hidden by an ignore file or a deny rule.")
         if depth > _MAX_IMPORT_DEPTH:
@@ -121,19 +132,21 @@ def _load(
     text = text[:most_chars]
     if source.has_front_matter and (front := FRONT_MATTER.match(text)):
         text = text[front.end() :]
-    imports = _imports(text, file.parent)
+    imports = _imports(text, [file.parent, source.base] if source.has_front_matter else [file.parent])
     own = _IMPORT_LINE.sub(lambda match: "" if match[1] in imports else match[0], text)
     yield Instructions(file, own.strip(), cut=is_cut)
     for path in imports.values():
-        yield from _load(replace(source, path=path, has_front_matter=False), conceals, most_chars, visited, depth + 1)
+        yield from _load(
+            replace(source, path=path, has_front_matter=False), conceals, trusts, most_chars, visited, depth + 1
+        )
 
 
-def _imports(text: str, folder: Path) -> dict[str, Path]:
+def _imports(text: str, folders: list[Path]) -> dict[str, Path]:
     """Return the files that `@path` names outside of code, by how each is written. Other `@words` are just text."""
     found = {}
     for written in _IMPORT.findall(_CODE.sub("", text)):
         name = os.path.expanduser(written.replace("\\ ", " "))  # noqa: PTH111
-        for candidate in (name, name.partition("#")[0].rstrip(".,;:!?)*'\"")):
+        for folder, candidate in product(folders, (name, name.partition("#")[0].rstrip(".,;:!?)*'\""))):
             if os.path.isfile(path := Path(os.path.normpath(folder / candidate))):  # noqa: PTH113
                 found[written] = path
                 break

@@ -74,6 +74,9 @@ class Anthropic(Dialect):
 
     def check(self, request):
         check_claude(request.model, request.body["max_tokens"], request.call_ids)
+        thinks = request.body.get("thinking", {}).get("type") == "enabled"
+        if request.body["max_tokens"] == 0 and (request.body.get("stream") or thinks):
+            raise Refusal("max_tokens: 0 is not supported with streaming or a thinking budget")
 
     def is_signed_in(self, headers):
         return headers.get("x-api-key") == KEY or super().is_signed_in(headers)

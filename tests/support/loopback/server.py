@@ -14,7 +14,7 @@ from loopback import dialects
 from loopback.bedrock import ACCESS_KEY, Bedrock
 from loopback.dialects import KEY
 from loopback.gemini import Gemini, Vertex, service_account
-from loopback.replies import Failure, say
+from loopback.replies import Failure, Reply, say
 from loopback.requests import Refusal, Request
 
 _LOOKBACK = 20
@@ -52,7 +52,9 @@ class Provider:
         self.keep_requests = True
         self.hanging = threading.Event()
         self._script = deque()
-        self._cache = set()
+        self._cache = {}
+        self.cache_seconds = 300
+        self.refreshes = []
         self._closed = threading.Event()
         self._replied = None
         self._count = 0
@@ -140,6 +142,8 @@ class Provider:
         if (size := sum(block.tokens for block in request.blocks)) > self.window:
             self.too_long += 1
             return dialect.too_long(size, self.window)
+        if request.body.get("max_tokens") == 0:
+            return self._refresh(request)
         reply = self._script.popleft() if self._script else say("Done.")
         reply = reply(request) if callable(reply) else reply
         if isinstance(reply, Failure):
@@ -147,14 +151,29 @@ class Provider:
         self._count += 1
         return reply, list(dialect.events(reply, request, self._bill(request, reply), self._count))
 
+    def _refresh(self, request):
+        """Answer a request for no output, which only keeps the cache alive."""
+        self.requests = self.requests[:-1]
+        self.refreshes.append(request)
+        bill = self._bill(request, Reply())
+        bill["output_tokens"] = 0
+        [start, *_] = request.dialect.events(Reply(), request, bill, 0)
+        return start["message"] | {"stop_reason": "max_tokens"}
+
     def _bill(self, request, reply):
-        """Anthropic caches at breakpoints and looks back 20 blocks from each. OpenAI caches every prefix."""
+        """Anthropic caches at breakpoints and looks back 20 blocks from each. OpenAI caches every prefix.
+
+        An entry lasts for `cache_seconds` from its last use.
+        """
         count, explicit = len(request.blocks), request.dialect.marks_cache
         points = [index + 1 for index, block in enumerate(request.blocks) if block.breakpoint]
         points += [count] * ("cache_control" in request.body or not explicit)
         reach = [end for point in points for end in range(max(0, point - _LOOKBACK) * explicit, point + 1)]
-        hit = max((end for end in reach if request.prefixes[end] in self._cache), default=0)
-        self._cache.update([request.prefixes[point] for point in points] if explicit else request.prefixes)
+        now = time.time()
+        is_alive = lambda end: self._cache.get(request.prefixes[end], 0) >= now - self.cache_seconds  # noqa: E731
+        hit = max(filter(is_alive, reach), default=0)
+        used = [request.prefixes[point] for point in (hit, *points)] if explicit else request.prefixes
+        self._cache.update(dict.fromkeys(used, now))
         tokens = [block.tokens for block in request.blocks]
         bill = {
             "input_tokens": sum(tokens),
@@ -191,6 +210,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
         answer = provider.answer(dialect, self.path, headers, content)
+        if isinstance(answer, dict):
+            self._send_json(200, {}, answer)
+            return
         if isinstance(answer, Failure) and (events := dialect.stream_of(answer)):
             body = b"".join(map(dialect.encoded, events))
             self._send(200, {"content-type": dialect.content_type}, body, len(body))

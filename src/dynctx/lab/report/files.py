@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from dynctx.lab.report.parts import Bars, Detail, Range, Report
+from dynctx.lab.report.parts import Bars, Detail, Plot, Range, Report
 from dynctx.store.atomic import write_atomically
 from dynctx.text import printable
 
@@ -71,10 +71,27 @@ def _page(report: Report) -> str:
     templates.filters |= {
         "fitted": fitted,
         "stacked": _stacked,
+        "scaled": _scaled,
         "x": lambda at: round(80 + 76 * max(-1, min(1, at)), 1),
     }
     anchors = {group: number for number, group in enumerate(groups)}
     return templates.get_template("page.html").render(report=report, groups=groups, anchors=anchors)
+
+
+def _scaled(plot: Plot) -> dict[str, Any]:
+    """Lay out a line chart in a box of 600 by 100, with zero at the bottom left."""
+    right = max(plot.places) or 1
+    top = max(max(values) for values in plot.lines.values()) or 1
+
+    def point(place: float, value: int) -> tuple[float, float]:
+        return round(600 * place / right, 1), round(100 - 100 * value / top, 1)
+
+    lines = {
+        name: " ".join("{},{}".format(*point(*pair)) for pair in zip(plot.places, values, strict=True))
+        for name, values in plot.lines.items()
+    }
+    marks = [(*point(place, value), text) for place, value, text in plot.marks]
+    return {"lines": lines, "marks": marks, "right": f"{right:,.0f} {plot.unit}", "top": f"{top:,} tokens"}
 
 
 def _stacked(chart: Bars) -> dict[str, Any]:

@@ -41,6 +41,18 @@ class Bars:
 
 
 @dataclass(frozen=True)
+class Plot:
+    """Holds a line chart of tokens, with some points marked."""
+
+    unit: str
+    places: Sequence[float]
+    """Where on the horizontal axis each value of a line lies."""
+    lines: Mapping[str, Sequence[int]]
+    marks: Sequence[tuple[float, int, str]]
+    """Each has its place, its value and what to say of it."""
+
+
+@dataclass(frozen=True)
 class Detail:
     """Holds one run's entry in a report. Its transcript is made only when the page is written."""
 
@@ -50,6 +62,7 @@ class Detail:
     transcript: Callable[[], str]
     source: str
     """The file that has the whole transcript, to name if the page cuts it."""
+    plot: Plot | None = None
 
 
 @dataclass(frozen=True)
@@ -61,3 +74,5 @@ class Report:
     warnings: Sequence[str]
     parts: Sequence[Table | Bars]
     details: Sequence[Detail]
+    conclusion: Sequence[str] = ()
+    """The sentences that it opens with."""

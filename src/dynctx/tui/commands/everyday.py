@@ -9,6 +9,7 @@ from dynctx.agent.user_input import UserInput
 from dynctx.errors import DynctxError
 from dynctx.store.trust import Trust
 from dynctx.text import counted
+from dynctx.tools.registry import TOOLS
 from dynctx.tui.commands.base import CommandContext, command
 from dynctx.tui.render.blocks import MarkdownBlock, listing_block
 
@@ -83,6 +84,8 @@ def _change_rules(context: CommandContext) -> str:
     if not (rule := rule.strip()) or verb not in ("allow", "ask", "deny", "forget"):
         raise DynctxError(_PERMISSIONS_USAGE)
     if verb == "forget":
+        if session.policy.remove_added_rule(rule):
+            return f"{rule} is no longer a rule."
         trust = Trust(session.root)
         if not (stored := [each for each in trust.allowed() if each in (rule, f"shell({rule})")]):
             raise DynctxError(f"You have not always allowed {rule}. A rule from a file is removed in that file.")
@@ -90,5 +93,5 @@ def _change_rules(context: CommandContext) -> str:
         session.policy.disallow(stored)
         return f"{rule} is asked about again."
     session.policy.add_rule(verb, rule)
-    faults = " ".join(session.policy.new_notices(None))
+    faults = " ".join(session.policy.new_notices(TOOLS))
     return f"For this session: {verb} {rule}. To keep it, put it in .dynctx/settings.toml. {faults}".strip()

@@ -33,7 +33,7 @@ async def rewind(context: CommandContext) -> None:
     files: set[str] = set()
     for turn in turns:
         undo = await _preview(context, turn, part)
-        if undo.files.warnings() and not await confirm_undo(context.screen, undo):
+        if not await confirm_undo(context.screen, undo):
             break
         paths = [*undo.files.restored, *undo.files.deleted]
         if paths or part != "files":

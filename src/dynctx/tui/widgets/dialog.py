@@ -105,6 +105,7 @@ class Dialog(Vertical, can_focus=True):
             options.step(int(event.key) - 1 - options.chosen)
             self._choose()
         elif event.key == "enter":
+            event.stop()  # Or it would go on to the input that the choice may open, and send that empty.
             self._choose()
 
     def on_paste(self, event: events.Paste) -> None:
