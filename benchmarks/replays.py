@@ -36,7 +36,8 @@ def replay(label, folder, *options):
             f"on {len(held_out)} held out {change(held_out or runs, arm):+.1%}; "
             f"{sum(each > 0.03 for each in changes)} over 3% dearer, at worst {max(changes):+.1%}"
         )
-    kept = [run for run in runs if run["billed_input_cost"] and not run["misses"]["prefix"]["count"]]
+    cached = [run for run in runs if run["arms"]["recorded"]["cache_read_tokens"]]
+    kept = [run for run in cached if run["billed_input_cost"] and not run["misses"]["prefix"]["count"]]
     if gaps := [run["modelled_input_cost"] / run["arms"]["recorded"]["input_cost"] - 1 for run in kept]:
         outliers = " ".join(f"{gap:+.1%}" for gap in sorted(gaps) if abs(gap) > 0.05)
         print(f"  The cache model, on {len(kept)} runs that kept their prefix. Over 5% off: {outliers or 'none'}")

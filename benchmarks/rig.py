@@ -20,9 +20,21 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests/support"))
 
-from loopback import Provider, call, calls, say
+from loopback import Provider, Reply, call, calls, say
 
-__all__ = ["Harness", "Provider", "call", "calls", "dynctx", "harnesses", "request_tokens", "say", "scratch", "tokens"]
+__all__ = [
+    "Harness",
+    "Provider",
+    "Reply",
+    "call",
+    "calls",
+    "dynctx",
+    "harnesses",
+    "request_tokens",
+    "say",
+    "scratch",
+    "tokens",
+]
 
 MODEL = "claude-sonnet-5-5"
 

@@ -79,7 +79,7 @@ def test_runs_are_fresh_interleaved_and_billed_as_the_provider_did(lab, provider
     git("init")
     assert "out/" not in git("status", "--short")
     assert not list(home.glob("projects/*/sessions"))
-    assert lab.summary["screened"]["set_aside"] == {"t0": "every arm scores 1", "t1": "every arm scores the same"}
+    assert lab.summary["screened"]["set_aside"] == {"t1": "no arm solves it"}
     assert "The arm dynamic never called explore, search, symbols" in " ".join(done.output.split())
 
     before, requests = {file: file.read_bytes() for file in lab.out.glob("*.*")}, len(provider.requests)

@@ -1,6 +1,7 @@
 """Task sets: reading, mining, screening and locking."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -133,7 +134,7 @@ def test_screening_gives_each_reason(project, tmp_path):
         "tests/test_a.py": "wombat",
         "parser.py": "",
     }
-    for name, text in (files | {f"other{n}.py": "of out cheese raise" for n in range(5)}).items():
+    for name, text in (files | {f"other{n}.py": "of out cheese raise " * 9 for n in range(5)}).items():
         write(project / name, text)
     tasks = {
         "missing": ("Anything", "gone.py"),
@@ -161,8 +162,12 @@ def test_screening_gives_each_reason(project, tmp_path):
 def test_a_pilot_sets_tasks_aside_whichever_arm_is_ahead(project, provider):
     for name in "ab":
         write(project / f"repo/{name}.py", "")
+    for number in range(5):
+        write(project / f"repo/large{number}.py", "x = 1\n")
     answers = {"flaky": ("ab", "aa"), "other": ("bb", "bb"), "ahead": ("aa", "bb"), "behind": ("bb", "aa")}
-    save(project, *({"id": name, "repo": "repo", "prompt": name, "gold_files": ["a.py"]} for name in answers))
+    for name in answers:  # In one repository, a.py would be the usual answer.
+        shutil.copytree(project / "repo", project / name)
+    save(project, *({"id": name, "repo": name, "prompt": name, "gold_files": ["a.py"]} for name in answers))
     left = {(name, bool(arm)): list(letters) for name, arms in answers.items() for arm, letters in enumerate(arms)}
     provider.play(*[lambda r: say(left[r.user_text.split()[-1], "search" in r.tool_names].pop() + ".py")] * 16)
     cli("ab", "tasks.jsonl", "--repeats", "2", "--out", "out")

@@ -61,6 +61,7 @@ def ab(
     \b
     dynctx ab tasks.jsonl --arm static --arm dynamic
     dynctx ab tasks.jsonl --arm dynamic --arm 'theirs mcp_config=server.json deny_tools=grep'
+    dynctx ab tasks.jsonl --arm dynamic --arm 'claude command="claude -p {prompt}"'
     """
     from dynctx.cli.experiments import run_experiment, show_results
     from dynctx.lab.ab.arms import read_arms

@@ -1,5 +1,6 @@
 """`dynctx wrap` and `dynctx serve gateway` bring folding and the ledger to another agent."""
 
+import gc
 import os
 import signal
 from collections.abc import Callable
@@ -65,7 +66,8 @@ def wrap(command: tuple[str, ...], upstream: str | None, observe: bool, warm: bo
     code = asyncio.run(run())
     _report(account)
     if account.folds:
-        click.echo("Resume this session with `dynctx wrap` too, or it will be sent whole again.", err=True)
+        advice = "Resume this session with `dynctx wrap` too. Unfolded it costs more, and its reasoning may be refused."
+        click.echo(f"dynctx: {advice}", err=True)
     raise SystemExit(code if code >= 0 else 128 - code)
 
 
@@ -105,7 +107,7 @@ def gateway(port: int, upstream: str | None, observe: bool, warm: bool) -> None:
 
 
 def _new_account(*, observe: bool, warm: bool) -> "Account":
-    """Check the options, clear out old files, and return an empty account."""
+    """Check the options, get this process ready to serve, and return an empty account."""
     from dynctx.config.settings import load_settings
     from dynctx.gateway.ledger import Account
     from dynctx.gateway.serving import expire_files
@@ -113,6 +115,8 @@ def _new_account(*, observe: bool, warm: bool) -> "Account":
     if observe and warm:
         raise click.UsageError("--observe sends nothing of its own, so it can't go with --warm.")
     expire_files(load_settings([], {})[0].retention_days)
+    gc.freeze()  # Each request is parsed into thousands of objects, and collections need not walk the imports too.
+    gc.set_threshold(20_000)
     return Account()
 
 

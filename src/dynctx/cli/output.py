@@ -17,16 +17,14 @@ def show_table(table: RichTable) -> None:
 
 
 def show_report(report: Report) -> None:
-    """Print a report's headline tables and its warnings."""
+    """Print a report's conclusion, its headline tables and its warnings."""
     console = Console(markup=False, highlight=False, emoji=False)
-    console.print(f"\n{printable(report.about)}")
+    console.print(f"\n{printable(' '.join(report.conclusion))}", style="bold")
+    console.print(printable(report.about))
     for part in report.parts:
         if not (isinstance(part, Table) and part.headline):
             continue
         console.print(f"\n{printable(part.title)}", style="bold")
-        if not part.rows:
-            console.print("There is nothing to compare.", style="dim")
-            continue
         headings = [heading for heading in part.headings if heading]
         left_aligned = list(range(part.left))
         if part.prose:

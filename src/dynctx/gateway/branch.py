@@ -24,7 +24,7 @@ from dynctx.events import (
     Usage,
     UserMessage,
 )
-from dynctx.gateway.formats.base import Json
+from dynctx.gateway.formats.base import Format, Json
 from dynctx.gateway.outline import Outline
 from dynctx.gateway.records import Record, Records
 from dynctx.ledger.prices import price_list
@@ -55,6 +55,8 @@ class Branch:
         self._reasoning_from = 0
         """The first step whose reasoning is still sent."""
         self._has_a_bill = False
+        self._rewritten: dict[int, tuple[list[Json], list[Json]]] = {}
+        """By step, the messages as the client last sent them, and what we made of them."""
         body = outline.body
         prompt = [Section(source="tools", text=to_json(body.get("tools", "")).decode())]
         prompt.append(
@@ -80,6 +82,8 @@ class Branch:
         state = self.state
         step = state.conversation.step
         before = state.size()
+        if not record.billed:
+            self._rewritten.clear()
         if record.pointers:
             state.observe(Folded(source=FOLD, pointers=record.pointers))
         if record.drops_reasoning or record.gives_up:
@@ -114,8 +118,12 @@ class Branch:
         return outline.format.with_breakpoints(body, [ends[step] for step in self.state.conversation.anchors])
 
     def _exchange_to_send(self, outline: Outline, step: int) -> list[Json]:
-        format = outline.format
         messages = outline.exchanges[step]
+        if step not in self._rewritten or self._rewritten[step][0] != messages:
+            self._rewritten[step] = (messages, self._rewrite(outline.format, messages, step))
+        return self._rewritten[step][1]
+
+    def _rewrite(self, format: Format, messages: list[Json], step: int) -> list[Json]:
         if not self.has_given_up and (pointers := self.state.conversation.exchanges[step].folded):
             numbers = count()
             messages = [format.folded(message, pointers, numbers) for message in messages]

@@ -1,5 +1,6 @@
 """Each conversation's bill, in a journal that `dynctx usage` reads, and the sums for a whole run of the gateway."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +22,10 @@ class Account:
     dollars_saved: float = 0
     faults: list[str] = field(default_factory=list)
     """What went wrong on our side. The requests were still sent."""
+    provider_failed: bool = False
+    """Whether the latest request to a model got no answer, or an error."""
+    watch: Callable[[Event], None] = lambda event: None
+    """Is told of each bill and each fold."""
 
     def sentences(self) -> list[str]:
         usage = self.totals.usage()
@@ -73,6 +78,7 @@ class Ledger:
             opening.append(RunStarted(session=session, model=model, mode="gateway", strategies={}))
         self._model = model
         for event in events:
+            self._account.watch(event)
             if isinstance(event, Charge):
                 self._account.totals.observe(event)
         await append_text(

@@ -88,11 +88,14 @@ class Gateway:
             if format and response.status_code == 400 and not self._observe:
                 response = await self._retried(request, content, format, turn, response)
         except (httpx2.HTTPError, DynctxError) as error:
+            self._account.provider_failed = True
             cause = str(error) or type(error).__name__
             await _error(502, f"dynctx's gateway can't reach {self._upstream.host}: {cause}")(
                 request.scope, request.receive, send
             )
             return
+        if format:
+            self._account.provider_failed = not response.is_success
         is_stream = "event-stream" in response.headers.get("content-type", "")
         reader = UsageReader(format, is_stream=is_stream) if format and turn and response.is_success else None
         headers = [(name, value) for name, value in response.headers.raw if name.lower() not in _FOR_ONE_HOP]

@@ -82,6 +82,20 @@ def mounts(view: View) -> list[str]:
     ]
 
 
+def hiding(hidden: Sequence[Path], kept: Sequence[Path]) -> list[str]:
+    """Return bubblewrap's arguments that hide some paths, but for those `kept` in them, and confine nothing else."""
+    covered = _outermost(_existing(hidden))
+    inside = [path for path in _existing([*kept, *_environments_in(covered)]) if any(map(path.is_relative_to, covered))]
+    return [
+        "--dev-bind",
+        "/",
+        "/",
+        *(word for path in covered for word in _cover(path)),
+        *_each("--bind", inside),
+        "--",
+    ]
+
+
 def _environments_in(folders: Sequence[Path]) -> list[Path]:
     """Hiding a folder must not take away the Python that is on the PATH."""
     tops = (Path(entry).parent for entry in os.get_exec_path())

@@ -68,21 +68,22 @@ class Anthropic(Format):
         """Add ours. Where that makes too many, the client's give way, but for its last and that of its prompt."""
         mark = _end_mark(body)
         messages = list(body["messages"])
-        ours = {max((at for at in range(place) if messages[at]["role"] == "user"), default=0) for place in places}
-        marked = [index for index, message in enumerate(messages) if any(_marks_in(blocks_of(message["content"])))]
+        counts = [len(_marks_in(blocks_of(message["content"]))) for message in messages]
+        marked = [index for index, count in enumerate(counts) if count]
+        ours = {next((at for at in reversed(range(place)) if messages[at]["role"] == "user"), 0) for place in places}
         ours = {index for index in ours if index not in marked and (_MARK in body or index < marked[-1])}
         for index in ours:
             *others, last = blocks_of(messages[index]["content"])
             messages[index] = messages[index] | {"content": [*others, last | {_MARK: _mark_at(index, messages, mark)}]}
 
         prompt = {name: blocks_of(body[name]) for name in ("tools", "system") if body.get(name)}
-        holders = [*prompt.values(), *(blocks_of(message["content"]) for message in messages)]
-        extra = sum(len(_marks_in(blocks)) for blocks in holders) + (_MARK in body) - _MOST_MARKS
+        in_prompt = sum(len(_marks_in(blocks)) for blocks in prompt.values())
+        extra = in_prompt + sum(counts) + len(ours) + (_MARK in body) - _MOST_MARKS
         if extra <= 0:
             return body | {"messages": messages}
         for index in marked if _MARK in body else marked[:-1]:
             blocks = blocks_of(messages[index]["content"])
-            extra -= len(_marks_in(blocks))
+            extra -= counts[index]
             messages[index] = messages[index] | {"content": [*map(_unmarked, blocks)]}
         for name, blocks in prompt.items():
             prompt[name] = list(blocks)

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -17,9 +17,17 @@ from dynctx.lab.ab.statistics import DECIDING, Comparison, compare
 from dynctx.lab.scripted import CAVEAT, is_scripted
 from dynctx.lab.tasks.lock import set_hash
 from dynctx.ledger.totals import Totals
-from dynctx.text import first_few
+from dynctx.text import counted, first_few
 
 COMPARED = (*DECIDING, "output_tokens", "steps", "seconds", *RETRIEVAL, "real_citations")
+
+
+@dataclass(frozen=True)
+class Floor:
+    """What an answer that takes no reading names, and the share of the tasks that it solves."""
+
+    guess: str
+    success: float
 
 
 class Analysis:
@@ -40,6 +48,14 @@ class Analysis:
         self.arms = {arm: _arm_figures(runs) for arm, runs in self.by_arm.items()}
         self.spent = sum(map(spent_on, self.slots))
 
+    @property
+    def floor(self) -> Floor | None:
+        """The best of the guesses, if any task is graded by its gold files."""
+        if not (guessed := self.experiment.guessed):
+            return None
+        best = max(guessed, key=lambda guess: len(guessed[guess]))
+        return Floor(best, len(guessed[best]) / len(self.experiment.tasks))
+
     def summary(self) -> dict[str, Any]:
         """Return the content of summary.json."""
 
@@ -54,6 +70,7 @@ class Analysis:
             "warnings": self.warnings(),
             "missing_runs": len(self.slots) - len(self.runs),
             "spent": self.spent,
+            "floor": self.floor and asdict(self.floor),
             "baseline": self.baseline,
             "arms": {arm: figures | {"never_called": self.never_called(arm)} for arm, figures in self.arms.items()},
             "comparisons": as_json(self.comparisons),
@@ -65,7 +82,8 @@ class Analysis:
 
         The baseline is set against every other arm, and any other arm against the baseline.
         """
-        offered = {name: {tool for run in runs for tool in run.offered} for name, runs in self.by_arm.items() if runs}
+        ours = {name: runs for name, runs in self.by_arm.items() if runs and not runs[0].outcome.is_another_agents}
+        offered = {name: {tool for run in runs for tool in run.offered} for name, runs in ours.items()}
         others = list(offered) if arm == self.baseline else [self.baseline]
         extra_tools: set[str] = set()
         for other in others:
@@ -82,6 +100,16 @@ class Analysis:
             if tools := self.never_called(arm):
                 names = ", ".join(tools)
                 warnings.append(f"The arm {arm} never called {names}: it shows only what offering that costs.")
+        if self.floor and self.floor.success:
+            warnings.append(
+                f"A guess that names {self.floor.guess} solves {self.floor.success:.0%} of the tasks without reading. "
+                "`dynctx tasks screen` drops those."
+            )
+        for arm, runs in self.by_arm.items():
+            if unread := sum(
+                run.solved and run.slot.task.is_graded_by_files and run.measures["steps"] < 2 for run in runs
+            ):
+                warnings.append(f"The arm {arm} solved {counted(unread, 'run')} without calling any tool.")
         if missing := len(self.slots) - len(self.runs):
             void_files = [slot.folder / "void.txt" for slot in self.slots]
             voids = Counter(file.read_text("utf-8")[:200] for file in void_files if file.exists())

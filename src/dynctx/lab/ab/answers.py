@@ -2,8 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
+
+from dynctx.lab.tasks.trees import listing
 
 _PATH = re.compile(r"[\w@+./-]+")
+
+
+def files_in_answer(answer: str, root: Path, gold: Sequence[str]) -> list[str]:
+    """Return the files of the tree at `root` that an answer names."""
+    return named_files(answer.replace(f"{root}/", ""), listing(root), gold)
 
 
 def named_files(answer: str, paths: Sequence[str], gold: Sequence[str]) -> list[str]:

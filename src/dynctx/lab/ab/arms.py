@@ -1,7 +1,9 @@
 """Reads an experiment's arms, which are named sets of settings, from the command line or a TOML file."""
 
+import os
 import re
 import shlex
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,12 @@ _PRESET = re.compile(r"(static|dynamic)((?:[+-]\w+)*)", re.IGNORECASE)
 
 
 Arm = dict[str, Any]
-"""An arm's settings, as JSON values."""
+"""An arm's settings, as JSON values, and any of `_NO_SETTINGS`."""
+
+FURNISHINGS = ("instruction_file", "skills")
+"""Each is a path that takes the place of the tree's own, or the empty string for none."""
+_NO_SETTINGS = ("command", *FURNISHINGS)
+_FOR_A_COMMAND = ("base_url", "without", *_NO_SETTINGS)
 
 
 def read_arms(specs: Sequence[str], file: Path | None, *, ablate: bool, shared: Mapping[str, Any]) -> dict[str, Arm]:
@@ -61,6 +68,10 @@ def combined(*layers: Mapping[str, Any]) -> Arm:
     return merged
 
 
+def settings_of(arm: Mapping[str, Any]) -> Arm:
+    return {key: value for key, value in arm.items() if key not in _NO_SETTINGS}
+
+
 def checked(values: Mapping[str, Any], origin: str) -> Arm:
     """Validate settings and return them as JSON values. An error names `origin` as their source."""
     settings: Arm = to_jsonable_python(checked_values(values, origin))
@@ -90,6 +101,11 @@ def _build_arm(name: str, own: dict[str, Any], shared: Mapping[str, Any]) -> Arm
             f"{origin}: a name has at most 60 letters, digits and . + - _, and KEY=VALUE words follow it."
         )
     default_base = name if _PRESET.fullmatch(name) or not own else "dynamic"
+    if "command" in own:
+        default_base = "static"
+        if unused := own.keys() - {"base", "with", *_FOR_A_COMMAND}:
+            raise DynctxError(f"{origin}: {min(unused)} is a setting of dynctx's, and can't go with a command.")
+    others = {key: _checked_other(key, own.pop(key), origin) for key in _NO_SETTINGS if key in own}
     base = str(own.pop("base", default_base)).strip()
     if not (preset := _PRESET.fullmatch(base)):
         raise DynctxError(f"{origin}: {base!r} is no preset. Use static, dynamic, static+NAME or dynamic-NAME.")
@@ -107,13 +123,37 @@ def _build_arm(name: str, own: dict[str, Any], shared: Mapping[str, Any]) -> Arm
     ]
     is_static = settings.pop("static", common.pop("static", False)) or preset[1].lower() == "static"
     without = _strategies_off(changes, origin, static=is_static)
-    arm = combined(common, settings, {"static": False, "without": without})
+    arm = combined(common, settings, others, {"static": False, "without": without})
+    if "command" in arm:
+        return {key: value for key, value in arm.items() if key in _FOR_A_COMMAND}
     configs = [Path(each).expanduser().resolve() for each in arm.get("mcp_config", ())]
     if missing := [file for file in configs if not file.is_file()]:
         raise DynctxError(f"{origin}: the MCP configuration {missing[0]} does not exist.")
     if configs:
         arm["mcp_config"] = [str(file) for file in configs]
     return arm
+
+
+def _checked_other(key: str, value: Any, origin: str) -> str:
+    """Check an arm's command, or make the path of its instruction file or its skills absolute."""
+    if not isinstance(value, str):
+        raise DynctxError(f"{origin}: {key} must be text.")
+    if key == "command":
+        with blamed_on(f"{origin}: command"):
+            words = shlex.split(value)
+        if not any("{prompt}" in word for word in words[1:]):
+            raise DynctxError(f'{origin}: its command needs {{prompt}}, as in command="claude -p {{prompt}}".')
+        if not (program := shutil.which(os.path.expanduser(words[0]))):  # noqa: PTH111
+            raise DynctxError(f"{origin}: there is no program {words[0]}.")
+        return shlex.join([str(Path(program).absolute()) if "/" in words[0] else words[0], *words[1:]])
+    if value.strip().lower() in ("", "none"):
+        return ""
+    path = Path(value).expanduser().resolve()
+    if not (path.is_dir() if key == "skills" else path.is_file()):
+        raise DynctxError(
+            f"{origin}: {path} is no {'folder' if key == 'skills' else 'file'}. For none, say {key}=none."
+        )
+    return str(path)
 
 
 def _strategies_off(changes: Sequence[tuple[str, str]], origin: str, *, static: bool) -> list[str]:

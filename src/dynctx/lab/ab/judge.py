@@ -11,7 +11,7 @@ from pydantic_ai.messages import ModelRequest
 from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.lab.ab.arms import Arm
-from dynctx.lab.ab.records import Verdict
+from dynctx.lab.tasks.checks import Verdict
 from dynctx.lab.tasks.task import Task
 from dynctx.providers.errors import explain
 from dynctx.providers.messages import reported_usage

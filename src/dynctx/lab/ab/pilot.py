@@ -31,6 +31,5 @@ def _objection(runs: Sequence[Run]) -> str | None:
     if any(len(set(own)) > 1 for own in scores.values()):
         return "its repeats disagree"
     means = {mean(own) for own in scores.values()}
-    if len(means) > 1:
-        return None
-    return "every arm scores 1" if means == {1} else "every arm scores the same"
+    # One that every arm solves is kept, as the best for comparing their costs.
+    return "no arm solves it" if means == {0} else None

@@ -18,12 +18,17 @@ from pydantic import BaseModel, ValidationError
 
 from dynctx.errors import DynctxError
 from dynctx.lab.ab.arms import Arm
+from dynctx.lab.tasks.checks import Verdict
 from dynctx.lab.tasks.patches import Span
 from dynctx.lab.tasks.task import Task
 from dynctx.lab.tasks.trees import EXPERIMENT_FILE
 from dynctx.store.atomic import write_atomically
 
 _Stored = TypeVar("_Stored", bound=BaseModel)
+
+
+class Void(DynctxError):
+    """The run says nothing of its arm, as when the provider fails. It is made again next time."""
 
 
 class Experiment(BaseModel):
@@ -38,15 +43,9 @@ class Experiment(BaseModel):
     judge: Arm | None = None
     """The judge's settings, if a task has a rubric."""
     configs: dict[str, str] = {}
-    """The digest of each MCP configuration that an arm names."""
-
-
-class Verdict(BaseModel):
-    """Says whether a run passed a check or a judge, and why."""
-
-    passed: bool
-    reason: str
-    cost: float | None = 0.0
+    """The digest of each MCP configuration, instruction file and folder of skills that an arm names."""
+    guessed: dict[str, list[str]] = {}
+    """For each way to answer without reading, the ids of the tasks that it solves."""
 
 
 class Outcome(BaseModel):
@@ -64,6 +63,8 @@ class Outcome(BaseModel):
     symbols_read: list[str] = []
     gold_symbols: list[str] = []
     servers: list[str] = []
+    is_another_agents: bool = False
+    """Whether the run was a command's, so that its calls and what it read are not known."""
 
 
 @dataclass(frozen=True)

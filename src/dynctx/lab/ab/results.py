@@ -1,5 +1,6 @@
 """Turns an experiment's analysis into a report's tables and charts."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,8 @@ from typing import Any
 
 from dynctx.export.formats import export
 from dynctx.lab.ab.analysis import Analysis
-from dynctx.lab.ab.arms import STRATEGIES
+from dynctx.lab.ab.arms import FURNISHINGS, STRATEGIES
+from dynctx.lab.ab.conclusion import conclusion
 from dynctx.lab.ab.retrieval import LEVELS
 from dynctx.lab.ab.runs import Run
 from dynctx.lab.ab.statistics import DECIDING, FEWEST_TASKS, RATIOS, Comparison
@@ -37,7 +39,7 @@ def report_of(analysis: Analysis) -> Report:
     }
     settings_rows = [[name, _format_settings(arm)] for name, arm in experiment.arms.items()]
     parts: list[Table | Bars] = [
-        _totals_table(arms),
+        _totals_table(analysis),
         _comparisons_table(f"Against {analysis.baseline}", analysis.comparisons, deciding=True),
         Bars("Input tokens of a run, by source", by_source, "Shares are estimates; they sum to the provider's totals."),
         _comparisons_table("Other measures", analysis.comparisons, deciding=False),
@@ -49,10 +51,12 @@ def report_of(analysis: Analysis) -> Report:
         Table("Settings", ["Arm", "Settings"], settings_rows, left=2),
     ]
     title = " against ".join(reversed(arms)) if len(arms) < 4 else f"{len(arms)} arms"
-    return Report(title, about, analysis.warnings(), parts, [_detail(run) for run in analysis.runs])
+    parts = [part for part in parts if (part.rows if isinstance(part, Table) else any(part.bars.values()))]
+    details = [_detail(run) for run in analysis.runs]
+    return Report(title, about, analysis.warnings(), parts, details, conclusion(analysis))
 
 
-def _totals_table(arms: dict[str, Any]) -> Table:
+def _totals_table(analysis: Analysis) -> Table:
     rows = [
         [
             arm,
@@ -64,8 +68,10 @@ def _totals_table(arms: dict[str, Any]) -> Table:
             f"{figures['steps']:,}",
             f"{figures['seconds']:,.1f}",
         ]
-        for arm, figures in arms.items()
+        for arm, figures in analysis.arms.items()
     ]
+    if analysis.floor:
+        rows.append(["(a guess)", "-", _percent(analysis.floor.success), *["-"] * 5])
     return Table(
         "Totals", ["Arm", "Runs", "Success", "Input", "Cost", "Per solved", "Steps", "Seconds"], rows, headline=True
     )
@@ -108,7 +114,7 @@ def _screening_tables(analysis: Analysis) -> Iterator[Table]:
         return
     title = f"Without the {counted(len(analysis.set_aside), 'task')} that screening sets aside"
     note = (
-        "Screening sets aside the tasks that did not tell the arms' success apart. It used these same runs, which "
+        "Screening sets aside the tasks that no arm solves, or whose repeats disagree. It used these same runs, which "
         "exaggerates differences in success. Confirm with fresh runs."
     )
     yield replace(_comparisons_table(title, analysis.screened, deciding=True), note=note)
@@ -125,7 +131,7 @@ def _tokens_table(arms: dict[str, Any]) -> Table:
     for arm, figures in arms.items():
         rows.append(row(arm, "all", figures, ""))
         for source, share in figures["by_source"].items():
-            if source in STRATEGIES:
+            if source in STRATEGIES and (share["input_tokens"] or share.get("kept_out_tokens")):
                 rows.append(row(arm, source, share, f"{share.get('kept_out_tokens') or 0:,}"))
     headings = ["Arm", "Strategy", "Input", "Cache read", "Cache write", "Output", "Cost", "Kept out"]
     return Table("Tokens by kind and strategy", headings, rows, left=2)
@@ -142,12 +148,14 @@ def _reading_table(arms: dict[str, Any]) -> Table:
             f"{_percent(figures['real_citations'])} of {figures['citations']}",
         ]
         for arm, figures in arms.items()
+        if figures["file_recall"] is not None or figures["citations"]
     ]
     note = "Precision / recall against the gold, as means of the runs. Reading nothing scores 0."
     return Table("What was read and cited", ["Arm", "Files", "Symbols", "Lines", "Real citations"], rows, note)
 
 
 def _tools_table(arms: dict[str, Any]) -> Table:
+    arms = {arm: figures for arm, figures in arms.items() if figures["tools"]}
     tools = sorted({tool for figures in arms.values() for tool in figures["tools"]})
     rows = []
     for tool in tools:
@@ -206,11 +214,14 @@ def _transcript(journal: Path) -> str:
 def _format_settings(arm: dict[str, Any]) -> str:
     """Return an arm's settings as KEY=VALUE words.
 
-    Addresses and paths are left out, as they may hold a secret and mean nothing to a reader elsewhere.
+    Addresses, paths and arguments are left out, as they may hold a secret and mean nothing to a reader elsewhere.
     """
     shown = {key: value for key, value in arm.items() if value not in ([], False) and key != "base_url"}
     if is_scripted(arm):
         shown["model"] = "script"
+    if "command" in arm:
+        shown |= {"command": Path(shlex.split(arm["command"])[0]).name, "fold": "fold" not in shown.pop("without", ())}
+    shown |= {key: Path(arm[key]).name or "none" for key in FURNISHINGS if key in arm}
     if arm.get("mcp_config"):
         shown["mcp_config"] = [Path(each).name for each in arm["mcp_config"]]
     return " ".join(f"{key}={','.join(value) if isinstance(value, list) else value}" for key, value in shown.items())

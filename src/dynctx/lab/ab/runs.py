@@ -11,8 +11,6 @@ from dynctx.lab.ab.retrieval import retrieval
 from dynctx.ledger.totals import Totals
 from dynctx.store.journal import read_journal
 
-_FILES_CONSIDERED = 5
-
 
 @dataclass(frozen=True)
 class Run:
@@ -47,23 +45,21 @@ def finished_run(slot: Slot) -> Run | None:
         **({} if usage.cost is None else {"cost": usage.cost}),
         "steps": result.steps,
         "seconds": outcome.seconds,
-        **retrieval(slot.task, outcome.read, outcome.symbols_read, outcome.gold_symbols),
         **({"real_citations": outcome.real_citations / outcome.citations} if outcome.citations else {}),
     }
+    if not outcome.is_another_agents:
+        measures |= retrieval(slot.task, outcome.read, outcome.symbols_read, outcome.gold_symbols)
     calls = Counter(name for event in events if isinstance(event, ToolStarted) for name in _tools_used(event, outcome))
     status = "timeout" if result.status == "interrupted" else result.status
     return Run(slot, outcome, status, usage, measures, _offered_tools(events, outcome), calls)
 
 
 def _is_solved(slot: Slot, outcome: Outcome, result: Result) -> bool:
-    """Return whether a run solved its task: by the check and the judge, else by gold files, else by finishing.
-
-    The gold files must all be among the first few that it names or changes, so that listing everything earns nothing.
-    """
+    """Return whether a run solved its task: by the check and the judge, else by gold files, else by finishing."""
     if verdicts := [each.passed for each in (outcome.check, outcome.judged) if each]:
         return all(verdicts)
-    if gold := set(slot.task.gold):
-        return gold <= set(outcome.named[: max(_FILES_CONSIDERED, 2 * len(gold))])
+    if slot.task.gold:
+        return slot.task.is_found_by(outcome.named)
     return result.status == "done"
 
 

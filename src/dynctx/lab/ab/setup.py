@@ -10,9 +10,12 @@ from typing import Any
 from dynctx.agent.open_session import checked_connection
 from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
-from dynctx.lab.ab.arms import Arm, checked
+from dynctx.lab.ab.arms import FURNISHINGS, Arm, checked, settings_of
+from dynctx.lab.ab.furnishing import digest_of
+from dynctx.lab.ab.other_agent import can_hide_answers
 from dynctx.lab.ab.records import Experiment, read_experiment
 from dynctx.lab.scripted import SCRIPT, is_scripted, playing
+from dynctx.lab.tasks.guessing import solved_by_guessing
 from dynctx.lab.tasks.lock import check_lock, differing, fingerprints, private_files
 from dynctx.lab.tasks.task import located, read_tasks
 from dynctx.lab.tasks.trees import EXPERIMENT_FILE
@@ -22,7 +25,6 @@ from dynctx.policy.project_settings import project_settings
 from dynctx.policy.survey import guarded_sandbox
 from dynctx.providers.registry import NoModel, default_model
 from dynctx.text import first_few
-from dynctx.workspace.text import file_digest
 
 _MODEL_SETTINGS = ("model", "base_url", "prices", "effort")
 
@@ -37,18 +39,26 @@ def design(file: Path, clones: Path | None, arms: Mapping[str, Arm], repeats: in
     for task in tasks:
         checked(task.settings, f"{file}: the settings of {task.id}")
     defaults = user_settings.model_dump(mode="json", include={*_MODEL_SETTINGS}, exclude_none=True)
-    arms = {name: _with_model(arm, defaults, file) for name, arm in arms.items()}
+    arms = {name: arm if "command" in arm else _with_model(arm, defaults, file) for name, arm in arms.items()}
     judging = None
     if any(task.rubric for task in tasks):
         first = {key: value for key, value in next(iter(arms.values())).items() if key in _MODEL_SETTINGS}
-        judging = first if judge in (None, first["model"]) else {"model": judge}
+        if not (judge or "model" in first):
+            raise DynctxError("A task has a rubric, and the baseline is a command. Give --judge PROVIDER:NAME.")
+        judging = first if judge in (None, first.get("model")) else {"model": judge}
         if is_scripted(judging):
             raise DynctxError("A task has a rubric, and a script can't judge. Give --judge PROVIDER:NAME.")
     task_hashes = fingerprints(tasks, private_files(file))
-    configs = {name: file_digest(Path(name)) or "" for arm in arms.values() for name in arm.get("mcp_config", ())}
-    locked = check_lock(file, task_hashes)
+    named = (name for arm in arms.values() for name in (*arm.get("mcp_config", ()), *map(arm.get, FURNISHINGS)))
     return Experiment(
-        tasks=tasks, fingerprints=task_hashes, locked=locked, arms=arms, repeats=repeats, judge=judging, configs=configs
+        tasks=tasks,
+        fingerprints=task_hashes,
+        locked=check_lock(file, task_hashes),
+        arms=arms,
+        repeats=repeats,
+        judge=judging,
+        configs={name: digest_of(Path(name)) for name in named if name},
+        guessed=solved_by_guessing(tasks),
     )
 
 
@@ -88,7 +98,10 @@ def carried_on(experiment: Experiment, out: Path) -> Experiment:
 def cautions(experiment: Experiment) -> list[str]:
     """Return what the user should know before the experiment starts. Raise if a model can't be used at all."""
     warnings = []
-    arms = list(experiment.arms.values())
+    arms = [settings_of(arm) for arm in experiment.arms.values() if "command" not in arm]
+    if len(arms) < len(experiment.arms):
+        answers = "" if can_hide_answers() else " With no bubblewrap here, it can also read the answers."
+        warnings.append(f"An arm's command, and the check after it, run with your rights and settings.{answers}")
     if experiment.judge:
         arms.append(experiment.judge)
     for arm in arms:

@@ -20,30 +20,24 @@ from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.events import Event, Result, Retry, RunStarted, ToolResult, ToolStarted
 from dynctx.integrations.pydantic_ai.adapter import hooks_for
-from dynctx.lab.ab.answers import named_files
-from dynctx.lab.ab.arms import Arm, checked, combined
+from dynctx.lab.ab.answers import files_in_answer
+from dynctx.lab.ab.arms import Arm, checked, combined, settings_of
+from dynctx.lab.ab.furnishing import furnish
+from dynctx.lab.ab.other_agent import run_other_agent
 from dynctx.lab.ab.reading import Reading, symbols_at
-from dynctx.lab.ab.records import Outcome, Slot, Verdict
+from dynctx.lab.ab.records import Outcome, Slot, Void
 from dynctx.lab.scripted import playing
-from dynctx.lab.tasks.task import Task
-from dynctx.lab.tasks.trees import lay_out, listing, with_the_answer
+from dynctx.lab.tasks.checks import hidden_tests, put_files, run_command
+from dynctx.lab.tasks.trees import lay_out, with_the_answer
 from dynctx.mcp.config import load_entries
-from dynctx.policy.survey import guarded_sandbox
 from dynctx.session.session import Session
-from dynctx.shell.bash import Shell
-from dynctx.store.capped import CappedFile
 from dynctx.store.journal import Journal, read_journal
 from dynctx.store.secrets import Secrets
 from dynctx.tools.citations import tallied
 
 _FILES_INDEXED_QUICKLY = 300
-_LOG_BYTES = 1_000_000
 
 _T = TypeVar("_T")
-
-
-class Void(DynctxError):
-    """The run says nothing of its arm, as when the provider fails. It is made again next time."""
 
 
 async def run_trial(
@@ -56,20 +50,19 @@ async def run_trial(
     task = slot.task
     root = scratch / secrets.token_hex(4) / (Path(task.repo).name or "project")
     root.parent.mkdir()
-    hidden = [scratch, *private, *await asyncio.to_thread(with_the_answer, task)]
-    isolation = {"isolated": True, "cache_prefix": secrets.token_hex(4), "sandbox_hide": [*map(str, hidden)]}
+    hidden = [scratch, *private, *map(Path, await asyncio.to_thread(with_the_answer, task))]
     try:
         await _in_thread(lambda: lay_out(task, root, private))
+        await _in_thread(lambda: furnish(root, arm, amend=bool(task.commit)))
         if task.setup:
-            setup = await _run_command(task.setup, task, root, slot.folder / "setup.log", None)
+            setup = await run_command(task.setup, task, root, slot.folder / "setup.log", None)
             if not setup.passed:
                 raise Void(f"Its setup failed. {setup.reason}")
-        if not (task.check or task.rubric):
+        if task.is_graded_by_files:
             for path in task.gold:
                 if not (root / path).exists():
                     raise Void(f"Its gold file {path} is not in the tree.")
-        flags = combined(checked(task.settings, task.id), arm, isolation)
-        return await _run_and_measure(slot, flags, root, watch)
+        return await _run_and_check(slot, arm, root, hidden, watch)
     finally:
         await _in_thread(partial(_remove_workspace, root))
 
@@ -79,13 +72,35 @@ def _remove_workspace(root: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-async def _run_and_measure(slot: Slot, flags: Arm, root: Path, watch: Callable[[Event], None]) -> Outcome:
+async def _run_and_check(
+    slot: Slot, arm: Arm, root: Path, hidden: Sequence[Path], watch: Callable[[Event], None]
+) -> Outcome:
     """Run the agent in the workspace `root`, then the task's check, and return what was found."""
     task = slot.task
     snapshots = Snapshots(root)
-    protected = {root / path: _read_protected(root / path) for path in task.protect}
-    gold = {name for path, first, last in task.gold_spans for name in symbols_at(root, path, {*range(first, last + 1)})}
+    for_the_check = {path: _read_protected(root / path) for path in task.protect} | hidden_tests(task)
     await _in_thread(lambda: _snapshot(snapshots, "before"))
+    if "command" in arm:
+        outcome = await run_other_agent(slot, arm, root, hidden, watch)
+        sandbox_settings = None
+    else:
+        isolation = {"isolated": True, "cache_prefix": secrets.token_hex(4), "sandbox_hide": [*map(str, hidden)]}
+        flags = combined(checked(task.settings, task.id), settings_of(arm), isolation)
+        outcome, sandbox_settings = await _run_ours(slot, flags, root, watch)
+    changed = await _in_thread(lambda: _save_patch(snapshots, slot.folder / "patch.diff"))
+    outcome.named = list(dict.fromkeys([*outcome.named, *changed]))
+    if task.check:
+        put_files(root, for_the_check)
+        outcome.check = await run_command(task.check, task, root, slot.folder / "check.log", sandbox_settings)
+    return Secrets(os.environ).cleaned(outcome)
+
+
+async def _run_ours(
+    slot: Slot, flags: Arm, root: Path, watch: Callable[[Event], None]
+) -> tuple[Outcome, Settings | None]:
+    """Run dynctx. Return what it did, and the settings for a sandbox like its own, if it had one."""
+    task = slot.task
+    gold = {name for path, first, last in task.gold_spans for name in symbols_at(root, path, {*range(first, last + 1)})}
     model, flags = playing(flags)
     async with open_session(root, model, False, (), None, flags) as opened:
         session = opened.session
@@ -94,27 +109,18 @@ async def _run_and_measure(slot: Slot, flags: Arm, root: Path, watch: Callable[[
         seconds = await _run_agent(opened, slot, [reading.observe, watch])
         result = _usable_result(list(read_journal(slot.journal)), task.timeout)
         real, cited = await asyncio.to_thread(tallied, session, result.text)
-        named = named_files(result.text.replace(f"{root}/", ""), await asyncio.to_thread(listing, root), task.gold)
-        servers = [entry.name for entry in load_entries(root, session.settings) if entry.trusted]
-        sandboxing = session.policy.sandboxing
-    changed = await _in_thread(lambda: _save_patch(snapshots, slot.folder / "patch.diff"))
-    check = None
-    if task.check:
-        _restore_protected(protected)
-        sandbox_settings = session.settings.model_copy(update={"sandbox_hide": []}) if sandboxing else None
-        check = await _run_command(task.check, task, root, slot.folder / "check.log", sandbox_settings)
-    outcome = Outcome(
-        seconds=seconds,
-        check=check,
-        named=list(dict.fromkeys([*named, *changed])),
-        citations=cited,
-        real_citations=real,
-        read=reading.spans(),
-        symbols_read=sorted(reading.symbols),
-        gold_symbols=sorted(gold),
-        servers=servers,
-    )
-    return session.project.secrets.cleaned(outcome)
+        outcome = Outcome(
+            seconds=seconds,
+            named=await asyncio.to_thread(files_in_answer, result.text, root, task.gold),
+            citations=cited,
+            real_citations=real,
+            read=reading.spans(),
+            symbols_read=sorted(reading.symbols),
+            gold_symbols=sorted(gold),
+            servers=[entry.name for entry in load_entries(root, session.settings) if entry.trusted],
+        )
+        sandbox_settings = session.settings.model_copy(update={"sandbox_hide": []})
+        return session.project.secrets.cleaned(outcome), sandbox_settings if session.policy.sandboxing else None
 
 
 async def _run_agent(opened: OpenSession, slot: Slot, observers: Sequence[Callable[[Event], None]]) -> float:
@@ -177,38 +183,6 @@ def _read_protected(file: Path) -> tuple[bytes, int]:
     if not file.is_file():
         raise Void(f"The protected file {file.name} does not exist.")
     return file.read_bytes(), file.stat().st_mode
-
-
-def _restore_protected(files: dict[Path, tuple[bytes, int]]) -> None:
-    """Put the protected files back as they were before the run, so that the agent can't alter its own check."""
-    for file, (content, mode) in files.items():
-        with suppress(OSError):  # Then the check fails, as it should.
-            file.unlink(missing_ok=True)
-            if file.parent.resolve() == file.parent:
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(content)
-                file.chmod(mode)
-
-
-async def _run_command(text: str, task: Task, root: Path, log: Path, sandbox_settings: Settings | None) -> Verdict:
-    """Run a task's setup or check, and return whether it succeeded in time.
-
-    A check runs what the agent wrote, so it is sandboxed if the agent was.
-    """
-    keys = Secrets(os.environ)
-    sandbox = guarded_sandbox(root, sandbox_settings) if sandbox_settings else None
-    shell = Shell(
-        root, project_folder(root) / "shell", secrets.token_hex(4), keys.withheld_from(os.environ, ()), keys.redact
-    )
-    try:
-        command = await shell.start(text, CappedFile(log, _LOG_BYTES), sandbox)
-        in_time = await shell.wait(command, task.timeout)
-    finally:
-        await shell.close()
-        if sandbox:
-            sandbox.close()
-    ending = f"Exit code {command.exit_code}." if in_time else f"Killed after {task.timeout:g} s."
-    return Verdict(passed=in_time and not command.exit_code, reason=f"{ending} {log.read_text('utf-8')[-300:]}".strip())
 
 
 async def _in_thread(work: Callable[[], _T]) -> _T:

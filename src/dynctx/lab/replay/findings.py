@@ -72,7 +72,8 @@ def dearest_results(runs: Sequence[Replayed]) -> Table:
 
 def model_check(runs: Sequence[Replayed]) -> str | None:
     """Say how near the cache model comes to the real bill, where the agent kept its prefix."""
-    if not (kept := [run for run in runs if run.requests and not run.lost_to("prefix")]):
+    cached = [run for run in runs if run.arms["recorded"].usage.cache_read_tokens]
+    if not (kept := [run for run in cached if run.requests and not run.lost_to("prefix")]):
         return None
     gap = sum(run.modelled_input_cost for run in kept) / (_input_cost(kept, "recorded") or 1) - 1
     return f"On the {counted(len(kept), 'run')} that kept the prefix, the cache model is {gap:+.1%} from the real bill."

@@ -1,11 +1,13 @@
-"""Finds, before any run, the tasks that can't be solved or that one grep solves."""
+"""Finds, before any run, the tasks that can't be solved or that a guess or one grep solves."""
 
 import re
 import tempfile
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
+from dynctx.lab.tasks.checks import check_untouched
+from dynctx.lab.tasks.guessing import USUAL_ANSWERS, solved_by_guessing, with_usual_answers
 from dynctx.lab.tasks.mining import PROMPT
 from dynctx.lab.tasks.task import Task
 from dynctx.lab.tasks.trees import lay_out, listing
@@ -19,8 +21,22 @@ _SPARE_FILES = 2
 _LARGEST_FILE = 2_000_000
 
 
-def objection(task: Task, without: Collection[Path]) -> str | None:
-    """Return why a task is rejected, or None. A task with no gold files can't be judged here, and passes."""
+def objections(tasks: Sequence[Task], without: Collection[Path]) -> dict[str, str | None]:
+    """Return, by each task's id, why it is rejected, or None."""
+    reasons = {task.id: _objection(task, without) for task in tasks}
+    guessed = solved_by_guessing([task for task in tasks if not reasons[task.id]])
+    while any(guessed.values()):
+        for guess, solved in guessed.items():
+            for name in solved:
+                reasons[name] = reasons[name] or f"a guess that names {guess} solves it without reading"
+        # Among the tasks that are left, other answers may have become the usual ones.
+        guessed = {USUAL_ANSWERS: with_usual_answers([task for task in tasks if not reasons[task.id]])}
+    return reasons
+
+
+def _objection(task: Task, without: Collection[Path]) -> str | None:
+    if task.check and not task.rubric:
+        return "its check passes with nothing done" if check_untouched(task, without).passed else None
     if not (gold := set(task.gold)):
         return None
     with tempfile.TemporaryDirectory(prefix="dynctx-screen-") as scratch:

@@ -2,17 +2,19 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from dynctx.config.files import parse_json, path_inside, read_rows
 from dynctx.errors import DynctxError
 from dynctx.lab.tasks.patches import Span, changed_spans
 
 _LAST_LINE = 2_000_000
+_COMMIT = r"^\w[\w./~^-]*$"
+_FILES_CONSIDERED = 5
 _CONTAINER_PREFIX = re.compile(r"^/(?:workspace/[^/]+__[^/]+|workspace|testbed|app)/")
 
 
@@ -34,10 +36,12 @@ class Task(BaseModel):
     id: str = Field(min_length=1, max_length=200)
     repo: str = Field(min_length=1, pattern=r"^[^\x00]*$")
     prompt: str = Field(min_length=1)
-    commit: str | None = Field(None, pattern=r"^\w[\w./~^-]*$")
+    commit: str | None = Field(None, pattern=_COMMIT)
     setup: str | None = None
     check: str | None = None
     protect: _Paths = []
+    tests_from: str | None = Field(None, pattern=_COMMIT)
+    test_files: _Paths = []
     rubric: str | None = None
     gold_files: _Paths = []
     gold_spans: list[Annotated[tuple[_RelativePath, int, int], AfterValidator(_checked_span)]] = []
@@ -55,6 +59,20 @@ class Task(BaseModel):
     def is_graded(self) -> bool:
         return bool(self.check or self.rubric or self.gold)
 
+    @property
+    def is_graded_by_files(self) -> bool:
+        return bool(self.gold) and not (self.check or self.rubric)
+
+    def is_found_by(self, named: Sequence[str]) -> bool:
+        """Return whether all the gold files are among the first few, so that listing everything earns nothing."""
+        return set(self.gold) <= set(named[: max(_FILES_CONSIDERED, 2 * len(self.gold))])
+
+    @model_validator(mode="after")
+    def _has_both_or_neither(self) -> Self:
+        if bool(self.tests_from) != bool(self.test_files):
+            raise ValueError("tests_from and test_files go together")
+        return self
+
     def row(self) -> str:
         """Return the task as a line of a task file."""
         return self.model_dump_json(exclude_defaults=True)
@@ -68,7 +86,7 @@ def read_tasks(file: Path) -> list[Task]:
             task = Task.model_validate(_in_our_format(row))
         except ValidationError as error:
             fault = error.errors()[0]
-            raise DynctxError(f"{place}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from error
+            raise DynctxError(f"{place}: {'.'.join(map(str, fault['loc'])) or 'The task'}: {fault['msg']}.") from error
         except KeyError as error:
             raise DynctxError(f"{place}: it lacks {error}") from error
         except (TypeError, ValueError, AttributeError) as error:

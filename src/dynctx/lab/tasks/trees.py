@@ -41,12 +41,12 @@ def lay_out(task: Task, target: Path, without: Collection[Path]) -> None:
     _repoint_links(task.repo, target)
     if drops_history:
         git(target, "init", "--quiet", "--initial-branch=main", "--template=", variables=UNCONFIGURED)
-        _commit_all(target)
+        commit_all(target)
 
 
 def with_the_answer(task: Task) -> list[str]:
     """Return the folders that hold what came after the task's commit, and so would give the answer away."""
-    if not task.commit:
+    if not (task.commit or task.tests_from):
         return []
     output = git(task.repo, "rev-parse", "--path-format=absolute", "--git-common-dir", "--show-cdup")
     git_folder, *way_to_top = output.split("\n")
@@ -139,10 +139,12 @@ def _check_out(repo: str, commit: str, target: Path) -> None:
         variables=UNCONFIGURED | {"GIT_ALTERNATE_OBJECT_DIRECTORIES": objects},
     )
     (target / ".git/index").unlink()
-    _commit_all(target, "--force")
+    commit_all(target, "--force")
 
 
-def _commit_all(target: Path, *flags: str) -> None:
+def commit_all(target: Path, *flags: str) -> None:
+    """Make the tree's only commit, or make it anew. `flags` are for `git add`."""
     git(target, "-c", "core.looseCompression=1", "add", "--all", *flags, variables=UNCONFIGURED)
     identity = ["-c", "user.name=dynctx", "-c", "user.email=dynctx@localhost", "-c", "gc.auto=0"]
+    git(target, "update-ref", "-d", "HEAD", variables=UNCONFIGURED)
     git(target, *identity, "commit", "--quiet", "--allow-empty", "--message=Start", variables=UNCONFIGURED)
