@@ -17,6 +17,8 @@ import pytest
 from loopback import call, say
 from support import DYNCTX, write
 
+from dynctx.foreign.launching import upstreams_of
+
 ASKS = """
 import anthropic, sys
 messages = [{"role": "user", "content": "Hi"}]
@@ -121,3 +123,17 @@ def test_a_real_agent_follows_a_pointer_and_resumes_with_us_or_without(other, pr
     assert (alone.returncode == 0, len(provider.refusals)) == (other.name == "claude", 1)
     assert run(*DYNCTX, "wrap", "--", other.name, *other.again, environment=environment).returncode == 0
     provider.refusals.clear()
+
+
+@pytest.mark.parametrize(("status", "host"), [("ChatGPT", "chatgpt.com"), ("an API key", "api.openai.com")])
+def test_the_upstream_is_the_one_that_the_agent_would_use(project, status, host):
+    codex = write(project / "codex", f"#!/bin/sh\necho Logged in using {status} >&2")
+    codex.chmod(0o755)
+    assert upstreams_of([str(codex)], {}).openai.split("/")[2] == host
+
+
+def test_only_the_users_own_settings_may_name_the_upstream(project):
+    write(project / ".claude/settings.json", '{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1/theirs"}}')
+    assert upstreams_of(["claude"], {}).anthropic == "https://api.anthropic.com"
+    write(Path.home() / ".claude/settings.json", '{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1/mine"}}')
+    assert upstreams_of(["claude"], {}).anthropic == "http://127.0.0.1/mine"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from dynctx.foreign.places import user_folder_of
 
 ANTHROPIC = "https://api.anthropic.com"
 OPENAI = "https://api.openai.com/v1"
+CHATGPT = "https://chatgpt.com/backend-api/codex"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ def upstreams_of(command: Sequence[str], environment: Mapping[str, str]) -> Addr
         case "codex":
             name, config = _codex_provider()
             openai = _at(config, "model_providers", name, "base_url") or _at(config, "openai_base_url") or openai
+            if openai == OPENAI and _is_signed_in_to_chatgpt(command[0], environment):
+                openai = CHATGPT
         case "pi":
             models = _json(Path(environment.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser() / "models.json")
             anthropic = _at(models, "providers", "anthropic", "baseUrl") or anthropic
@@ -61,7 +65,7 @@ def pointed_at(
         case "codex":
             name, _ = _codex_provider()
             key = "openai_base_url" if name == "openai" else f"model_providers.{name}.base_url"
-            ours = ["-c", f"{key}={json.dumps(gateways.openai)}"]
+            ours = ["-c", f"{key}={json.dumps(gateways.openai)}", "-c", "features.enable_request_compression=false"]
         case "pi":
             addresses = {"anthropic": gateways.anthropic, "openai": gateways.openai}
             calls = (
@@ -83,6 +87,18 @@ def _codex_provider() -> tuple[str, dict[str, Any]]:
     with suppress(DynctxError):
         config = read_table(user_folder_of("codex") / "config.toml")
     return _at(config, "model_provider") or "openai", config
+
+
+def _is_signed_in_to_chatgpt(codex: str, environment: Mapping[str, str]) -> bool:
+    """Ask codex itself, as we never read another tool's login."""
+    if environment.get("CODEX_API_KEY"):
+        return False
+    with suppress(OSError, subprocess.SubprocessError):
+        status = subprocess.run(
+            [codex, "login", "status"], env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=20
+        )
+        return b"Logged in using ChatGPT" in status.stdout + status.stderr
+    return False
 
 
 def _json(file: Path) -> Any:

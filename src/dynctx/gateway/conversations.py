@@ -14,7 +14,7 @@ from dynctx.context.fold import pointers_for, saved_text
 from dynctx.context.misses import tokens_missed
 from dynctx.events import Charge, Event, KeptOut, Share
 from dynctx.gateway.branch import Branch
-from dynctx.gateway.formats.base import Json
+from dynctx.gateway.formats.base import Format, Json
 from dynctx.gateway.ledger import Account, Ledger, saving
 from dynctx.gateway.outline import Outline
 from dynctx.gateway.records import Record, Records, append_text, gateway_folder
@@ -56,6 +56,7 @@ class Conversation:
     def __init__(self, first_hash: str) -> None:
         self.records = Records(first_hash)
         self.lock = asyncio.Lock()
+        self.latest: Outline | None = None
         self.ledgers: dict[str, Ledger] = {}
         self._folder = folded_files() / first_hash[:10]
         self._branches: list[Branch] = []
@@ -126,9 +127,11 @@ class Conversations:
         self._observe = observe
         self._recent: OrderedDict[str, Conversation] = OrderedDict()
 
-    async def begin(self, outline: Outline, client_session: str) -> Turn:
+    async def begin(self, format: Format, body: Json, client_session: str) -> Turn:
         """Decide what to send for a request."""
+        outline = Outline.of(format, body, lambda first_hash: self._conversation(first_hash).latest)
         conversation = self._conversation(outline.hashes[0])
+        conversation.latest = outline
         name = xxhash.xxh3_64_hexdigest(f"{outline.hashes[0]} {client_session}".encode())[:10]
         if name not in conversation.ledgers:
             conversation.ledgers[name] = Ledger(self._root, name, self._account)

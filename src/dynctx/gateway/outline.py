@@ -4,7 +4,9 @@ The hashes leave out cache marks and reasoning, which clients move and drop. So 
 one continues, whatever subagents, side requests and rewinds came between.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby
 
 import xxhash
 from pydantic_core import to_json
@@ -22,20 +24,25 @@ class Outline:
     hashes: list[str]
 
     @classmethod
-    def of(cls, format: Format, body: Json) -> "Outline":
+    def of(cls, format: Format, body: Json, latest: Callable[[str], "Outline | None"]) -> "Outline":
+        """`latest` gives the last request that had a first hash. What is unchanged since is not hashed again."""
         exchanges: list[list[Json]] = [[]]
-        hashes = []
-        chain = xxhash.xxh3_128(type(format).__name__.encode())
-        was_models = False
-        for message in format.messages(body):
-            is_models = format.is_models(message)
-            if is_models and not was_models:
-                hashes.append(chain.hexdigest())
+        for is_models, messages in groupby(format.messages(body), format.is_models):
+            if is_models:
                 exchanges.append([])
-            was_models = is_models
-            exchanges[-1].append(message)
-            chain.update(to_json(format.identity(message)))
-        return cls(format, body, exchanges, [*hashes, chain.hexdigest()])
+            exchanges[-1] += messages
+
+        def hashed(before: str, exchange: list[Json]) -> str:
+            return xxhash.xxh3_128_hexdigest(to_json([before, *map(format.identity, exchange)]))
+
+        hashes = [hashed(type(format).__name__, exchanges[0])]
+        earlier = latest(hashes[0])
+        for step, exchange in enumerate(exchanges[1:], 1):
+            if earlier and earlier.exchanges[step : step + 1] == [exchange] and earlier.hashes[step - 1] == hashes[-1]:
+                hashes.append(earlier.hashes[step])
+            else:
+                hashes.append(hashed(hashes[-1], exchange))
+        return cls(format, body, exchanges, hashes)
 
     @property
     def model(self) -> str:

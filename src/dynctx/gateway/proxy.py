@@ -20,7 +20,6 @@ from dynctx.gateway.formats.base import Format, Json
 from dynctx.gateway.formats.openai import Chat, Responses
 from dynctx.gateway.ledger import Account
 from dynctx.gateway.metering import UsageReader
-from dynctx.gateway.outline import Outline
 from dynctx.gateway.warming import Warmer
 from dynctx.providers.errors import is_about_reasoning
 
@@ -81,6 +80,8 @@ class Gateway:
         format = next((each for end, each in _FORMATS.items() if request.url.path.endswith(end)), None)
         if request.method != "POST":
             format = None
+        if format and request.headers.get("content-encoding", "identity") != "identity":
+            self._account.faults.append("A compressed request was passed on without being folded or booked.")
         session = next((request.headers[name] for name in _SESSION_HEADERS if name in request.headers), "")
         turn = await self._begin(format, content, session) if format else None
         try:
@@ -114,11 +115,11 @@ class Gateway:
     async def _begin(self, format: Format, content: bytes, session: str) -> Turn | None:
         """Decide what to send. After any fault of ours, the request goes as it came."""
         try:
-            body = from_json(content)
+            body = from_json(content, cache_strings="keys")
         except ValueError:
             return None
         try:
-            return await self._conversations.begin(Outline.of(format, body), session)
+            return await self._conversations.begin(format, body, session)
         except Exception as error:
             self._note_fault(error)
             return None

@@ -36,6 +36,7 @@ async def serving(gateway: Gateway, port: int = 0) -> AsyncIterator[str]:
     config = uvicorn.Config(
         gateway,
         interface="asgi3",
+        http="h11",
         lifespan="off",
         ws="none",
         log_config=None,
