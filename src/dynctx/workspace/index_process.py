@@ -45,6 +45,8 @@ class IndexProcess:
             with process:
                 try:
                     for line in process.stdout or ():
+                        if not line.endswith(b"\n"):  # It was stopped in the middle of this line.
+                            break
                         done, total = map(int, line.split()[:2])
                         self.progress = (done, total)
                         if listener := self.listener:

@@ -77,8 +77,9 @@ class GrepIndex:
     def start(self) -> None:
         """Start any loading, building or merging that is due in the background, unless it is already running."""
         if self._when != "never" and not self._closed and not (self._thread and self._thread.is_alive()):
-            self._thread = threading.Thread(target=self._maintain, name="grep index", daemon=True)
-            self._thread.start()
+            thread = threading.Thread(target=self._maintain, name="grep index", daemon=True)
+            thread.start()
+            self._thread = thread  # Only now, as `close` may join it from another thread.
 
     def build(self, progress: Progress | None = None) -> None:
         """Return once the base has every file as it is now, however small the tree."""

@@ -333,8 +333,9 @@ class SearchIndex:
         if not self._busy:
             self._failure = None
             self._given = set(changes)
-            self._thread = threading.Thread(target=work, name="search index", daemon=True)
-            self._thread.start()
+            thread = threading.Thread(target=work, name="search index", daemon=True)
+            thread.start()
+            self._thread = thread  # Only now, as `close` may join it from another thread.
 
     def _vector_notes(self, unembedded: int) -> list[str]:
         """Return a note on why vectors are missing, if any are."""
