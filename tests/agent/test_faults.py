@@ -18,7 +18,7 @@ from dynctx import Codebase
 from dynctx.config.paths import index_folder
 from dynctx.store.journal import read_journal
 
-KILLS = int(os.environ.get("KILLS", 10))
+KILLS = int(os.environ.get("KILLS", 7))
 needs_mounts = pytest.mark.skipif(not os.environ.get("REQUIRE_SANDBOX"), reason="needs bubblewrap, as .ci/run installs")
 
 

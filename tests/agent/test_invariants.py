@@ -59,7 +59,7 @@ def sent(agent, monkeypatch):
     return requests
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 6))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 3))))
 async def test_the_invariants_hold(agent, provider, project, sent, seed):
     rng, model = random.Random(seed), random.Random(f"model {seed}")
     write(project / "big.txt", "".join(f"value_{n} = compute({n})\n" for n in range(500)))

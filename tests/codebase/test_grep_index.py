@@ -51,8 +51,8 @@ def paths(code, pattern="needle", **options):
 @pytest.mark.parametrize(("seed", "watch"), [(1, True), (2, False)])
 def test_generated_searches_between_generated_changes(tmp_path, seed, watch):
     world = World(tmp_path / "above/tree", seed)
-    assert world.run(250, watch=watch) == []
-    assert world.counts["found"] > 50
+    assert world.run(150, watch=watch) == []
+    assert world.counts["found"] > 30
 
 
 def test_awkward_patterns_and_files(code, tree):

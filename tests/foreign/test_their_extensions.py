@@ -5,10 +5,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from forked import dynctx
 from loopback import call, say
 from person import Person
 from servers import Plain, configure, tool
-from support import DYNCTX, claude_settings, cli, write
+from support import claude_settings, cli, write
 
 from dynctx.config.extensions import PromptCommand
 from dynctx.errors import DynctxError
@@ -69,7 +70,7 @@ async def test_a_commands_shell_is_under_policy_and_its_allowed_tools_need_trust
     front = "---\nallowed-tools: Bash(touch:*), Bash(printf:*)\n---\n"
     write(project / ".claude/commands/look.md", f"{front}State: !`touch a; printf ready` @~/notes.txt")
     write(Path.home() / "notes.txt", "Private.")
-    refused = await asyncio.to_thread(lambda: subprocess.run([*DYNCTX, "run", "/look"], stdin=subprocess.DEVNULL))
+    refused = await asyncio.to_thread(dynctx, "run", "/look")
     assert (refused.returncode, provider.requests, (project / "a").exists()) == (1, [], False)
     assert "runs touch a; printf ready" in cli("trust").output
     person = Person(project, provider)

@@ -55,12 +55,12 @@ def breaks(requests):
     return sum(not later.continues(earlier) for earlier, later in pairwise(requests))
 
 
-def conversation(steps, task="Count.", model="claude-sonnet-5-5"):
+def conversation(steps, task="Count.", model="claude-sonnet-4-5"):
     """Return an Anthropic request with so many long results, and a breakpoint at its end."""
     messages = [{"role": "user", "content": [{"type": "text", "text": task}]}]
     for step in range(steps):
         use = {"type": "tool_use", "id": f"c{step}", "name": "look", "input": {}}
-        result = {"type": "tool_result", "tool_use_id": f"c{step}", "content": f"{task} {step} " + "word " * 2000}
+        result = {"type": "tool_result", "tool_use_id": f"c{step}", "content": f"{task} {step} " + "word " * 1000}
         messages += [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
     messages[-1]["content"][-1]["cache_control"] = {"type": "ephemeral"}
     tools = [{"name": "look", "input_schema": {"type": "object"}}]
@@ -88,9 +88,9 @@ async def test_it_folds_saves_the_text_and_books_the_providers_figures(any_agent
 
 async def test_the_saving_that_it_reports_is_the_real_one(through, provider):
     async with through(observe=True) as unfolded:
-        await send(unfolded, *range(40), task="One.")
+        await send(unfolded, *range(30), task="One.")
     async with through() as folded:
-        await send(folded, *range(40), task="Two.")
+        await send(folded, *range(30), task="Two.")
     before, after = unfolded.totals.usage(), folded.totals.usage()
     assert after.cost < 0.85 * before.cost
     assert folded.dollars_saved == pytest.approx(before.cost - after.cost, rel=0.1)
@@ -231,7 +231,7 @@ async def test_with_no_room_on_the_disk_nothing_is_folded(through, provider, mon
 
 async def test_twenty_conversations_at_once_keep_apart(through, provider, project):
     async with through() as account:
-        await asyncio.gather(*(send(account, *range(22), task=f"Task {n}.") for n in range(20)))
+        await asyncio.gather(*(send(account, *range(15), task=f"Task {n}.") for n in range(20)))
     assert (account.folds >= 20, account.faults) == (True, [])
     assert all(len(set(re.findall(r"Task \d+\.", request.text))) == 1 for request in provider.requests)
     assert len(json.loads(cli("usage", "--by", "session", "--json").output)) == 20

@@ -20,10 +20,11 @@ from support import DYNCTX, write
 from dynctx.foreign.launching import upstreams_of
 
 ASKS = """
-import anthropic, sys
-messages = [{"role": "user", "content": "Hi"}]
-with anthropic.Anthropic().messages.stream(model="claude-sonnet-5-5", max_tokens=9, messages=messages) as stream:
-    print(stream.get_final_text())
+import json, os, sys, urllib.request
+body = {"model": "claude-sonnet-5-5", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]}
+headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"]}
+request = urllib.request.Request(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", json.dumps(body).encode(), headers)
+print(b"message_stop" in urllib.request.urlopen(request).read())
 sys.exit(3)
 """
 
@@ -36,7 +37,7 @@ def run(*command, environment=None):
 
 def test_any_program_is_wrapped_and_keeps_its_output_and_exit_code(project, provider):
     done = run(*DYNCTX, "wrap", "--", sys.executable, "-c", ASKS)
-    assert (done.returncode, done.stdout, len(provider.bills)) == (3, "Done.\n", 1)
+    assert (done.returncode, done.stdout, len(provider.bills)) == (3, "True\n", 1)
     assert done.stderr.startswith("dynctx: 1 request sent 3 input tokens")
 
 

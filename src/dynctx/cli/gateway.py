@@ -65,7 +65,7 @@ def wrap(command: tuple[str, ...], upstream: str | None, observe: bool, warm: bo
 
     code = asyncio.run(run())
     _report(account)
-    if account.folds:
+    if account.tokens_saved:
         advice = "Resume this session with `dynctx wrap` too. Unfolded it costs more, and its reasoning may be refused."
         click.echo(f"dynctx: {advice}", err=True)
     raise SystemExit(code if code >= 0 else 128 - code)

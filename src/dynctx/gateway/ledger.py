@@ -36,15 +36,13 @@ class Account:
             f"({usage.cache_read_tokens:,} from the cache) and got {usage.output_tokens:,}. "
             f"Billed: {dollars(usage.cost)}."
         ]
-        if self.folds or self.tokens_saved:
+        if self.tokens_saved:
             price = ""
             if usage.cost is not None:
                 price = (
                     f", and {'saved' if self.dollars_saved >= 0 else 'cost'} about {dollars(abs(self.dollars_saved))}"
                 )
-            lines.append(
-                f"{counted(self.folds, 'fold')} kept about {self.tokens_saved:,} input tokens from being sent{price}."
-            )
+            lines.append(f"Folding kept about {self.tokens_saved:,} input tokens from being sent{price}.")
         if usage.unmeasured_requests:
             lines.append(f"The provider reported no usage for {usage.unmeasured_requests} of them.")
         return [*lines, *dict.fromkeys(self.faults)]

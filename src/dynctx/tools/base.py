@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from types import MethodType
 from typing import Annotated, Any, TypeVar
 
@@ -72,18 +73,26 @@ class ToolSpec:
             except OSError as error:
                 raise ToolFailed(f"{error.strerror or error}: {arguments.get('path') or error.filename}") from error
 
-        bound: Tool[Any] = Tool(
-            MethodType(with_plain_errors, owner),
+        method = MethodType(with_plain_errors, owner)
+        schema = self._unbound.function_schema
+        return Tool(
+            method,
             name=self.name,
             description=self.description,
             strict=False,
             sequential=not self.read_only,
             annotations=ToolAnnotations(read_only=self.read_only),
             metadata=self.traits.as_metadata(),
+            function_schema=replace(schema, function=method, json_schema=deepcopy(schema.json_schema)),
         )
-        schema = bound.function_schema.json_schema
-        bound.function_schema.json_schema = _lean(schema, schema.get("$defs", {}))
-        return bound
+
+    @functools.cached_property
+    def _unbound(self) -> Tool[Any]:
+        """A tool with no owner, for its schema and validator, which take too long to make for each session."""
+        unbound: Tool[Any] = Tool(MethodType(self.function, self))
+        schema = unbound.function_schema.json_schema
+        unbound.function_schema.json_schema = _lean(schema, schema.get("$defs", {}))
+        return unbound
 
 
 def tool(
