@@ -4,7 +4,8 @@
 
 Targets: 256 tools add at most 400 tokens to the first request, and so do 2,560. Finding a tool and reading its
 signature takes at most 500 at the median. With 10 servers, a task sends 85% fewer input tokens than with every schema.
-The model is a script: it knows which tool it wants, and looks it up by two words of its name.
+The model is a script: it knows which tool it wants, and looks it up by two words of its name unless the prompt has its
+signature.
 """
 
 import asyncio
@@ -104,14 +105,11 @@ def example(schema, root):
     )
 
 
-def steps(arm, server, tool):
+def steps(arm, server, tool, prompt):
     arguments = example(tool["inputSchema"], tool["inputSchema"])
     if arm == "strategy":
-        return [
-            find(server, tool),
-            read(server, tool),
-            call("mcp", server=server, tool=tool["name"], arguments=arguments),
-        ]
+        look_ups = [] if f"{tool['name']}(" in prompt else [find(server, tool), read(server, tool)]
+        return [*look_ups, call("mcp", server=server, tool=tool["name"], arguments=arguments)]
     name = f"mcp__{server}__{tool['name']}"
     direct = call(safe_names([name])[name], **arguments)
     return [call("search_tools", queries=[f"{server} {tool['name']}"]), direct] if arm == "tool search" else [direct]
@@ -155,10 +153,17 @@ def tasks():
         totals = {arm: Counter() for arm in ARMS}
         rng = random.Random(1)
         with configured(servers) as run:
+            prompt = run()[0].last.system
             for _ in range(10):
                 wanted = rng.sample(pool, min(3, len(pool)))
                 for arm, options in ARMS.items():
-                    script = [other, other, *(step for each in wanted for step in steps(arm, *each)), other, other]
+                    script = [
+                        other,
+                        other,
+                        *(step for each in wanted for step in steps(arm, *each, prompt)),
+                        other,
+                        other,
+                    ]
                     provider, usage = run(*script, **options)
                     assert sum('"pid"' in result for result in provider.last.results) == len(wanted), (
                         provider.last.results

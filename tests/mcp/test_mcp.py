@@ -68,6 +68,15 @@ async def test_a_tool_is_found_read_and_called(any_agent, provider, serve):
     assert not {"read", "grep"} & set(sources)
 
 
+async def test_one_small_server_is_sent_up_front(agent, provider, serve):
+    serve([SEARCH, LOOK])
+    await agent.results(read("hub"))
+    result = await agent.result(mcp("search_issues", {"query": "x"}))
+    assert "query: string // Words to find" in provider.last.system
+    assert "$CTX/mcp" not in provider.last.system
+    assert json.loads(result)["arguments"] == {"query": "x"}
+
+
 async def test_a_known_server_is_named_with_its_tools_and_starts_only_when_called(agent, provider, serve, snapshot):
     server = serve()
     await agent.results(read("hub"))
