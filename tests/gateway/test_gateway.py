@@ -17,9 +17,13 @@ from support import cli, write
 from dynctx.errors import DynctxError
 from dynctx.gateway import conversations, warming
 from dynctx.gateway.branch import Branch
+from dynctx.gateway.formats.anthropic import Anthropic
 from dynctx.gateway.ledger import Account
+from dynctx.gateway.outline import Outline
 from dynctx.gateway.proxy import Gateway
+from dynctx.gateway.records import Records
 from dynctx.gateway.serving import expire_files, serving
+from dynctx.store.secrets import Secrets
 
 PLAIN = {"without": ["fold", "warm"], "isolated": True}
 HEADERS = {"x-api-key": KEY}
@@ -206,15 +210,16 @@ async def test_a_fault_of_ours_after_a_fold_still_gets_an_answer(agent, provider
     provider.refusals.clear()
 
 
-async def test_a_fold_that_the_provider_refuses_is_given_up(through, provider):
+@pytest.mark.parametrize(("words", "retries"), [("No.", 1), ("`thinking` blocks cannot be modified", 2)])
+async def test_a_fold_that_the_provider_refuses_is_given_up(through, provider, words, retries):
     def strict(request):
         provider.play(strict)
-        return Failure(400, "No.") if "[folded" in request.text else say("Done.")
+        return Failure(400, words) if "[folded" in request.text else say("Done.")
 
     provider.play(strict)
     async with through() as account:
         statuses = {(await send(account, steps)).status_code for steps in range(20)}
-    assert (statuses, len(provider.requests)) == ({200}, 21)
+    assert (statuses, len(provider.requests)) == ({200}, 20 + retries)
     assert "went on unfolded" in account.faults[0]
 
 
@@ -249,6 +254,37 @@ async def test_it_refreshes_the_cache_only_when_asked_to(through, provider, monk
                 break
     assert len(provider.refreshes) == (11 if warm else 0)
     assert ("warm" in account.totals.usage().by_source) is warm
+
+
+async def send_changed(account, change):
+    """Send a growing conversation, with each request's JSON passed through `change`."""
+    for steps in range(20):
+        await account.client.post("/v1/messages", content=change(json.dumps(conversation(steps))))
+
+
+async def test_a_key_in_a_result_is_not_saved_and_half_an_emoji_stops_nothing(through, home, monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "another_key_123456")
+    async with through() as account:
+        await send_changed(account, lambda text: text.replace("Count. 0", rf"{KEY} another_key_123456 \ud83d"))
+    stored = "".join(file.read_text() for file in home.rglob("*") if file.is_file())
+    assert ("[redacted] [redacted] ?" in stored, KEY in stored, "another_key" in stored) == (True, False, False)
+    assert (account.totals.usage().requests, account.faults) == (20, [])
+
+
+async def test_with_no_tools_nothing_is_folded(through):
+    async with through() as account:
+        await send_changed(account, lambda text: re.sub(r'"tools": .*?\], ', "", text))
+    assert (account.totals.usage().requests, account.folds) == (20, 0)
+
+
+def test_calls_that_share_an_id_are_not_folded():
+    body = conversation(12)
+    for message in body["messages"][1:3]:
+        message["content"] *= 2
+    outline = Outline.of(Anthropic(), body, lambda _: None)
+    branch = Branch(outline, Secrets({}))
+    branch.catch_up(outline, Records("none"))
+    assert [part.step for part in branch.state.backlog.foldable(())] == list(range(2, 10))
 
 
 async def test_old_files_expire(through, home):

@@ -138,3 +138,4 @@ def test_only_the_users_own_settings_may_name_the_upstream(project):
     assert upstreams_of(["claude"], {}).anthropic == "https://api.anthropic.com"
     write(Path.home() / ".claude/settings.json", '{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1/mine"}}')
     assert upstreams_of(["claude"], {}).anthropic == "http://127.0.0.1/mine"
+    assert "would bypass the gateway" in run(*DYNCTX, "wrap", "--", "./claude", "--settings", "{}").stderr

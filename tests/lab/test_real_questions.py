@@ -14,9 +14,10 @@ from dynctx.lab.ab.other_agent import can_hide_answers
 AGENT = f"""#!{sys.executable} -IS
 import json, os, pathlib, sys, urllib.request
 messages = [{{"role": "user", "content": [{{"type": "text", "text": sys.argv[1]}}]}}]
+tools = [{{"name": "a"}}]
 for step in range(int(sys.argv[2])):
     messages[-1]["content"][-1]["cache_control"] = {{"type": "ephemeral"}}
-    body = json.dumps({{"model": "claude-sonnet-4-5", "max_tokens": 9, "stream": True, "messages": messages}})
+    body = json.dumps({{"model": "claude-sonnet-4-5", "max_tokens": 9, "tools": tools, "messages": messages}})
     headers = {{"x-api-key": os.environ["ANTHROPIC_API_KEY"]}}
     request = urllib.request.Request(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", body.encode(), headers)
     urllib.request.urlopen(request).read()
@@ -52,12 +53,19 @@ def test_another_agent_is_metered_with_and_without_folding(lab, provider):
     assert not any(title in page for title in ("Tool use", "What was read", "Set aside"))
 
 
-@pytest.mark.parametrize(("steps", "reason"), [(0, "no answer through the gateway"), (2, "The provider failed")])
-def test_a_command_that_reached_no_model_is_void(lab, provider, steps, reason):
-    lab.tasks({"check": "true"})
-    provider.play(say("One."), Failure(529, "Overloaded"))
-    done = lab.ab("--arm", f'theirs command="./agent {{prompt}} {steps}"')
-    assert (done.exit_code, reason in done.output) == (1, True)
+@pytest.mark.parametrize(
+    ("steps", "second", "verdict"),
+    [
+        (0, None, "void. Its command got no answer through the gateway"),
+        (2, Failure(529, "Overloaded"), "void. The provider failed"),
+        (2, say("Two and", cut_after="Two", cut_by="hang"), "void. Its time ran out while it waited"),
+        (2, Failure(400, "prompt is too long: 9 tokens > 8 maximum"), "not solved"),
+    ],
+)
+def test_a_commands_run_is_void_only_if_it_says_nothing_of_the_agent(lab, provider, steps, second, verdict):
+    lab.tasks({"check": "test -e made", "timeout": 3})
+    provider.play(say("One."), second)
+    assert verdict in lab.ab("--arm", f'theirs command="./agent {{prompt}} {steps}"').output
 
 
 @pytest.mark.parametrize(
@@ -82,7 +90,9 @@ def test_an_arm_has_its_own_instructions_and_skills(lab, provider, project):
     (project / "repo/.claude").symlink_to(project / "shared")
     write(project / "repo/.agents/skills/oldest/SKILL.md", skill("oldest"))
     write(project / "new.md", "The new rule.")
-    write(project / "skills/newer/SKILL.md", skill("newer"))
+    write(project / "linked/SKILL.md", skill("newer"))
+    (project / "skills").mkdir()
+    (project / "skills/newer").symlink_to(project / "linked")
     lab.tasks({})
     arms = ["dynamic", "new instruction_file=new.md skills=skills", "bare instruction_file=none skills=none"]
     flags = [word for arm in arms for word in ("--arm", arm)]
@@ -127,6 +137,9 @@ def test_what_a_guess_solves_is_screened_out_or_shown_as_the_floor(lab, project)
     write(project / "repo/billing.py", "x = 1\n")
     golds = ["part0.py", "part9.py", "part9.py", "part9.py", "part11.py"]
     lab.tasks(*({"gold_files": [gold]} for gold in golds), {"check": "true"})
+    broken = [{"id": "a", "check": "nonesuch"}, {"id": "b", "setup": "false", "check": "false"}]
+    write(project / "broken.jsonl", "\n".join(json.dumps(row | {"repo": "repo", "prompt": "Go."}) for row in broken))
+    assert cli("tasks", "screen", "broken.jsonl").output.count("rejected: it can't be run") == 2
     reasons = json.loads(cli("tasks", "screen", "tasks.jsonl", "--json").stdout)
     assert [reason and reason.split(" solves")[0] for reason in reasons.values()] == [
         "a guess that names the largest files",

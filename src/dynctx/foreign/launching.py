@@ -35,7 +35,7 @@ def upstreams_of(command: Sequence[str], environment: Mapping[str, str]) -> Addr
     openai = environment.get("OPENAI_BASE_URL") or OPENAI
     match _agent(command):
         case "claude":
-            anthropic = _at(_json(user_folder_of("claude") / "settings.json"), "env", "ANTHROPIC_BASE_URL") or anthropic
+            anthropic = _address_in_claudes_settings() or anthropic
         case "codex":
             name, config = _codex_provider()
             openai = _at(config, "model_providers", name, "base_url") or _at(config, "openai_base_url") or openai
@@ -62,6 +62,11 @@ def pointed_at(
             ours = [f"--add-dir={readable}"]
             if not any(word.startswith("--settings") for word in arguments):  # Its settings win over its variables.
                 ours.append(f"--settings={json.dumps({'env': {'ANTHROPIC_BASE_URL': gateways.anthropic}})}")
+            elif _address_in_claudes_settings():
+                raise DynctxError(
+                    "With --settings, Claude Code would bypass the gateway for the ANTHROPIC_BASE_URL in your "
+                    "settings.json. Leave out --settings, or set that variable in your shell instead."
+                )
         case "codex":
             name, _ = _codex_provider()
             key = "openai_base_url" if name == "openai" else f"model_providers.{name}.base_url"
@@ -80,6 +85,10 @@ def pointed_at(
 
 def _agent(command: Sequence[str]) -> str:
     return Path(command[0]).stem
+
+
+def _address_in_claudes_settings() -> str | None:
+    return _at(_json(user_folder_of("claude") / "settings.json"), "env", "ANTHROPIC_BASE_URL")
 
 
 def _codex_provider() -> tuple[str, dict[str, Any]]:

@@ -1,5 +1,6 @@
 """One line of a conversation, mirrored in the context core, and the request that results from its folds."""
 
+from collections import Counter
 from datetime import UTC, datetime
 from itertools import accumulate, count
 
@@ -13,6 +14,7 @@ from dynctx.context.limits import ModelLimits
 from dynctx.context.state import ContextState
 from dynctx.events import (
     Charge,
+    Event,
     Folded,
     Note,
     Notice,
@@ -29,6 +31,7 @@ from dynctx.gateway.outline import Outline
 from dynctx.gateway.records import Record, Records
 from dynctx.ledger.prices import price_list
 from dynctx.providers.table import needs_its_reasoning
+from dynctx.store.secrets import Secrets
 
 _WINDOW = 10**7
 """The client keeps within the real window itself. Folds here are made only for their price."""
@@ -37,7 +40,8 @@ _WINDOW = 10**7
 class Branch:
     """Follows the requests that each continue the last. Any other request gets a new branch, built from the records."""
 
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, outline: Outline, keys: Secrets) -> None:
+        self._keys = keys
         has_long_cache = outline.format.has_long_cache(outline.body)
         self.state = ContextState(
             ModelLimits.sized(_WINDOW, _WINDOW, takes_images=True),
@@ -135,14 +139,19 @@ class Branch:
         return messages
 
     def _add_exchange(self, outline: Outline, step: int) -> None:
+        """Mirror a step, without any key in it. Calls that share an id are left out, as no pointer could name one."""
         contents = [outline.format.read(message) for message in outline.exchanges[step]]
         parts = [part for content in contents for part in content.parts]
+        uses = Counter(part.id for part in parts if part.kind == "call")
+        parts = [part for part in parts if part.kind != "call" or uses[part.id] == 1]
+        names = {part.id: part.name for part in parts if part.kind == "call"}
+        events: list[Event] = []
         if step:
             has_words = any(part.kind != "thinking" for part in parts)
-            self.state.observe(Response(parts=parts if has_words else [*parts, Text(text=".")]))
-        names = {part.id: part.name for part in parts if part.kind == "call"}
+            events.append(Response(parts=parts if has_words else [*parts, Text(text=".")]))
         for content in contents:
-            for call_id, text in content.results.items():
-                self.state.observe(ToolResult(id=call_id, name=names.get(call_id, "result"), text=text))
-            for text in content.said:
-                self.state.observe(UserMessage(text=text))
+            results = ((call, text) for call, text in content.results.items() if call in names)
+            events += [ToolResult(id=call, name=names[call], text=text) for call, text in results]
+            events += [UserMessage(text=text) for text in content.said]
+        for event in events:
+            self.state.observe(self._keys.cleaned(event))

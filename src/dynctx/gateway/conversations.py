@@ -18,6 +18,7 @@ from dynctx.gateway.formats.base import Format, Json
 from dynctx.gateway.ledger import Account, Ledger, saving
 from dynctx.gateway.outline import Outline
 from dynctx.gateway.records import Record, Records, append_text, gateway_folder
+from dynctx.store.secrets import Secrets
 
 _MOST_IN_MEMORY = 64
 _MOST_BRANCHES = 4
@@ -53,7 +54,8 @@ class Turn:
 class Conversation:
     """All the requests that begin with the same exchange: their records, their files and their latest branches."""
 
-    def __init__(self, first_hash: str) -> None:
+    def __init__(self, first_hash: str, keys: Secrets) -> None:
+        self._keys = keys
         self.records = Records(first_hash)
         self.lock = asyncio.Lock()
         self.latest: Outline | None = None
@@ -69,7 +71,7 @@ class Conversation:
             self._branches.remove(branch)
         else:
             await self.records.load()  # Another gateway may have had this conversation since.
-            branch = await asyncio.to_thread(Branch, outline)
+            branch = await asyncio.to_thread(Branch, outline, self._keys)
         if len(outline.hashes) - len(branch.hashes) <= _QUICKER_THAN_A_THREAD:
             branch.catch_up(outline, self.records)
         else:
@@ -121,7 +123,8 @@ def _name(branch: Branch, step: int) -> str:
 class Conversations:
     """The conversations of one gateway. With `observe`, no request is changed."""
 
-    def __init__(self, root: Path, account: Account, *, observe: bool) -> None:
+    def __init__(self, root: Path, account: Account, keys: Secrets, *, observe: bool) -> None:
+        self._keys = keys
         self._root = root
         self._account = account
         self._observe = observe
@@ -145,7 +148,7 @@ class Conversations:
             # Once a request has been answered, later reasoning is bound to it as it was sent.
             is_new = not conversation.records.at(turn.hash)
             try:
-                turn.has_folded = is_new and outline.awaits_the_model and await conversation.fold(branch)
+                turn.has_folded = is_new and outline.may_be_folded and await conversation.fold(branch)
             except OSError as error:
                 self._account.faults.append(f"A fold was not made, as it could not be saved: {error.strerror}.")
             turn.folds_warm_cache = turn.has_folded and is_warm
@@ -191,7 +194,7 @@ class Conversations:
         return turn.branch.request(turn.outline) if len(turn.outline.exchanges) > 1 else None
 
     def _conversation(self, first_hash: str) -> Conversation:
-        conversation = self._recent.pop(first_hash, None) or Conversation(first_hash)
+        conversation = self._recent.pop(first_hash, None) or Conversation(first_hash, self._keys)
         self._recent[first_hash] = conversation
         if len(self._recent) > _MOST_IN_MEMORY:
             self._recent.popitem(last=False)

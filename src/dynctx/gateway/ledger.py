@@ -23,7 +23,9 @@ class Account:
     faults: list[str] = field(default_factory=list)
     """What went wrong on our side. The requests were still sent."""
     provider_failed: bool = False
-    """Whether the latest request to a model got no answer, or an error."""
+    """Whether the latest request to a model got no answer, or an error that is not the client's fault."""
+    waiting_since: float | None = None
+    """When the latest request to a model was sent, on the monotonic clock, if its answer has not ended."""
     watch: Callable[[Event], None] = lambda event: None
     """Is told of each bill and each fold."""
 

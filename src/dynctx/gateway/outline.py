@@ -49,6 +49,7 @@ class Outline:
         return str(self.body.get("model", ""))
 
     @property
-    def awaits_the_model(self) -> bool:
-        """Whether it ends as a conversation's request does, and not with words for the model to go on from."""
-        return bool(self.exchanges[-1]) and not self.format.is_models(self.exchanges[-1][-1])
+    def may_be_folded(self) -> bool:
+        """Whether the model has tools to follow a pointer with, and is not asked to continue words of its own."""
+        last = self.exchanges[-1]
+        return bool(self.body.get("tools") and last) and not self.format.is_models(last[-1])

@@ -1,10 +1,13 @@
 """The gateway as an ASGI app. It passes everything on to one upstream, and looks only into requests to a model."""
 
 import asyncio
+import json
+import os
+import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import httpx2
 from pydantic_core import from_json, to_json
@@ -21,7 +24,8 @@ from dynctx.gateway.formats.openai import Chat, Responses
 from dynctx.gateway.ledger import Account
 from dynctx.gateway.metering import UsageReader
 from dynctx.gateway.warming import Warmer
-from dynctx.providers.errors import is_about_reasoning
+from dynctx.providers.errors import is_about_length, is_about_reasoning
+from dynctx.store.secrets import Secrets
 
 _FORMATS: dict[str, Format] = {"/messages": Anthropic(), "/chat/completions": Chat(), "/responses": Responses()}
 _FOR_ONE_HOP = {
@@ -35,12 +39,13 @@ _FOR_ONE_HOP = {
 }
 _NOT_PASSED_ON = {*_FOR_ONE_HOP, b"host", b"content-length", b"expect"}
 _SESSION_HEADERS = ("x-claude-code-session-id", "session-id", "session_id")
+_KEY_HEADERS = ("x-api-key", "api-key", "authorization")
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _LARGEST_REQUEST = 200_000_000
 
 
 class Gateway:
-    """Forwards requests to `upstream`. Keys are among the headers that it passes on, and it keeps none."""
+    """Forwards requests to `upstream`. Keys are among the headers that it passes on, and it stores none."""
 
     def __init__(
         self, upstream: str, root: Path, account: Account, *, observe: bool = False, warm: bool = False
@@ -48,7 +53,8 @@ class Gateway:
         self._upstream = _checked(upstream)
         self._account = account
         self._observe = observe
-        self._conversations = Conversations(root, account, observe=observe)
+        self._keys = Secrets(os.environ)
+        self._conversations = Conversations(root, account, self._keys, observe=observe)
         self._client = httpx2.AsyncClient(transport=ProxyTransport(), timeout=httpx2.Timeout(None, connect=15))
         self._warmer = Warmer(self._client) if warm else None
 
@@ -80,14 +86,17 @@ class Gateway:
         format = next((each for end, each in _FORMATS.items() if request.url.path.endswith(end)), None)
         if request.method != "POST":
             format = None
-        if format and request.headers.get("content-encoding", "identity") != "identity":
-            self._account.faults.append("A compressed request was passed on without being folded or booked.")
         session = next((request.headers[name] for name in _SESSION_HEADERS if name in request.headers), "")
+        self._keys.add(request.headers.get(name, "").rpartition(" ")[2] for name in _KEY_HEADERS)
         turn = await self._begin(format, content, session) if format else None
+        if format:
+            self._account.waiting_since = time.monotonic()
         try:
             response = await self._send(request, to_json(turn.body) if turn and turn.body else content, format)
             if format and response.status_code == 400 and not self._observe:
                 response = await self._retried(request, content, format, turn, response)
+            if format:
+                self._account.provider_failed = await _is_the_providers_fault(response)
         except (httpx2.HTTPError, DynctxError) as error:
             self._account.provider_failed = True
             cause = str(error) or type(error).__name__
@@ -95,8 +104,6 @@ class Gateway:
                 request.scope, request.receive, send
             )
             return
-        if format:
-            self._account.provider_failed = not response.is_success
         is_stream = "event-stream" in response.headers.get("content-type", "")
         reader = UsageReader(format, is_stream=is_stream) if format and turn and response.is_success else None
         headers = [(name, value) for name, value in response.headers.raw if name.lower() not in _FOR_ONE_HOP]
@@ -106,6 +113,8 @@ class Gateway:
                 if reader:
                     reader.feed(piece)
                 await send({"type": "http.response.body", "body": piece, "more_body": True})
+            if format:
+                self._account.waiting_since = None
             await send({"type": "http.response.body", "body": b""})
         except httpx2.HTTPError:
             return  # The server then breaks the connection, so the client sees that the stream was cut.
@@ -115,11 +124,7 @@ class Gateway:
     async def _begin(self, format: Format, content: bytes, session: str) -> Turn | None:
         """Decide what to send. After any fault of ours, the request goes as it came."""
         try:
-            body = from_json(content, cache_strings="keys")
-        except ValueError:
-            return None
-        try:
-            return await self._conversations.begin(format, body, session)
+            return await self._conversations.begin(format, _parsed(content), session)
         except Exception as error:
             self._note_fault(error)
             return None
@@ -127,18 +132,18 @@ class Gateway:
     async def _retried(
         self, request: Request, content: bytes, format: Format, turn: Turn | None, refusal: httpx2.Response
     ) -> httpx2.Response:
-        """Answer a 400 that we may have caused: try without the earlier reasoning, or else without our folds too."""
-        text = b"".join([piece async for piece in refusal.stream])  # type: ignore[union-attr]
-        await refusal.aclose()
-        refusal.stream = httpx2.ByteStream(text)
-        blames_reasoning = is_about_reasoning(text.decode(errors="replace"))
+        """Answer a 400 that we may have caused: try without the earlier reasoning, and then without our folds too."""
+        blames_reasoning = is_about_reasoning(await _text_of(refusal))
         if not (blames_reasoning or (turn and turn.body and turn.body != turn.outline.body)):
             return refusal
         try:
             if turn and blames_reasoning:
                 await self._conversations.retreat(turn, gives_up=False)
-                return await self._send(request, to_json(turn.body or turn.outline.body), format)
-            response = await self._send(request, to_json(_without_reasoning(format, from_json(content))), format)
+                response = await self._send(request, to_json(turn.body or turn.outline.body), format)
+                if response.status_code != 400:
+                    return response
+                await response.aclose()
+            response = await self._send(request, to_json(_without_reasoning(format, _parsed(content))), format)
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             self._note_fault(error)
             return refusal
@@ -181,6 +186,8 @@ class Gateway:
 
     def _note_fault(self, error: Exception) -> None:
         cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+        if isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
+            cause = "it is compressed, or not JSON"
         self._account.faults.append(f"A request was passed on without being folded or booked: {cause}.")
 
 
@@ -192,6 +199,29 @@ async def _to_the_end(work: Coroutine[Any, Any, None]) -> None:
     except asyncio.CancelledError:
         await asyncio.wait([task])
         raise
+
+
+def _parsed(content: bytes) -> Json:
+    """Parse a request. JavaScript writes half an emoji as a lone surrogate, which becomes a question mark."""
+    try:
+        return cast(Json, from_json(content, cache_strings="keys"))
+    except ValueError:
+        return cast(Json, from_json(json.dumps(json.loads(content), ensure_ascii=False).encode(errors="replace")))
+
+
+async def _text_of(response: httpx2.Response) -> str:
+    """Read an error's body, and leave it to be passed on."""
+    content = b"".join([piece async for piece in response.stream])  # type: ignore[union-attr]
+    await response.aclose()
+    response.stream = httpx2.ByteStream(content)
+    return content.decode(errors="replace")
+
+
+async def _is_the_providers_fault(response: httpx2.Response) -> bool:
+    """Return whether an answer is an error, other than that the client has sent too much."""
+    if response.status_code == 400:
+        return not is_about_length(await _text_of(response))
+    return not response.is_success and response.status_code != 413
 
 
 def _without_reasoning(format: Format, body: Json) -> Json:

@@ -50,6 +50,10 @@ def refuses_reasoning(error: Exception) -> bool:
     return isinstance(error, ModelHTTPError) and error.status_code == 400 and is_about_reasoning(str(error))
 
 
+def is_about_length(refusal: str) -> bool:
+    return "context_length_exceeded" in refusal or bool(_TOO_LONG.search(refusal))
+
+
 def is_about_reasoning(refusal: str) -> bool:
     return bool(_BAD_REASONING.search(refusal))
 

@@ -15,6 +15,7 @@ from dynctx.lab.ab.runner import spent_on
 from dynctx.lab.ab.runs import Run, finished_run
 from dynctx.lab.ab.statistics import DECIDING, Comparison, compare
 from dynctx.lab.scripted import CAVEAT, is_scripted
+from dynctx.lab.tasks.checks import NOT_STARTED
 from dynctx.lab.tasks.lock import set_hash
 from dynctx.ledger.totals import Totals
 from dynctx.text import counted, first_few
@@ -125,7 +126,7 @@ class Analysis:
         if any(task.instance_id and not task.check for task in self.experiment.tasks):
             warnings.append("For benchmark rows, success means finding the gold files. Their tests have not been run.")
         checks = [(run.slot.task.id, run.outcome.check.reason) for run in self.runs if run.outcome.check]
-        if lost := sorted({task for task, reason in checks if reason.startswith(("Exit code 126", "Exit code 127"))}):
+        if lost := sorted({task for task, reason in checks if reason.startswith(NOT_STARTED)}):
             warnings.append(f"The check could not be started, which counts as a failure, in: {first_few(lost, 5)}.")
         for status, count in Counter(run.status for run in self.runs if run.status != "done").items():
             warnings.append(f"{count} of the runs ended with {status}, and were graded as they stood.")

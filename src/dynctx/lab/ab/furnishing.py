@@ -39,8 +39,9 @@ def digest_of(path: Path) -> str:
     """Return a hash of a file, or of all the files in a folder."""
     if not path.is_dir():
         return file_digest(path) or ""
-    files = (f"{file.relative_to(path)} {file_digest(file)}" for file in sorted(path.rglob("*")) if file.is_file())
-    return hashlib.sha256(os.fsencode("\n".join(files))).hexdigest()
+    files = sorted(Path(folder, name) for folder, _, names in os.walk(path, followlinks=True) for name in names)
+    lines = (f"{file.relative_to(path)} {file_digest(file)}" for file in files)
+    return hashlib.sha256(os.fsencode("\n".join(lines))).hexdigest()
 
 
 def _remove(root: Path, name: str) -> None:

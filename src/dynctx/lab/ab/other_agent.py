@@ -68,6 +68,8 @@ async def run_other_agent(
             began = time.monotonic()
             code, *outputs = await _run(words, environment | {"PWD": str(root)}, root, task.timeout)
             seconds = time.monotonic() - began
+        if code is None and account.waiting_since and began + seconds - account.waiting_since > task.timeout / 2:
+            raise Void("Its time ran out while it waited for the provider.")
         answer, errors = (keys.redact(text) for text in outputs)
         (slot.folder / "agent.log").write_text(errors, "utf-8")
         last_words = one_line((errors.strip() or answer)[-300:], 300)

@@ -27,7 +27,7 @@ from dynctx.lab.ab.other_agent import run_other_agent
 from dynctx.lab.ab.reading import Reading, symbols_at
 from dynctx.lab.ab.records import Outcome, Slot, Void
 from dynctx.lab.scripted import playing
-from dynctx.lab.tasks.checks import hidden_tests, put_files, run_command
+from dynctx.lab.tasks.checks import SETUP_FAILED, hidden_tests, put_files, run_command
 from dynctx.lab.tasks.trees import lay_out, with_the_answer
 from dynctx.mcp.config import load_entries
 from dynctx.session.session import Session
@@ -57,7 +57,7 @@ async def run_trial(
         if task.setup:
             setup = await run_command(task.setup, task, root, slot.folder / "setup.log", None)
             if not setup.passed:
-                raise Void(f"Its setup failed. {setup.reason}")
+                raise Void(f"{SETUP_FAILED} {setup.reason}")
         if task.is_graded_by_files:
             for path in task.gold:
                 if not (root / path).exists():

@@ -22,6 +22,10 @@ from dynctx.store.capped import CappedFile
 from dynctx.store.secrets import Secrets
 from dynctx.workspace.git import run_git
 
+SETUP_FAILED = "Its setup failed."
+NOT_STARTED = ("Exit code 126", "Exit code 127")
+"""How the reason begins when the shell could not start a command."""
+
 _LOG_BYTES = 1_000_000
 
 Files = dict[str, tuple[bytes, int] | None]
@@ -72,7 +76,7 @@ def check_untouched(task: Task, without: Collection[Path] = ()) -> Verdict:
         lay_out(task, root, without)
         try:
             if task.setup and not (setup := asyncio.run(run_command(task.setup, task, root, log, None))).passed:
-                return Verdict(passed=False, reason=f"Its setup failed. {setup.reason}")
+                return Verdict(passed=False, reason=f"{SETUP_FAILED} {setup.reason}")
             put_files(root, hidden_tests(task))
             with closing(guarded_sandbox(root, settings)) as sandbox:
                 sandbox_settings = None if sandbox.problem else settings

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
-from dynctx.lab.tasks.checks import check_untouched
+from dynctx.lab.tasks.checks import NOT_STARTED, SETUP_FAILED, check_untouched
 from dynctx.lab.tasks.guessing import USUAL_ANSWERS, solved_by_guessing, with_usual_answers
 from dynctx.lab.tasks.mining import PROMPT
 from dynctx.lab.tasks.task import Task
@@ -36,7 +36,10 @@ def objections(tasks: Sequence[Task], without: Collection[Path]) -> dict[str, st
 
 def _objection(task: Task, without: Collection[Path]) -> str | None:
     if task.check and not task.rubric:
-        return "its check passes with nothing done" if check_untouched(task, without).passed else None
+        verdict = check_untouched(task, without)
+        if verdict.reason.startswith((SETUP_FAILED, *NOT_STARTED)):
+            return f"it can't be run. {verdict.reason}"
+        return "its check passes with nothing done" if verdict.passed else None
     if not (gold := set(task.gold)):
         return None
     with tempfile.TemporaryDirectory(prefix="dynctx-screen-") as scratch:
