@@ -9,7 +9,12 @@ from collections import Counter
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parent.parent
-TESTS = {"context": ["tests/context"], "policy": ["tests/policy", "--ignore=tests/policy/test_network.py"]}
+TESTS = {
+    "context": ["tests/context"],
+    "policy": ["tests/policy", "tests/foreign/test_their_settings.py", "--ignore=tests/policy/test_network.py"],
+}
+TRIED = {"context": "*", "policy": "*3"}
+"""All of policy's changes would take two hours, so every tenth is tried."""
 SETTINGS = """
 [tool.mutmut]
 source_paths = ["src"]
@@ -34,9 +39,10 @@ def measure(package, copy):
         shutil.copytree(REPOSITORY / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
     settings = SETTINGS.format(package=package, tests=TESTS[package])
     (copy / "pyproject.toml").write_text((REPOSITORY / "pyproject.toml").read_text() + settings)
-    mutmut(copy, "run")
+    mutmut(copy, "run", f"dynctx.{TRIED[package]}")
     lines = mutmut(copy, "results", "--all=true").splitlines()
     outcomes = Counter(line.rpartition(": ")[2] for line in lines if ": " in line)
+    del outcomes["not checked"]
     caught = outcomes["killed"] + outcomes["timeout"]
     print(f"{package}: {caught} of {outcomes.total()} caught ({caught / outcomes.total():.1%}); {dict(outcomes)}")
 

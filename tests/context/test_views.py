@@ -26,7 +26,7 @@ from dynctx.context.views import asks_to_see, excerpted_lines
         ("cat 'a.py", False),
         ("cat a.py" + " " * 20_000, False),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: "-".join(str(value).split())[:30],
 )
 def test_asks_to_see(command, expected):
     assert asks_to_see(command) is expected
