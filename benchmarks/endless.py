@@ -17,8 +17,8 @@ FACTS = 50
 def cost_around(bills, step):
     """Return the mean input bill of the 200 requests around a step, with reads at 0.1 and writes at 1.25."""
     near = bills[step - 100 : step + 100]
-    costs = (each["input_tokens"] - 0.9 * each["cache_read_tokens"] + 0.25 * each["cache_write_tokens"] for each in near)
-    return sum(costs) / len(near)
+    weights = {"input_tokens": 1, "cache_read_tokens": -0.9, "cache_write_tokens": 0.25}
+    return sum(weight * bill[kind] for bill in near for kind, weight in weights.items()) / len(near)
 
 
 def session(window, *flags, name="dynctx"):
@@ -64,7 +64,8 @@ def session(window, *flags, name="dynctx"):
         provider = harness.run(project, *[reply] * 3 * STEPS, keep_requests=False, window=window)
     print(
         f"{name} in {window:,}: steps 200 and 2,000 cost {cost_around(provider.bills, 200):,.0f} and "
-        f"{cost_around(provider.bills, 2000):,.0f}; {sum(found)} of {FACTS} facts; {provider.too_long} requests refused, the largest being "
+        f"{cost_around(provider.bills, 2000):,.0f}; {sum(found)} of {FACTS} facts; "
+        f"{provider.too_long} requests refused, the largest being "
         f"{max(sizes):,} tokens; {len(summaries)} summaries; {provider.billed()['input_tokens']:,} input tokens; "
         f"memory in MB by step { {step: round(mb) for step, mb in memory.items()} }"
     )
