@@ -1,92 +1,74 @@
-"""`callers` against jedi, on a sample of a Python project's functions.
+"""`callers` against a compiler or a language server, on a sample of a project's functions.
 
-    uv run benchmarks/callers.py PROJECT
+    uv run benchmarks/callers.py PROJECT CALLS.jsonl
 
-For each sampled definition, jedi follows every call of that name. Those that it leads to the definition are the truth.
+CALLS.jsonl is what a program in `compilers/` prints for the project. Only the files that it names are scored.
 """
 
 import argparse
-import ast
+import json
+import logging
 import os
 import random
 import tempfile
+import time
 from collections import Counter, defaultdict
 from pathlib import Path
-
-import jedi
+from statistics import median
 
 from dynctx import Codebase
 from dynctx.workspace.file_kinds import is_aside, is_test
 
 MOST_CALLS = 150
-
-
-def survey(root):
-    """By Python's own parser: the definitions outside tests, and the calls of each name."""
-    definitions = []
-    calls = defaultdict(list)
-    for file in sorted(root.rglob("*.py")):
-        path = str(file.relative_to(root))
-        try:
-            tree = ast.parse(file.read_bytes())
-        except SyntaxError:
-            continue
-        for node in ast.walk(tree):
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and not (is_test(path) or is_aside(path)):
-                definitions.append((path, node.lineno, node.name))
-            for called in [node.func] if isinstance(node, ast.Call) else getattr(node, "decorator_list", ()):
-                if name := getattr(called, "attr", None) or getattr(called, "id", None):
-                    calls[name].append((path, called.end_lineno, called.end_col_offset - 1))
-    return [each for each in definitions if 0 < len(calls[each[2]]) <= MOST_CALLS and "__" not in each[2]], calls
+"""A name with more calls is not sampled, as it would decide the score alone."""
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=lambda name: Path(name).resolve())
-    parser.add_argument("--sample", type=int, default=150)
+    parser.add_argument("calls", type=Path)
+    parser.add_argument("--sample", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--show", action="store_true", help="print the differences")
     options = parser.parse_args()
-    root = options.root
+    logging.disable(logging.WARNING)
+    rows = [json.loads(line) for line in options.calls.read_text().splitlines()]
+    files = {row["file"] for row in rows if "file" in row}
+    named = Counter(row["call"].lstrip("#") for row in rows if "call" in row)
+    callers = defaultdict(set)
+    for row in rows:
+        for definition in row.get("of", ()):
+            callers[tuple(definition)].add(tuple(row["at"]))
+    undecided = {(row["call"], *row["at"]) for row in rows if row.get("of") == []}
+    functions = [(*row["at"], row["function"]) for row in rows if 0 < named[row.get("function")] <= MOST_CALLS]
+    functions = [each for each in functions if not (is_test(each[0]) or is_aside(each[0]) or "__" in each[2])]
+    sample = random.Random(options.seed).sample(functions, min(options.sample, len(functions)))
     counts = Counter()
-    definitions, calls = survey(root)
-    project = jedi.Project(
-        root, sys_path=[str(root / "src"), str(root), *jedi.get_default_environment().get_sys_path()]
-    )
-    with tempfile.TemporaryDirectory() as os.environ["DYNCTX_HOME"], Codebase(root) as code:
-        for home, line, name in random.Random(options.seed).sample(definitions, options.sample):
-            truth = set()
-            undecided = set()
-            for path, row, column in calls[name]:
-                found = jedi.Script(path=root / path, project=project).goto(row, column, follow_imports=True)
-                if (root / home, line) in {(each.module_path, each.line) for each in found}:
-                    truth.add((path, row))
-                elif not found:
-                    undecided.add((path, row))
-            places = [each for each in code.symbols("callers", name) if each.of.startswith(f"{home}:{line} ")]
-            sure = {(each.path, each.line) for each in places if not each.guess}
-            every = {(each.path, each.line) for each in places}
-            counts["true"] += len(truth)
-            for kind, ours in (("resolved", sure), ("with guesses", every)):
-                counts.update(
-                    {
-                        (kind, "given"): len(ours),
-                        (kind, "right"): len(ours & truth),
-                        (kind, "undecided"): len(ours & undecided - truth),
-                    }
-                )
-            if options.show and sure != truth:
+    seconds = []
+    with tempfile.TemporaryDirectory() as os.environ["DYNCTX_HOME"], Codebase(options.root, embedder="none") as code:
+        code.index()
+        for home, line, name in sample:
+            truth = callers[home, line]
+            started = time.perf_counter()
+            places = code.symbols("callers", f"{home}:{name}")
+            seconds.append(time.perf_counter() - started)
+            places = [each for each in places if each.of.startswith(f"{home}:{line} ") and each.path in files]
+            shown = {(each.path, each.line) for each in places}
+            sure = {(each.path, each.line) for each in places if each.kind == "call" and not each.guess}
+            wrong = {each for each in sure - truth if (name, *each) not in undecided}
+            counts.update(true=len(truth), sure=len(sure), right=len(sure & truth), wrong=len(wrong))
+            counts.update(shown=len(shown & truth), called=bool(truth), none=bool(truth and not shown))
+            if options.show and (wrong or truth - sure):
                 print(
-                    f"{home}:{line} {name}: extra {sorted(sure - truth - undecided)[:2]}, "
-                    f"guessed {sorted(truth & every - sure)[:2]}, lost {sorted(truth - every)[:2]}"
+                    f"{home}:{line} {name}: wrong {len(wrong)} {sorted(wrong)[:1]}, "
+                    f"missed {len(truth - sure)} {sorted(truth - sure)[:1]}, not shown {len(truth - shown)}"
                 )
-    print(f"{options.sample} definitions, {counts['true']} calls by jedi")
-    for kind in ("resolved", "with guesses"):
-        given, right, undecided = (counts[kind, what] for what in ("given", "right", "undecided"))
-        print(
-            f"{kind}: precision {right / given:.3f}, or {right / (given - undecided):.3f} without the {undecided} "
-            f"calls that jedi can't follow; recall {right / counts['true']:.3f}"
-        )
+    print(
+        f"{len(sample)} functions, {counts['true']} calls. Resolved: precision {counts['right'] / counts['sure']:.3f} "
+        f"({counts['right'] / (counts['right'] + counts['wrong']):.3f} without the calls that the compiler can't "
+        f"follow), recall {counts['right'] / counts['true']:.3f}. Shown: {counts['shown'] / counts['true']:.3f}. "
+        f"Falsely empty: {counts['none']} of {counts['called']}. Median {median(seconds) * 1e3:.0f} ms."
+    )
 
 
 if __name__ == "__main__":

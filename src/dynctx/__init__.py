@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from dynctx.codebase.api import Codebase, Match
     from dynctx.codebase.search.hits import Hit
-    from dynctx.codebase.symbols.graph import Place
+    from dynctx.codebase.symbols.places import Place
     from dynctx.errors import DynctxError
     from dynctx.events import Result, Usage
     from dynctx.harness.harness import Harness
@@ -40,7 +40,7 @@ _MODULES = {
     "DynctxError": "errors",
     "Harness": "harness.harness",
     "Hit": "codebase.search.hits",
-    "Place": "codebase.symbols.graph",
+    "Place": "codebase.symbols.places",
     "Result": "events",
     "Strategy": "strategies.base",
     "Usage": "events",

@@ -9,6 +9,8 @@ from support import cli, write
 
 from dynctx import Codebase
 from dynctx.codebase.symbols import outline
+from dynctx.codebase.symbols.languages import language_of
+from dynctx.codebase.symbols.uses import Parsed
 
 SAMPLES = {
     "python": {
@@ -81,6 +83,63 @@ SAMPLES = {
         "src/Store.php": "<?php\nnamespace App;\nclass Store {\n function save() {} // DEF\n}\nclass Other { function save() {} }\n",
         "main.php": "<?php\nuse App\\Store;\nfunction f(Other $o) {\n $s = new Store();\n $s->save(); // CALL\n $o->save();\n}\n",
     },
+    "tsconfig paths": {
+        "tsconfig.base.json": '{ // Shared.\n"compilerOptions": {"baseUrl": ".", "paths": {"@shared": ["libs/x/main.ts"], "$u/*": ["libs/x/*"],}}}',
+        "app/tsconfig.json": '{"extends": "../tsconfig.base"}',
+        "libs/x/main.ts": "export function save() {} // DEF\n",
+        "app/main.ts": "export function save() {}\n",
+        "app/a.ts": "import { save } from '@shared'\nimport * as all from '$u/main'\nsave() // CALL\nall.save() // CALL\n",
+    },
+    "workspace packages": {
+        "packages/db/package.json": '{"name": "@acme/data", "exports": {".": {"import": "./dist/entry.js"}, "./*": "./src/*.ts"}}',
+        "packages/db/src/entry.ts": "import { save } from './other'\nexport * from './store'\nsave()\n",
+        "packages/db/src/other.ts": "export function save() {}\n",
+        "packages/db/src/store.ts": "export function save() {} // DEF\n",
+        "app/a.ts": "import { save } from '@acme/data'\nimport { save as keep } from '@acme/data/store'\nsave() // CALL\nkeep() // CALL\n",
+    },
+    "a default export that is passed on": {
+        "ui/store.tsx": "export default function save() {} // DEF\n",
+        "ui/inner.ts": "export { default } from './store'\n",
+        "ui/index.ts": "export { default as Btn } from './inner'\n",
+        "a.tsx": "import { Btn } from './ui'\nconst page = () => <Btn /> // CALL\nconst other = <save />\n",
+    },
+    "dynamic imports": {
+        "store.ts": "export function save() {} // DEF\n",
+        "a.ts": (
+            "async function a() {\n const { save: keep } = await import('./store')\n keep() // CALL\n}\n"
+            "async function b() {\n const all = await import('./store');\n await all.save<string>(); // CALL\n"
+            " (await import('./store')).save() // CALL\n}\nimport('./store').then((m) => m.save()) // CALL\n"
+            "require('./store').save() // CALL\n"
+        ),
+    },
+    "importlib": {
+        "app/store.py": "def save():  # DEF\n    pass\n",
+        "a.py": "import importlib\ndef f():\n    importlib.import_module('app.store').save()  # CALL\n",
+    },
+    "python's containers": {
+        "a.py": (
+            "class Store:\n    def save(self):  # DEF\n        pass\nclass Other:\n    def save(self):\n        pass\n"
+            "    @property\n    def store(self):\n        return Store()\n"
+            "def f(all: dict[str, list[Store]], pair: tuple[Other, Store], some):\n    for _, own in all.items():\n"
+            "        own[0].save()  # CALL\n    a, b = pair\n    a.save()\n    b.save()  # CALL\n    a.store.save()  # CALL\n"
+            "    if isinstance(some, Store):\n        some.save()  # CALL\nwith Store() as top:\n    top.save()  # CALL\n"
+        )
+    },
+    "go modules": {
+        "go.mod": "module example.com/app/v2\n",
+        "go-store/s.go": "package store\ntype S struct{}\nfunc (s S) save() {} // DEF\nfunc All() ([]*S, error) { return nil, nil }\n",
+        "other/go-store/s.go": "package store\ntype S struct{}\nfunc (s S) save() {}\n",
+        "main.go": (
+            'package main\nimport "example.com/app/v2/go-store"\ntype Outer struct{ *store.S }\nfunc main(x any) {\n'
+            " all, _ := store.All()\n for _, each := range all {\n  each.save() // CALL\n }\n Outer{}.save() // CALL\n"
+            " x.(store.S).save() // CALL\n}\n"
+        ),
+    },
+    "php namespaces": {
+        "lib/a.php": "<?php\nnamespace App\\Util;\nfunction save() {} // DEF\n",
+        "lib/b.php": "<?php\nnamespace App\\Other;\nfunction save() {}\nsave();\n\\App\\Util\\save(); // CALL\n",
+        "main.php": "<?php\nnamespace App;\nuse function App\\Util\\save as keep;\nkeep(); // CALL\nUtil\\save(); // CALL\nOther\\save();\n",
+    },
     "shell": {"lib.sh": "save() { :; } # DEF\n", "main.sh": ". lib.sh\nsave now # CALL\necho save\n"},
 }
 
@@ -148,6 +207,38 @@ AB = "class A:\n    def go(self): pass\nclass B:\n    def go(self): pass\n"
             "g",
         ),
         ({"a.cpp": "class W {\n void draw();\n};\nvoid W::draw() {}\nvoid f() { W w(1); }"}, "blast draw", ""),
+        ({"a.ts": "function fn() {}\nexport const alias = fn"}, "callers fn", "alias"),
+        (
+            {"a.py": "def on_save(): pass\ndef f(x): getattr(x, 'on_save')()", "b.html": "{{ on_save() }}"},
+            "callers on_save",
+            "<module>? f?",
+        ),
+        ({"a.py": "class C:\n def default(self): pass\ndef f(): C().default()"}, "callers default", "f"),
+        (
+            {"a.go": "package a\ntype Run struct{}\nfunc (r Run) Run() {}\nfunc f() { Run{}.Run() }"},
+            "callers Run.Run",
+            "f",
+        ),
+        ({"a.py": "def f(): pass", "b.py": "def f(): pass\nf()"}, "callers a.py:f", ""),
+        (
+            {"a.py": AB, "b.py": "from a import A as Base\nclass C(Base): pass\nclass D(C):\n def go(self): pass"},
+            "subclasses A",
+            "C D",
+        ),
+        ({"a.py": AB + "class C(A): pass\nclass D(C):\n def go(self): pass"}, "implementations A.go", "go"),
+        (
+            {"a.ts": "interface I { f(): void }\nclass A implements I { f() {} }\nclass B { f() {} }\nclass C {}"},
+            "implementations I",
+            "A B?",
+        ),
+        (
+            {
+                "a.go": "package a\ntype I interface{ A(); B() }\ntype X int\ntype Y int\nfunc (X) A() {}\nfunc (X) B() {}\nfunc (Y) A() {}"
+            },
+            "implementations I",
+            "X?",
+        ),
+        ({"a.rs": "trait T { fn f(&self); }\nstruct S;\nimpl T for S { fn f(&self) {} }"}, "implementations T", "S"),
         ({"A.java": "class A {\n void f() {}\n void f(int x) {}\n void g() { f(); } }"}, "callers f", "g? g?"),
     ],
 )
@@ -156,6 +247,37 @@ def test_what_is_certain_and_what_is_a_guess(project, files, question, expected)
         write(project / path, text + "\n")
     with Codebase(project) as code:
         assert " ".join(each.name + "?" * each.guess for each in code.symbols(*question.split())) == expected
+
+
+def test_a_flood_of_guesses_is_counted_and_the_likely_ones_are_kept(project):
+    write(project / "core.py", "class Context:\n    def invoke(self): pass\ndef a(): Context().invoke()\n")
+    write(project / "a.py", "def t(runner):\n" + "    runner.invoke()\n" * 50 + "def u(ctx):\n    ctx.invoke()\n")
+    with Codebase(project) as code:
+        assert [(each.name, each.guess) for each in code.symbols("callers", "invoke")] == [("a", False), ("u", True)]
+        assert len(code.symbols("refs", "invoke")) == 52
+    assert (
+        "50 more calls of some invoke could not be resolved (runner.invoke 50)"
+        in cli("symbols", "callers", "invoke").stderr
+    )
+
+
+def test_a_changed_tsconfig_is_followed(project):
+    write(project / "one.ts", "export function f() {}")
+    write(project / "two.ts", "export function f() {}")
+    write(project / "a.ts", "import { f } from 'lib'\nf()")
+    with Codebase(project) as code:
+        for target in ("one.ts", "two.ts"):
+            write(project / "tsconfig.json", json.dumps({"compilerOptions": {"paths": {"lib": [target]}}}))
+            assert [each.of for each in code.symbols("callers", "f") if not each.guess] == [f"{target}:1 f"]
+        for broken in ("{", "[]", '{"compilerOptions": {"paths": 3, "baseUrl": []}, "extends": "./tsconfig"}'):
+            write(project / "tsconfig.json", broken)
+            assert 2 in [each.line for each in code.symbols("callers", "one.ts:f")]
+
+
+def test_expressions_are_still_read_once_the_time_for_parsing_has_passed(project, monkeypatch):
+    parsed = Parsed(language_of("a.py"), b"store.save()")
+    monkeypatch.setattr(outline.time, "thread_time", lambda: 1e9)
+    assert str(parsed.uses_of("save")[0].receiver) == "store"
 
 
 @pytest.fixture
@@ -172,7 +294,13 @@ def shop(project):
 
 async def test_what_the_model_reads(agent, shop, snapshot):
     questions = [("def", "total"), ("refs", "RATE"), ("callers", "Cart.total"), ("callees", "total"), ("blast", "RATE")]
-    questions += [("outline", "shop/cart.py"), ("conventions", None), ("def", "totall"), ("callers", "show_all")]
+    questions += [
+        ("outline", "shop/cart.py"),
+        ("conventions", None),
+        ("def", "totall"),
+        ("callers", "show_all"),
+        ("subclasses", "Cart"),
+    ]
     results = await agent.results(*(call("symbols", kind=kind, name=name) for kind, name in questions))
     assert "\n\n".join(results) == snapshot
 

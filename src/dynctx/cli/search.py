@@ -41,8 +41,9 @@ def search(query: tuple[str, ...], path: Path | None, count: int, as_json: bool)
 def symbols(kind: str, name: str, as_json: bool) -> None:
     """Ask the code graph.
 
-    KIND is def, refs, callers, callees or blast, with a name, Class.name or path:name; outline, with a file; or
-    conventions, with a folder or nothing. What may be missing from an answer is said on standard error.
+    KIND is def, refs, callers, callees, subclasses, implementations or blast, with a name, Class.name or path:name;
+    outline, with a file; or conventions, with a folder or nothing. What may be missing from an answer is said on
+    standard error.
 
     \b
     dynctx symbols callers Session.send

@@ -18,7 +18,7 @@ from dynctx.errors import DynctxError
 from dynctx.policy.project_settings import project_settings
 
 if TYPE_CHECKING:
-    from dynctx.codebase.symbols.graph import Place
+    from dynctx.codebase.symbols.places import Place
 
 _Item = TypeVar("_Item")
 
@@ -94,7 +94,7 @@ class Codebase:
     def symbols(self, kind: str, name: str) -> list["Place"]:
         """Return the places that answer a question about `name`. Builds a missing index first.
 
-        `kind` is def, refs, callers, callees, blast or outline.
+        `kind` is def, refs, callers, callees, subclasses, implementations, blast or outline.
         """
         if kind.lower() == "conventions":
             raise DynctxError("Conventions are prose: use the command or the tool.")

@@ -7,9 +7,16 @@ from typing import TYPE_CHECKING
 from dynctx.codebase.search.hits import Hit
 
 if TYPE_CHECKING:
-    from dynctx.codebase.symbols.graph import Place
+    from dynctx.codebase.symbols.places import Place
 
-_HEADINGS = {"refs": "Uses of", "callers": "Calls of", "callees": "Called by", "blast": "Reached by a change to"}
+_HEADINGS = {
+    "refs": "Uses of",
+    "callers": "Calls of",
+    "callees": "Called by",
+    "subclasses": "Derived from",
+    "implementations": "Derived from",
+    "blast": "Reached by a change to",
+}
 _WIDTH = 140
 
 
@@ -34,22 +41,28 @@ def place_rows(kind: str, places: Sequence["Place"]) -> Iterator[str]:
 
 
 def _related(kind: str, places: list["Place"]) -> Iterator[str]:
-    """Yield the places related to one definition, by file, with tests and guesses under their group headings."""
-    for (test, guess), group in groupby(places, lambda each: (each.test and kind == "blast", each.guess)):
-        if test and guess:
-            yield "Tests, guessed by name:"
-        elif test:
-            yield "Tests:"
-        elif guess:
-            yield "Guessed by name:"
+    """Yield the places related to one definition, by file, with tests and guesses under their own headings."""
+    for heading, group in groupby(places, lambda each: _heading(kind, each)):
+        if heading:
+            yield heading
         for path, in_file in groupby(group, lambda each: each.path):
-            if kind in ("blast", "callees"):
-                yield f"{path}: {', '.join(f'{each.symbol}:{each.line}' for each in in_file)}"
-            else:
+            if kind in ("refs", "callers"):
                 yield path
                 yield from (f"  {each.line} in {each.symbol}: {each.text[:_WIDTH]}" for each in in_file)
+            else:
+                yield f"{path}: {', '.join(f'{each.symbol}:{each.line}' for each in in_file)}"
     if kind == "blast" and not any(each.test for each in places):
         yield "No test was found that reaches it."
+
+
+def _heading(kind: str, place: "Place") -> str:
+    if place.kind == "mention":
+        return "Other lines with the name:"
+    if kind == "callers" and place.kind == "use":
+        return "Used without a call:"
+    if kind == "blast" and place.test:
+        return "Tests, guessed by name:" if place.guess else "Tests:"
+    return "Guessed by name:" if place.guess else ""
 
 
 def _span(place: "Place") -> str:

@@ -21,9 +21,11 @@ from dynctx.workspace.index_process import Progress
 from dynctx.workspace.tree import Tree
 
 if TYPE_CHECKING:
-    from dynctx.codebase.symbols.graph import Place
+    from dynctx.codebase.symbols.places import Place
 
-SymbolQuestion = Literal["def", "refs", "callers", "callees", "blast", "outline", "conventions"]
+SymbolQuestion = Literal[
+    "def", "refs", "callers", "callees", "subclasses", "implementations", "blast", "outline", "conventions"
+]
 
 _LARGEST_SOURCE = 1_000_000
 _LARGEST_CONTEXT = 20_000_000
@@ -131,16 +133,17 @@ class Indexes:
             if kind == "conventions":
                 return Answer([], conventions(current.view, self._shown(), name) + current.notes)
             graph = Graph(current.view, self._mentions, self._shown())
-            if kind in ("refs", "callers"):
-                places = graph.references(name, calls_only=kind == "callers")
-            elif kind == "def":
-                places = graph.definitions(name)
-            elif kind == "callees":
-                places = graph.callees(name)
-            elif kind == "blast":
-                places = graph.blast(name)
-            else:
-                places = graph.outline(name)
+            questions = {
+                "def": graph.definitions,
+                "refs": graph.refs,
+                "callers": graph.callers,
+                "callees": graph.callees,
+                "subclasses": graph.subtypes,
+                "implementations": graph.subtypes,
+                "blast": graph.blast,
+                "outline": graph.outline,
+            }
+            places = questions[kind](name)
             return Answer(places, graph.notes + current.notes)
 
     def definitions(self) -> ProjectDefinitions:
@@ -171,10 +174,12 @@ class Indexes:
         relative = str(place.relative_to(self.root))
         return f"{relative}/" if place.is_dir() else relative
 
-    def _mentions(self, word: str) -> list[str]:
-        """Return the files that hold `word` as a whole word."""
+    def _mentions(self, word: str) -> dict[str, dict[int, str]]:
+        """Return the lines that hold `word` as a whole word, by file and by number."""
         search = self.grep.search(Pattern((word,), fixed=True, word=True), Scope(self.root, hidden=True))
-        return sorted({found.path.removeprefix("./") for found in search})
+        return {
+            path.removeprefix("./"): dict(zip(numbers, texts, strict=True)) for path, numbers, texts in sorted(search)
+        }
 
     def _concealer(self) -> Callable[[str], bool]:
         """Return a test for whether an absolute path is hidden from the agent."""

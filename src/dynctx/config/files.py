@@ -77,14 +77,15 @@ def read_json(file: Path, largest: int = _LARGEST) -> Any:
     """Read JSON, with the comments and trailing commas that editors allow. A blank file is an empty object."""
     text = read_text(file, largest)
     try:
-        return _lenient_json(text) if text.strip() else {}
+        return lenient_json(text) if text.strip() else {}
     except TooDeep as error:
         raise DynctxError(f"{file}: {error}") from error
     except ValueError as error:
         raise DynctxError(f"{file} is not valid JSON: {str(error).replace('<string>:', 'line ')}") from error
 
 
-def _lenient_json(text: str) -> Any:
+def lenient_json(text: str) -> Any:
+    """Parse JSON that may have comments and trailing commas. Raise `ValueError` if it can't be read."""
     try:
         return parse_json(text)
     except json.JSONDecodeError as error:

@@ -83,8 +83,8 @@ class Catalogue:
 
     def outline(self, number: int) -> Outline:
         row = self._db.execute("SELECT outline FROM details WHERE id = ?", [number]).fetchone()
-        definitions, imports, problem = marshal.loads(row[0]) if row else ([], [], "")
-        return Outline(list(map(Definition._make, definitions)), list(map(Import._make, imports)), problem)
+        definitions, imports, *rest = marshal.loads(row[0]) if row else ([], [])
+        return Outline(list(map(Definition._make, definitions)), list(map(Import._make, imports)), *rest)
 
     def definers(self, name: str, most: int = -1) -> list[tuple[int, str]]:
         """Return the files that define `name` or `Class.name`, each with the definition's kind."""
@@ -122,7 +122,7 @@ class Catalogue:
                 row = number, os.fsencode(path), stamp, digest, *counts, outline.problem, imported, embedded
                 self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
                 # marshal takes plain tuples only.
-                plain = list(map(tuple, outline.definitions)), list(map(tuple, outline.imports)), outline.problem
+                plain = list(map(tuple, outline.definitions)), list(map(tuple, outline.imports)), *outline[2:]
                 self._db.execute(
                     "INSERT INTO details VALUES (?, ?, ?)",
                     [number, marshal.dumps(list(map(tuple, chunks))), marshal.dumps(plain)],

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from dynctx.codebase.search.sync import Sync
     from dynctx.codebase.search.view import View
 
-FOLDER = "search-1"
+FOLDER = "search-2"
 """The index's folder. Raise its number whenever chunks, their terms or the embedded text change."""
 MOST_FILES = 200_000
 # Changes up to these sizes are made in this process, before the question is answered.

@@ -12,10 +12,10 @@ from dynctx.codebase.search.documents import content
 from dynctx.codebase.search.file_priors import Traits, traits_of
 from dynctx.codebase.search.store import Store
 from dynctx.codebase.symbols.languages import language_of
-from dynctx.codebase.symbols.modules import Modules
+from dynctx.codebase.symbols.modules import Modules, is_manifest
 from dynctx.codebase.symbols.outline import Outline
-from dynctx.codebase.symbols.resolve import Symbol
 from dynctx.codebase.symbols.uses import Parsed
+from dynctx.codebase.symbols.values import Symbol
 from dynctx.workspace.merkle import Merkle
 
 _PARSED_FILES = 200
@@ -66,7 +66,8 @@ class View:
             self.traits[entry.id] = traits_of(entry.path, entry.size)
             self.merkle.put(entry.path, entry.digest)
             self.importers.update(entry.imported.split())
-        if {entry.path for entry in gone} != {entry.path for entry in new}:
+        new_paths = {entry.path for entry in new}
+        if {entry.path for entry in gone} != new_paths or any(map(is_manifest, new_paths)):
             for name in ("modules", "by_name"):
                 vars(self).pop(name, None)  # This resets a cached property.
         if gone or new:
@@ -97,7 +98,7 @@ class View:
 
     @cached_property
     def modules(self) -> Modules:
-        return Modules(self.by_path)
+        return Modules(self.by_path, lambda path: "\n".join(self.lines(path)))
 
     @cached_property
     def by_name(self) -> dict[str, list[str]]:

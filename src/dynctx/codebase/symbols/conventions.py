@@ -4,8 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from dynctx.codebase.symbols.graph import Sources
 from dynctx.codebase.symbols.languages import language_of
+from dynctx.codebase.symbols.places import Sources
 from dynctx.workspace.file_kinds import is_aside, is_test
 
 _MOST_FILES = 3000

@@ -2,113 +2,66 @@
 
 import difflib
 import re
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from enum import Enum, auto
-from typing import Protocol
+from collections.abc import Callable
+from dataclasses import replace
 
-from dynctx.codebase.symbols.imports import DEFAULT
-from dynctx.codebase.symbols.languages import family_of, is_code, language_of, suffix_of
-from dynctx.codebase.symbols.modules import module_name
-from dynctx.codebase.symbols.outline import Definition, Outline
-from dynctx.codebase.symbols.resolve import Project, Resolver, Symbol
-from dynctx.codebase.symbols.uses import Use
+from dynctx.codebase.symbols.links import Certainty, Links, Mentions
+from dynctx.codebase.symbols.notes import Notes, files_holding, problem
+from dynctx.codebase.symbols.outline import Outline
+from dynctx.codebase.symbols.places import Place, Sources, definition_place, enclosing, label, use_place
+from dynctx.codebase.symbols.references import References
+from dynctx.codebase.symbols.subtypes import Subtypes
+from dynctx.codebase.symbols.values import Symbol
 from dynctx.errors import DynctxError
 from dynctx.workspace.file_kinds import is_test
 
-SECONDS = 20.0
-"""The time that one question may spend on resolving uses."""
 _MOST_REACHED = 300
 _MOST_GUESSED_CALLEES = 3
 _MOST_SIMILAR_NAMES = 5
 _LEAST_SIMILARITY = 0.75
-_LONGEST_LINE = 200
-_CONSTRUCTORS = ("__init__", "__new__", "constructor", "initialize", "__construct")
-
-
-class Sources(Project, Protocol):
-    """What the graph needs from the index, beyond what the resolver needs."""
-
-    def paths(self) -> list[str]: ...
-
-    def lines(self, path: str) -> list[str]: ...
-
-    def problem(self, path: str) -> str:
-        """Return why a file could not be read or parsed in full, or an empty string."""
-
-    def names_near(self, name: str) -> list[str]:
-        """Return defined names that `name` may be a misspelling of."""
-
-
-class _Link(Enum):
-    """How a use is tied to a definition: resolved, through an overridden method, or by its name alone."""
-
-    SURE = auto()
-    BY_DISPATCH = auto()
-    BY_NAME = auto()
-
-
-@dataclass(frozen=True)
-class Place:
-    """A definition, or a use and the definition that it lies in."""
-
-    path: str
-    line: int
-    name: str
-    symbol: str
-    """The name with its class."""
-    kind: str
-    end: int
-    text: str
-    of: str = ""
-    """The definition that was asked about, as `path:line name`."""
-    guess: bool = False
-    """Whether it is linked by its name alone."""
-    depth: int = 0
-    test: bool = False
 
 
 class Graph:
     """Answers one question about symbols. Afterwards `notes` say what may be missing.
 
-    `mentions` returns the files that hold a word, and `shown` says whether a file may appear in the answer.
+    `mentions` returns the lines that hold a word, and `shown` says whether a file may appear in the answer.
     """
 
-    def __init__(self, sources: Sources, mentions: Callable[[str], list[str]], shown: Callable[[str], bool]) -> None:
+    def __init__(self, sources: Sources, mentions: Callable[[str], Mentions], shown: Callable[[str], bool]) -> None:
+        def shown_mentions(word: str) -> Mentions:
+            return {path: lines for path, lines in mentions(word).items() if shown(path)}
+
         self._sources = sources
         self._shown = shown
-        self._mentions: Callable[[str], list[str]] = lambda word: [path for path in mentions(word) if shown(path)]
-        self._resolver = Resolver(sources)
-        self._deadline = time.monotonic() + SECONDS
-        self._uses: dict[tuple[str, str], list[tuple[Use, list[Symbol], bool]]] = {}
-        self._gaps: dict[str, set[str]] = {}
-        self._notes: list[str] = []
+        self._notes = Notes(sources)
+        self._links = Links(sources, shown_mentions, self._notes)
+        self._references = References(sources, self._links, self._notes)
 
     @property
     def notes(self) -> list[str]:
-        gaps = [
-            f"May be incomplete: {_files_holding(paths)} the name but {problem}."
-            for problem, paths in self._gaps.items()
-        ]
-        return list(dict.fromkeys(self._notes + gaps))
+        return self._notes.all()
 
     def definitions(self, name: str) -> list[Place]:
         """Return the definitions of `name`."""
-        return [self._definition_place(each) for each in self._lookup(name)]
+        return [definition_place(self._sources, each) for each in self._lookup(name)]
 
-    def references(self, name: str, *, calls_only: bool) -> list[Place]:
+    def refs(self, name: str) -> list[Place]:
         """Return the uses of each definition of `name`, with the certain ones first."""
+        return [place for target in self._lookup(name) for place in self._references.uses(target)]
+
+    def callers(self, name: str) -> list[Place]:
+        """Return the calls of each definition of `name`. Where none is resolved, return the name's other uses too."""
+        return [place for target in self._lookup(name) for place in self._references.calls(target)]
+
+    def subtypes(self, name: str) -> list[Place]:
+        """Return what extends or implements each class called `name`, or overrides each such method."""
+        subtypes = Subtypes(self._sources, self._links, self._shown)
         found = []
-        targets = self._lookup(name)
-        for target in targets:
-            links = (each for each in self._uses_of(target) if each[1].is_call or not calls_only)
-            uses = (self._use_place(path, use, target, link is not _Link.SURE) for path, use, link in links)
-            found += sorted(set(uses), key=lambda each: (each.guess, each.test, each.path, each.line))
-        if targets and not found:
-            self._notes.append(
-                f"{_label(targets[0])} has no {'callers' if calls_only else 'uses'} in the code that was parsed."
-            )
+        for target in self._lookup(name):
+            own = subtypes.of(target)
+            if not own:
+                self._notes.add(f"Nothing in the code that was parsed extends or overrides {label(target)}.")
+            found += own
         return found
 
     def callees(self, name: str) -> list[Place]:
@@ -117,20 +70,20 @@ class Graph:
         callers = self._lookup(name)
         for caller in callers:
             path, definition = caller
-            self._note_gap(path)
+            self._notes.check(path)
             parsed = self._sources.parsed(path)
             for use in parsed.calls_in(definition.start, definition.end) if parsed else ():
-                targets, guess = self._resolver.targets(path, use)
+                targets, guess = self._links.resolver.targets(path, use)
                 targets = [each for each in targets if self._shown(each.path)]
                 if guess and len(targets) > _MOST_GUESSED_CALLEES:
-                    self._notes.append(f"{use.name} on line {use.line} may be any of {len(targets)} definitions.")
+                    self._notes.add(f"{use.name} on line {use.line} may be any of {len(targets)} definitions.")
                     continue
                 for target in targets:
                     found[caller, target] = found.get((caller, target), True) and guess
         if callers and not found:
-            self._notes.append(f"{_label(callers[0])} calls nothing that the project defines.")
+            self._notes.add(f"{label(callers[0])} calls nothing that the project defines.")
         places = (
-            replace(self._definition_place(target), of=_label(caller), guess=guess)
+            replace(definition_place(self._sources, target), of=label(caller), guess=guess)
             for (caller, target), guess in found.items()
         )
         return sorted(places, key=lambda each: (each.of, each.guess, each.path, each.line))
@@ -146,30 +99,32 @@ class Graph:
         waiting = [(each, each, 1, False) for each in starts]
         for target, origin, depth, doubtful in waiting:
             is_unique = len(self._sources.named(target.definition.name)) == 1
-            for path, use, link in self._uses_of(target):
-                user = Symbol(path, self._enclosing(path, use.line))
-                guess = doubtful or link is not _Link.SURE
+            for path, use, certainty in self._links.to(target):
+                user = Symbol(path, enclosing(self._sources, path, use.line))
+                guess = doubtful or certainty is not Certainty.SURE
                 is_import = any(each.line == use.line for each in self._sources.outline(path).imports)
                 already_reached = user in reached and (guess or not reached[user].guess)
                 if is_import or user in starts or already_reached:
                     continue
-                follow = is_unique or link is not _Link.BY_NAME
+                follow = is_unique or certainty is not Certainty.BY_NAME
                 if not follow:
-                    self._notes.append("Guesses by a name that several definitions have were not followed further.")
+                    self._notes.add("Guesses by a name that several definitions have were not followed further.")
                 if follow or depth == 1:
                     place = (
-                        self._definition_place(user)
+                        definition_place(self._sources, user)
                         if user.definition.line
-                        else self._use_place(path, use, target, guess)
+                        else use_place(
+                            self._sources, path, use.line, "call" if use.is_call else "use", target, guess=guess
+                        )
                     )
-                    reached[user] = replace(place, of=_label(origin), guess=guess, depth=depth)
+                    reached[user] = replace(place, of=label(origin), guess=guess, depth=depth)
                 if follow and user.definition.line:
                     waiting.append((user, origin, depth + 1, guess))
             if len(reached) >= _MOST_REACHED:
-                self._notes.append(f"Stopped after {len(reached)} definitions, {depth} steps out. It reaches more.")
+                self._notes.add(f"Stopped after {len(reached)} definitions, {depth} steps out. It reaches more.")
                 break
         if starts and not reached:
-            self._notes.append(f"Nothing in the code that was parsed uses {name}.")
+            self._notes.add(f"No use of {name} was resolved. refs shows any other line that holds a name.")
         return sorted(
             reached.values(), key=lambda each: (each.of, each.test, each.guess, each.depth, each.path, each.line)
         )
@@ -179,13 +134,13 @@ class Graph:
         if path not in self._sources.paths() or not self._shown(path):
             raise DynctxError(f"{path or '.'} is no file of the index. outline takes one source file.")
         outline = self._sources.outline(path)
-        problem = _problem(self._sources, path) if outline.problem or not outline.definitions else ""
-        if problem:
-            self._notes.append(f"{path} {problem}.")
+        why = problem(self._sources, path) if outline.problem or not outline.definitions else ""
+        if why:
+            self._notes.add(f"{path} {why}.")
         elif not outline.definitions:
-            self._notes.append(f"{path} defines nothing.")
+            self._notes.add(f"{path} defines nothing.")
         return [
-            replace(self._definition_place(Symbol(path, each)), depth=depth)
+            replace(definition_place(self._sources, Symbol(path, each)), depth=depth)
             for each, depth in zip(outline.definitions, outline.depths(), strict=True)
         ]
 
@@ -212,150 +167,9 @@ class Graph:
         ]
         if similar:
             note += f" Similar: {', '.join(similar)}."
-        self._notes.append(note)
-        holders = self._mentions(name) if name else []
+        self._notes.add(note)
+        holders = self._links.mentions(name) if name else {}
         if holders:
-            self._notes.append(f"{_files_holding(set(holders))} the name: grep shows where.")
+            self._notes.add(f"{files_holding(set(holders))} the name: grep shows where.")
         for path in holders:
-            self._note_gap(path)
-
-    def _uses_of(self, target: Symbol) -> Iterator[tuple[str, Use, _Link]]:
-        """Yield each use of `target`, with its file and how certain it is.
-
-        A call of a method that it overrides may reach it too. If it is a constructor, so does a call of its class.
-        """
-        home, definition = target
-        outline = self._sources.outline(home)
-        classes = (
-            [Symbol(home, outline.definitions[definition.parent])]
-            if definition.owner and definition.parent >= 0
-            else []
-        )
-        constructs = definition.name in _CONSTRUCTORS or definition.kind == "constructor"
-        ancestors = [] if constructs else [each for cls in classes for each in self._resolver.ancestors(cls)]
-        above = {(each.path, each.definition.name) for each in ancestors}
-        for path, name in self._local_names(target):
-            for use, symbols, guess in self._resolved(path, name):
-                if target in symbols:
-                    yield path, use, _Link.BY_NAME if guess else _Link.SURE
-                elif any((each.path, each.definition.owner) in above for each in symbols):
-                    yield path, use, _Link.BY_DISPATCH
-                elif (
-                    definition.owner
-                    and family_of(home) == "go"
-                    and any(each.definition.parent >= 0 for each in symbols)
-                ):
-                    yield path, use, _Link.BY_DISPATCH  # A call through an interface, which a Go type need not name.
-        if constructs:
-            for cls in classes:
-                yield from (each for each in self._uses_of(cls) if each[1].is_call)
-
-    def _local_names(self, target: Symbol) -> Iterator[tuple[str, str]]:
-        """Yield each file that may use `target`, with the name that it has there. Imports may rename it."""
-        home, definition = target
-        names = [definition.name]
-        family = family_of(home)
-        for name in names:
-            for path in self._mentions(name):
-                self._note_gap(path)
-                if family_of(path) != family:
-                    continue
-                yield path, name
-                if definition.owner:  # A member can't be imported.
-                    continue
-                for each in self._sources.outline(path).imports:
-                    if each.name == name and each.local == DEFAULT:
-                        yield from self._default_imports(path)
-                    elif each.name == name and each.local not in names:
-                        names.append(each.local)
-
-    def _default_imports(self, module: str) -> Iterator[tuple[str, str]]:
-        """Yield each file that imports the default export of `module`, with the name that it gives it."""
-        for path in self._mentions(module_name(module) or "index"):
-            for each in self._sources.outline(path).imports:
-                if (
-                    each.name in (DEFAULT, "")
-                    and each.module
-                    and module in self._sources.modules.find("script", each.module, path)
-                ):
-                    yield path, each.local
-
-    def _resolved(self, path: str, name: str) -> list[tuple[Use, list[Symbol], bool]]:
-        """Return each use of `name` in a file, with its possible definitions and whether they are a guess."""
-        if (path, name) not in self._uses:
-            if time.monotonic() > self._deadline:
-                self._notes.append(
-                    f"Stopped after {SECONDS:g} s: some files were not looked at. grep finds every mention."
-                )
-                return []
-            parsed = self._sources.parsed(path)
-            self._uses[path, name] = [
-                (use, *self._resolver.targets(path, use)) for use in (parsed.uses_of(name) if parsed else ())
-            ]
-        return self._uses[path, name]
-
-    def _note_gap(self, path: str) -> None:
-        """Record a gap in the answer if this code file could not be parsed in full."""
-        if is_code(path) and (problem := _problem(self._sources, path)):
-            self._gaps.setdefault(problem, set()).add(path)
-
-    def _enclosing(self, path: str, line: int) -> Definition:
-        """Return the innermost definition around a line, preferring one that is no variable, or else the module."""
-        top = Definition("<module>", "module", 0, 0, 0, -1, "", (), "")
-        around = self._sources.outline(path).enclosing(line)
-        return next((each for each in around if each.kind != "variable"), None) or next(iter(around), top)
-
-    def _definition_place(self, symbol: Symbol) -> Place:
-        path, definition = symbol
-        return Place(
-            path,
-            definition.line,
-            definition.name,
-            definition.qualified,
-            definition.kind,
-            definition.end,
-            self._line(path, definition.line),
-            test=self._in_a_test(path, definition.line),
-        )
-
-    def _use_place(self, path: str, use: Use, target: Symbol, guess: bool) -> Place:
-        around = self._enclosing(path, use.line)
-        text = self._line(path, use.line)
-        kind = "call" if use.is_call else "use"
-        return Place(
-            path,
-            use.line,
-            around.name,
-            around.qualified,
-            kind,
-            use.line,
-            text,
-            _label(target),
-            guess,
-            test=is_test(path),
-        )
-
-    def _in_a_test(self, path: str, line: int) -> bool:
-        """Return whether the line is in a test file, or in a Rust test module."""
-        around = self._sources.outline(path).enclosing(line) if family_of(path) == "rust" else []
-        return is_test(path) or any(each.kind == "module" and each.name in ("test", "tests") for each in around)
-
-    def _line(self, path: str, number: int) -> str:
-        return "".join(self._sources.lines(path)[number - 1 : number]).strip()[:_LONGEST_LINE]
-
-
-def _problem(sources: Sources, path: str) -> str:
-    """Return why a file's symbols may be missing, or an empty string."""
-    if problem := sources.problem(path):
-        return problem
-    return "" if language_of(path) else f"is in a language with no grammar (.{suffix_of(path)})"
-
-
-def _label(symbol: Symbol) -> str:
-    return f"{symbol.path}:{symbol.definition.line} {symbol.definition.qualified}"
-
-
-def _files_holding(paths: set[str]) -> str:
-    """Return the start of a sentence, such as "a.py (one of 3 such files) holds"."""
-    others = f" (one of {len(paths):,} such files)" if len(paths) > 1 else ""
-    return f"{min(paths)}{others} holds"
+            self._notes.check(path)

@@ -18,6 +18,13 @@ class Import(NamedTuple):
     module: str
     name: str
     line: int = 0
+    end: int = 0
+    is_usual_name: bool = False
+    """Whether `local` is only what such a module is usually called. A Go package may call itself otherwise."""
+    is_export: bool = False
+    """Whether it is a JavaScript export, which passes a name on."""
+    is_namespace: bool = False
+    """Whether it stands for all of a JavaScript module's exports, even if one of them is the default."""
 
 
 def read_import(family: str, text: str) -> Iterator[Import]:
@@ -45,23 +52,33 @@ def _python(text: str) -> Iterator[Import]:
 
 def _script(text: str) -> Iterator[Import]:
     """Read a JavaScript or TypeScript import, export or `require`."""
+    is_export = text.startswith(("export", "module.exports"))
+    return (each._replace(is_export=is_export) for each in _script_names(text))
+
+
+def _script_names(text: str) -> Iterator[Import]:
     if exported := re.match(
         r"(?:export\s+default\s+(?:async\s+|abstract\s+|class\s+|function\W*)*|module\.exports\s*=\s*)([\w$]+)", text
     ):
         yield Import(DEFAULT, "", exported[1])
         return
-    source = re.search(r"""(?:\bfrom|^import|\brequire\s*\()\s*["']([^"']+)["']""", text)
+    if assigned := re.match(r"(?:module\.)?exports\.([\w$]+)\s*=\s*([\w$]+)", text):
+        yield Import(assigned[1], "", assigned[2])
+        return
+    source = re.search(r"""(?:\bfrom|^import|\b(?:require|import)\s*\()\s*["']([^"']+)["']""", text)
     if text.startswith("export default") or not (source or text.startswith("export")):
         return
     module, clause = (source[1], text[: source.start()]) if source else ("", text)
-    clause = re.sub(r"\b(?:import|export|type)\s|[=;]", " ", clause)
+    clause = re.sub(r"\b(?:import|export|type|await)\s|[=;]", " ", clause)
     if braces := re.search(r"\{(.*?)\}", clause, re.DOTALL):
         named = (Import(alias or name, module, name) for name, alias in _renamed(braces[1]))
         yield from (each for each in named if module or each.local != each.name)
         clause = clause.replace(braces[0], "")
     for name, alias in _renamed(clause.strip(" ,\n")):
         if name == EVERYTHING:
-            yield Import(alias or EVERYTHING, module, "" if alias else EVERYTHING)
+            yield Import(alias or EVERYTHING, module, "" if alias else EVERYTHING, is_namespace=True)
+        elif "await" in text:
+            yield Import(name, module, "", is_namespace=True)
         else:
             yield Import(name, module, "" if "require" in text else DEFAULT)
 
@@ -70,7 +87,10 @@ def _go(text: str) -> Iterator[Import]:
     if found := re.match(r'([\w.]*)\s*["`](.+)["`]', text):
         alias, module = found.groups()
         usual = re.sub(r"[/.]v\d+$", "", module).rpartition("/")[2]
-        yield Import(EVERYTHING, module, EVERYTHING) if alias == "." else Import(alias or usual, module, "")
+        if alias == ".":
+            yield Import(EVERYTHING, module, EVERYTHING)
+        else:
+            yield Import(alias or usual, module, "", is_usual_name=not alias)
 
 
 def _rust(text: str) -> Iterator[Import]:

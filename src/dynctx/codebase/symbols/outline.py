@@ -1,5 +1,6 @@
 """A file's definitions and imports."""
 
+import math
 import re
 import time
 from typing import NamedTuple
@@ -39,6 +40,11 @@ class Definition(NamedTuple):
     """The class that it is a member of."""
     bases: tuple[str, ...]
     returns: str
+    """A function's result type, or the type that this one is another name for."""
+    is_signature: bool = False
+    """Whether it is a method of an interface, in a language where a type fits one without naming it."""
+    is_local: bool = False
+    """Whether it lies in a block of JavaScript, such as the body of a callback that has no name."""
 
     @property
     def is_callable(self) -> bool:
@@ -56,6 +62,8 @@ class Outline(NamedTuple):
     """The definitions, in the order of the file."""
     imports: list[Import]
     problem: str = ""
+    package: str = ""
+    """The Go package or the PHP namespace that the file declares, written with slashes."""
 
     def depths(self) -> list[int]:
         """Return how deeply each definition is nested."""
@@ -92,6 +100,7 @@ def parse(language: Language, source: bytes) -> tuple[Tree, str]:
         return b"" if late else source[offset : offset + _PIECE]
 
     tree = Parser(language.grammar).parse(read)
+    deadline = math.inf  # The nodes' texts are read through the same function later.
     if late:
         return tree, "took too long to parse"
     return tree, "has syntax errors" if tree.root_node.has_error else ""
@@ -113,22 +122,33 @@ def syntax_errors(language: Language, text: str) -> list[Finding]:
     return errors
 
 
-def _capture(language: Language, source: bytes, tree: Tree) -> tuple[list[_Captured], list[Import]]:
-    """Run the language's query. Return the definitions' nodes, in order with outer ones first, and the imports."""
+def _capture(language: Language, source: bytes, tree: Tree) -> tuple[list[_Captured], list[Import], str]:
+    """Run the language's query. Return the definitions' nodes with outer ones first, the imports and the package."""
     found: dict[int, _Captured] = {}
     imports = []
+    package = ""
     for _, captures in QueryCursor(language.definitions, match_limit=MATCH_LIMIT).matches(tree.root_node):
+        if "package" in captures:
+            package = package or (captures["package"][0].text or b"").decode(errors="replace").replace("\\", "/")
+            continue
         if "import" in captures:
             node = captures["import"][0]
             end = min(node.end_byte, node.start_byte + _LONGEST_IMPORT)
             statement = source[node.start_byte : end].decode(errors="replace")
-            imports += [each._replace(line=node.start_point[0] + 1) for each in read_import(language.family, statement)]
+            first = node.start_point[0] + 1
+            last = first if statement.startswith("export default") else node.end_point[0] + 1
+            imports += [each._replace(line=first, end=last) for each in read_import(language.family, statement)]
             continue
         kind = next(kind for kind in _KINDS if kind in captures)
         name = captures["name"][0] if "name" in captures else declared(captures["declarator"][0])
-        if name and (name.start_byte not in found or kind != "variable"):
+        earlier = found.get(name.start_byte) if name else None
+        if earlier and earlier.kind == kind:  # Each of several bases may have a match of its own.
+            for key, nodes in captures.items():
+                own = earlier.captures.setdefault(key, [])
+                own += [node for node in nodes if node not in own]
+        elif name and (not earlier or kind != "variable"):
             found[name.start_byte] = _Captured(kind, captures[kind][0], name, captures)
-    return sorted(found.values(), key=lambda each: (each.node.start_byte, -each.node.end_byte)), imports
+    return sorted(found.values(), key=lambda each: (each.node.start_byte, -each.node.end_byte)), imports, package
 
 
 def outline_of(language: Language, source: bytes, tree: Tree, problem: str) -> Outline:
@@ -137,7 +157,7 @@ def outline_of(language: Language, source: bytes, tree: Tree, problem: str) -> O
     def text(node: Node) -> str:
         return source[node.start_byte : node.end_byte].decode(errors="replace")
 
-    captured, imports = _capture(language, source, tree)
+    captured, imports, package = _capture(language, source, tree)
     definitions: list[Definition] = []
     enclosing_stack: list[tuple[int, int]] = []  # Each one's last byte, and its index in `definitions`.
     bound = {each.local for each in imports if each.module}
@@ -161,11 +181,13 @@ def outline_of(language: Language, source: bytes, tree: Tree, problem: str) -> O
         if "owner" in captures:
             qualifiers = _names(text(captures["owner"][0]))
         qualifiers = [each for each in qualifiers if each not in ("prototype", "module", "exports", "this")]
-        in_class = parent.name if parent and parent.kind in ("class", "extension") else ""
+        in_class = parent.name if parent and parent.kind in ("class", "extension", "type") else ""
         owner = qualifiers[-1] if qualifiers else in_class
         if kind == "function" and owner:
-            kind = "constructor" if own_name == owner else "method"
-        bases = type_names(_NOT_A_BASE.sub("", " ".join(map(text, captures["bases"])))) if "bases" in captures else ()
+            kind = "constructor" if own_name == owner and language.implicit_self else "method"
+        elif kind == "function" and node.parent and node.parent.type in ("object", "object_type"):
+            kind = "method"
+        bases = type_names(_NOT_A_BASE.sub("", ", ".join(map(text, captures["bases"])))) if "bases" in captures else ()
         returns = text(captures["returns"][0])[:_LONGEST_RETURN_TYPE] if "returns" in captures else ""
         start = node.parent if node.parent and node.parent.type == "decorated_definition" else node
         end_row, end_column = node.end_point
@@ -181,11 +203,20 @@ def outline_of(language: Language, source: bytes, tree: Tree, problem: str) -> O
                 owner,
                 bases,
                 returns,
+                node.type in ("method_elem", "method_signature"),
+                language.family == "script" and _is_in_a_block(node),
             )
         )
         if kind != "variable":
             enclosing_stack.append((node.end_byte, len(definitions) - 1))
-    return Outline(definitions, imports, problem)
+    return Outline(definitions, imports, problem, package)
+
+
+def _is_in_a_block(node: Node) -> bool:
+    outer = node.parent
+    while outer and outer.type != "statement_block":
+        outer = outer.parent
+    return bool(outer and outer.parent and outer.parent.type != "internal_module")
 
 
 def declared(node: Node | None) -> Node | None:

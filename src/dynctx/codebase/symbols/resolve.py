@@ -1,62 +1,51 @@
 """From a use of a name to its definition, by scopes, imports and the types that the code states or constructs."""
 
-import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from dynctx.codebase.symbols.imports import DEFAULT, EVERYTHING, Import
+from tree_sitter import Node
+
+from dynctx.codebase.symbols.annotations import Annotation, read_annotation
+from dynctx.codebase.symbols.expressions import (
+    CALLED,
+    ENTERED,
+    INDEXED,
+    ITERATED,
+    Either,
+    Expression,
+    ListOf,
+    Loaded,
+    ObjectLiteral,
+    Start,
+    Step,
+    Typed,
+    expression,
+    text_of,
+)
+from dynctx.codebase.symbols.hierarchy import Hierarchy
 from dynctx.codebase.symbols.languages import family_of, language_of
-from dynctx.codebase.symbols.modules import Modules
-from dynctx.codebase.symbols.outline import Definition, Outline, type_names
-from dynctx.codebase.symbols.uses import CALLED, UNKNOWN, Binding, Expression, Parsed, Use
+from dynctx.codebase.symbols.names import Names, Project
+from dynctx.codebase.symbols.uses import Binding, Use
+from dynctx.codebase.symbols.values import (
+    FOREIGN,
+    Collection,
+    Function,
+    Module,
+    Record,
+    Symbol,
+    Tuple,
+    Value,
+    item_of,
+    merged,
+    method_of,
+)
 
 _SELF = {"self", "this", "cls", "$this", "Self", "static"}
 _SUPER = {"super", "base", "parent"}
-_WRAPPERS = re.compile(
-    r"\b(?:Optional|Union|Awaitable|(?:Async)?(?:Iterator|Generator)|Option|Box|Arc|Rc|Result|Promise|Task|[tT]ype|\w+_ptr)"
-    r"[\[<]|\b(?:mut|dyn|impl|const|struct|std|typing)\b"
-)
-_MAX_DEPTH = 24
+_NO_TYPE = {(), ("None",), ("Any",), ("any",), ("object",), ("unknown",), ("null",), ("undefined",)}
+_MAX_DEPTH = 30
 """The most expressions that may be under evaluation at once."""
-_MOST_UNION_MEMBERS = 4
-
-
-class Symbol(NamedTuple):
-    """A definition, and the file that has it."""
-
-    path: str
-    definition: Definition
-
-
-class Project(Protocol):
-    """What the resolver needs from the index."""
-
-    @property
-    def modules(self) -> Modules: ...
-
-    def outline(self, path: str) -> Outline: ...
-
-    def parsed(self, path: str) -> Parsed | None: ...
-
-    def named(self, name: str) -> list[Symbol]:
-        """Return the definitions of a name, or of `Class.name`."""
-
-
-class _Module(NamedTuple):
-    """An imported module. It has no files if it lies outside the project."""
-
-    files: tuple[str, ...]
-    name: str
-    importer: str
-
-
-class _Foreign:
-    """A value that is known not to be one of the project's definitions: a local variable, or a library's name."""
-
-
-_FOREIGN = _Foreign()
-_Value = Sequence[Symbol] | _Module | _Foreign | None
-"""What an expression refers to. A class stands for its instances too. None means that it is unknown."""
+_MOST_ALTERNATIVES = 6
 
 
 class _Place(NamedTuple):
@@ -72,9 +61,10 @@ class Resolver:
 
     def __init__(self, project: Project) -> None:
         self._project = project
+        self._names = Names(project)
+        self.hierarchy = Hierarchy(project, self._names, self._stated_in)
         self._depth = 0
-        self._bases: dict[Symbol, list[_Value]] = {}
-        self._exports: dict[tuple[str, str], _Value] = {}
+        self._values: dict[tuple[Expression, _Place], Value] = {}
 
     def targets(self, path: str, use: Use) -> tuple[list[Symbol], bool]:
         """Return the definitions that a use may mean, and whether that is a guess by name alone."""
@@ -83,253 +73,272 @@ class Resolver:
             value = self._name(use.name, place, final=True, called=use.is_call)
         else:
             value = self._member(self._evaluate(use.receiver, place), use.name)
-            if use.receiver[0] in _SUPER and isinstance(value, list):  # The first base that has it.
+            if use.receiver.start in _SUPER and isinstance(value, list):  # The first base that has it.
                 value = [each for each in value if each.definition.owner == value[0].definition.owner]
         if value is None:
-            same = self._named(use.name, path)
             language = language_of(path)
             members = use.receiver is not None or (language and language.implicit_self)
-            return [each for each in same if members or not each.definition.owner], True
-        symbols = [] if isinstance(value, _Module | _Foreign) else list(value)
-        real = [each for each in symbols if not each.path.endswith((".pyi", ".d.ts"))]
-        overloaded = (
-            family_of(path) in ("java", "csharp", "c") and sum(each.definition.is_callable for each in real) > 1
-        )
-        return symbols, overloaded or len({(each.path, each.definition.owner) for each in real}) > 1
+            return [each for each in self._names.named(use.name, path) if members or not each.definition.owner], True
+        symbols = value if isinstance(value, list) else []
+        return symbols, _is_ambiguous(symbols, family_of(path))
 
-    def ancestors(self, symbol: Symbol) -> list[Symbol]:
-        """Return a class's bases in the project, nearest first."""
-        found = [symbol]
-        for each in found:
-            bases = (base for value in self._bases_of(each) if isinstance(value, list) for base in value)
-            found += [base for base in bases if base not in found]
-        return found[1:]
-
-    def _evaluate(self, expression: Expression, place: _Place) -> _Value:
+    def _evaluate(self, whole: Expression, place: _Place) -> Value:
         """Return what an expression such as `a.b().c` refers to."""
-        if not expression or expression[0] == UNKNOWN or self._depth > _MAX_DEPTH:
-            return None
-        self._depth += 1
-        try:
-            first, *rest = expression
-            if first in _SUPER and self._own_class(place) and not self._local(first, place):
-                bases = self._bases_of(self._own_class(place)[0])
-                value: _Value = [base for each in bases if isinstance(each, list) for base in each]
-                if not value:
-                    value = None if None in bases else _FOREIGN
-            else:
-                value = self._name(first, place)
-            for part in rest:
-                value = self._call_result(value) if self._is_call(part, place) else self._typed_member(value, part)
-            return value
-        finally:
+        if (whole, place) not in self._values and self._depth < _MAX_DEPTH:
+            self._values[whole, place] = None  # This ends the recursion if a value depends on itself.
+            self._depth += 1
+            value = self._start(whole.start, place)
+            for step in whole.steps:
+                value = self._step(value, step, family_of(place.path))
             self._depth -= 1
+            self._values[whole, place] = value
+        return self._values.get((whole, place))
 
-    def _is_call(self, part: str, place: _Place) -> bool:
-        """Return whether a part of an expression is a call. In Ruby, `.new` is one."""
-        return part == CALLED or (part == "new" and family_of(place.path) == "ruby")
+    def _start(self, start: Start, place: _Place) -> Value:
+        match start:
+            case None:
+                return None
+            case Typed():
+                return self._annotated(read_annotation(start.text), place)
+            case Loaded():
+                return self._names.module(place.path, start.module)
+            case ObjectLiteral():
+                return Record(place.path, start.node)
+            case ListOf():
+                return Collection(self._evaluate(start.item, place))
+            case Either():
+                return merged(self._evaluate(each, place) for each in start.options)
+        if start in _SUPER and (own := self._own_class(place)) and not self._local(start, place):
+            return merged(self.hierarchy.bases(own[0]))
+        return self._name(start, place)
+
+    def _step(self, value: Value, step: Step, family: str) -> Value:
+        """Return what calling a value, indexing it or taking its member gives."""
+        if step == CALLED or (step == "new" and family == "ruby"):
+            return self._result(value)
+        if step == ENTERED:  # A generator that is a context manager gives what it yields.
+            return value.item if isinstance(value, Collection) else self._special(value, "__enter__") or value
+        if isinstance(step, str) and step not in (INDEXED, ITERATED):
+            return self._typed_member(value, step)
+        if isinstance(step, int) and isinstance(value, Tuple):
+            return value.items[step] if step < len(value.items) else None
+        if isinstance(step, int) and family == "go":  # A single value, perhaps with a flag as in `x, ok := m[key]`.
+            return None if step else value
+        if special := self._special(value, "__iter__" if step == ITERATED else "__getitem__"):
+            return item_of(special) if step == ITERATED else special
+        if isinstance(value, list):  # A named type, or a property.
+            definition = value[0].definition
+            value = self._result(value) if definition.is_callable else self._stated_in(value[0], definition.returns)
+        return item_of(value, iterated=step == ITERATED)
+
+    def _special(self, value: Value, method: str) -> Value:
+        """Return the result of one of Python's special methods, if the value is of a class that has it."""
+        return self._result(self._member(value, method)) if isinstance(value, list) else None
 
     def _local(self, name: str, place: _Place) -> list[Binding]:
         parsed = self._project.parsed(place.path) if place.offset >= 0 else None
         return parsed.local(name, place.offset) if parsed else []
 
-    def _name(self, name: str, place: _Place, *, final: bool = False, called: bool = False) -> _Value:
+    def _name(self, name: str, place: _Place, *, final: bool = False, called: bool = False) -> Value:
         """Look up a bare name from the innermost scope outwards. Unless `final`, a variable stands for its value."""
         path = place.path
-        language = language_of(place.path)
+        language = language_of(path)
         if name in _SELF and (own := self._own_class(place)):
             return own
-        outline = self._project.outline(path)
+        # In these languages a local variable does not hide a method of the same name.
+        methods_are_apart = called and family_of(path) in ("java", "csharp")
+        bindings = [] if methods_are_apart else self._local(name, place)
+        if nested := self._nested(name, place, bindings):
+            return nested
+        if bindings:
+            value = merged(self._binding_value(each, path) for each in bindings) or self._fixture(name, place)
+            return _same_function(value, name) if final else value
+        around = self._project.outline(path).enclosing(place.line)
+        in_class_body = bool(around) and around[0].kind == "class" and family_of(path) == "python"
+        if language and (language.implicit_self or in_class_body) and (own := self._own_class(place)):
+            member = self._member(own, name) if final else self._typed_member(own, name)
+            if isinstance(member, list) and (language.implicit_self or member[0].definition.line < place.line):
+                return member
+        value = self._names.lookup(path, name)
+        parsed = self._project.parsed(path) if value is FOREIGN and place.offset >= 0 and not final else None
+        if parsed and name in parsed.bindings:  # A loop or a `with` at the top level binds it, or `global` does.
+            return merged(self._binding_value(each, path) for each in parsed.bindings[name] if not each.scope)
+        return value if final else self._variable_value(value)
+
+    def _nested(self, name: str, place: _Place, bindings: list[Binding]) -> Value:
+        """Return what `name` is defined or imported as inside the functions around a place, if it is."""
+        outline = self._project.outline(place.path)
         around = outline.enclosing(place.line)
+        lines = {each.line for each in bindings}
         nested = [
-            Symbol(path, each)
+            Symbol(place.path, each)
             for each in outline.definitions
-            if each.name == name and not each.owner and each.parent >= 0 and outline.definitions[each.parent] in around
+            if each.name == name
+            and each.kind not in ("method", "constructor")
+            and not each.owner
+            and (each.line in lines or (not lines and each.parent >= 0 and outline.definitions[each.parent] in around))
         ]
         if nested:
             return nested[-1:]
-        # In these languages a local variable does not hide a method of the same name.
-        methods_are_apart = called and language and language.family in ("java", "csharp")
-        for function in (each for each in around if each.is_callable):
-            own_imports = [
-                each for each in outline.imports if each.local == name and function.start <= each.line <= function.end
-            ]
-            if own_imports:
-                return _merged(self._imported(path, each) for each in own_imports)
-        if not methods_are_apart and (bindings := self._local(name, place)):
-            return _FOREIGN if final else _merged(self._binding_value(each, path) for each in bindings)
-        value: _Value = None
-        in_class_body = bool(around) and around[0].kind == "class"
-        if language and (language.implicit_self or in_class_body) and (own := self._own_class(place)):
-            value = self._member(own, name) if final else self._typed_member(own, name)
-            visible = isinstance(value, list) and (language.implicit_self or value[0].definition.line < place.line)
-            if not visible:
-                value = None
-        value = value or self._exported(path, name) or self._global(name, path)
-        return value if final else self._variable_value(value)
-
-    def _exported(self, path: str, name: str) -> _Value:
-        """Return what `name` means at the top level of a file."""
-        if (path, name) not in self._exports:
-            self._exports[path, name] = None  # This ends the recursion if imports are circular.
-            self._exports[path, name] = self._top_level(path, name)
-        return self._exports[path, name]
-
-    def _top_level(self, path: str, name: str) -> _Value:
-        """Do the work of `_exported`: try the file's definitions, its named imports, and then its wildcard imports."""
-        outline = self._project.outline(path)
-        if own := _top_level_definitions(path, outline, name):
-            return own
-        named = (each for each in outline.imports if each.local == name)
-        at_the_top = [
-            each for each in named if not each.module or not any(d.is_callable for d in outline.enclosing(each.line))
+        functions = [each for each in around if each.is_callable]
+        imports = [
+            each
+            for each in outline.imports
+            if each.local == name
+            and each.module
+            and (each.line in lines or any(function.start <= each.line <= function.end for function in functions))
         ]
-        if at_the_top:
-            return _merged(self._imported(path, each) for each in at_the_top)
-        for each in outline.imports:
-            if each.name == EVERYTHING and family_of(path) != "c":
-                for file in self._files(path, each.module):
-                    if (value := self._exported(file, name)) and value is not _FOREIGN:
-                        return value
+        return merged(self._names.imported(place.path, each) for each in imports)
+
+    def _fixture(self, name: str, place: _Place) -> Value:
+        """Return what the pytest fixture called `name` gives, if the place is in a file of tests that can see it."""
+        file_name = place.path.rpartition("/")[2]
+        if not file_name.endswith(".py") or "test" not in file_name:
+            return None
+        for each in sorted(self._names.named(name, place.path), key=lambda each: each.path != place.path):
+            is_shared = each.path.endswith("conftest.py") and place.path.startswith(each.path[: -len("conftest.py")])
+            is_decorated = each.definition.start < each.definition.line
+            if (is_shared or each.path == place.path) and is_decorated and each.definition.is_callable:
+                result = self._result([each])
+                return result.item if isinstance(result, Collection) else result
         return None
 
-    def _imported(self, path: str, statement: Import) -> _Value:
-        """Return what an import in the file `path` refers to."""
-        if not statement.module:
-            return self._exported(path, statement.name)
-        module = _Module(tuple(self._files(path, statement.module)), statement.module, path)
-        value = self._member(module, statement.name) if statement.name else module
-        if (
-            not statement.name
-            and family_of(path) == "script"
-            and len(module.files) == 1
-            and statement.local != EVERYTHING
-        ):
-            required = any(each.local == DEFAULT for each in self._project.outline(module.files[0]).imports)
-            value = (required and self._exported(module.files[0], DEFAULT)) or module
-        return value
-
-    def _global(self, name: str, path: str) -> _Value:
-        """Look up a name that the file neither defines nor imports: in its package, or in the whole project."""
-        family = family_of(path)
-        language = language_of(path)
-        same = [each for each in self._named(name, path) if not each.definition.owner and self._is_free(each)]
-        beside = set(self._project.modules.beside(family, path))
-        if near := [each for each in same if each.path in beside]:
-            return near
-        if language and language.global_names and same:
-            included = {file for each in self._project.outline(path).imports for file in self._files(path, each.module)}
-            return [each for each in same if each.path in included] or same
-        if family == "rust" and (files := self._files(path, name)):
-            return _Module(tuple(files), name, path)
-        return _FOREIGN if family in ("python", "go") else None
-
-    def _member(self, value: _Value, name: str) -> _Value:
-        """Return the member `name` of a module or a class, which may inherit it."""
-        if isinstance(value, _Module):
-            return self._module_member(value, name)
-        if value is None or isinstance(value, _Foreign):
-            return value
-        classes = [each for each in value if each.definition.kind in ("class", "module", "variable", "function")]
-        inherited = ((self._members(owner, name) for owner in (start, *self.ancestors(start))) for start in classes)
-        return _merged(next(filter(None, each), None) for each in inherited)
-
-    def _module_member(self, module: _Module, name: str) -> _Value:
-        """Return what a module exports as `name`, or its submodule of that name."""
-        inner = f"{module.name.removesuffix('/')}/{name}"
-        for file in module.files:
-            found = self._exported(file, name)
-            if found and (found is not _FOREIGN or not self._files(module.importer, inner)):
+    def _member(self, value: Value, name: str) -> Value:
+        """Return the definition of a member of a module, an object or a class, which may inherit it."""
+        match value:
+            case Module():
+                return self._names.member(value, name)
+            case Record():
+                return _same_function(self._record_member(value, name), name)
+            case Collection():
+                return FOREIGN
+            case list():
+                found = merged(self.hierarchy.member(each, name) for each in value)
+                if not found and value[0].definition.is_callable:  # A property.
+                    return self._member(self._result_of_property(value), name)
                 return found
-        family = family_of(module.importer)
-        files = self._files(module.importer, inner) if family in ("python", "rust") else []
-        if files or (not module.files and family == "python"):
-            return _Module(tuple(files), inner, module.importer)
-        return None if module.files or family in ("rust", "php") else _FOREIGN
+        return FOREIGN if value is FOREIGN else None
 
-    def _members(self, owner: Symbol, name: str) -> list[Symbol]:
-        """Return a class's own members called `name`. Some languages may define them outside the class's body."""
-        path, cls = owner
-        outline = self._project.outline(path)
-        inside = [
-            Symbol(path, each)
-            for each in outline.definitions
-            if each.name == name
-            and each.parent >= 0
-            and outline.definitions[each.parent] == cls
-            and not cls.is_callable
-        ]
-        if inside or family_of(path) in ("python", "java", "php"):
-            return inside
-        elsewhere = [
-            each
-            for each in self._named(name, path)
-            if each.definition.owner == cls.name and each.definition.kind != "constructor"
-        ]
-        folder = path.rpartition("/")[0]
-        in_file = [each for each in elsewhere if each.path == path]
-        in_folder = [each for each in elsewhere if each.path.rpartition("/")[0] == folder]
-        anywhere = [] if family_of(path) in ("go", "script") else elsewhere
-        return in_file or in_folder or anywhere
-
-    def _typed_member(self, value: _Value, name: str) -> _Value:
+    def _typed_member(self, value: Value, name: str) -> Value:
         """Return a member's value. For a field, that is what it is declared or assigned to be."""
+        if isinstance(value, Collection):
+            return method_of(value, name)
+        if isinstance(value, Record):
+            return self._record_member(value, name)
         if isinstance(value, list):
             for start in value:
-                for owner in (start, *self.ancestors(start)):
-                    if found := self._field(owner, name):
-                        return found
+                for owner in (start, *self.hierarchy.ancestors(start)):
+                    if found := merged(self._field(owner, name)) or self.hierarchy.own_members(owner, name):
+                        return self._variable_value(found)
+            if value[0].definition.is_callable:
+                return self._typed_member(self._result_of_property(value), name)
+            if family_of(value[0].path) == "go":  # An embedded struct is a field with its type's name.
+                return [each for each in self.hierarchy.ancestors(value[0]) if each.definition.name == name] or None
         return self._variable_value(self._member(value, name))
 
-    def _field(self, owner: Symbol, name: str) -> _Value:
-        """Return the value of a field that the class itself declares or assigns."""
-        parsed = self._project.parsed(owner.path)
-        cls = owner.definition
-        if not parsed or cls.kind != "class":
-            return None
-        for form in (f"self.{name}", f"this.{name}", f"$this.{name}", name, f"${name}"):
-            for binding in parsed.bindings.get(form, ()):
-                is_field = "." in form or name[0] == "@" or binding.scope is None
-                if (
-                    is_field
-                    and cls.start <= binding.line <= cls.end
-                    and (found := self._binding_value(binding, owner.path))
-                ):
+    def _result_of_property(self, getter: list[Symbol]) -> Value:
+        """Return what a getter gives. A function that returns a function is no getter, and could lead in a circle."""
+        result = self._result(getter)
+        return None if isinstance(result, list) and result[0].definition.is_callable else result
+
+    def _record_member(self, record: Record, name: str) -> Value:
+        """Return the value of a member of an object literal."""
+        for child in reversed(record.node.named_children):
+            key = child.child_by_field_name("key") or child.child_by_field_name("name") or child
+            place = _place_of(record.path, child)
+            if child.type == "spread_element":
+                if found := self._typed_member(self._evaluate(expression(child.named_children[0]), place), name):
                     return found
+            elif text_of(key) == name:
+                definitions = self._project.outline(record.path).definitions
+                own = [each for each in definitions if each.name == name and each.line == key.start_point[0] + 1]
+                if own and child.type != "shorthand_property_identifier":
+                    return [Symbol(record.path, own[-1])]
+                return self._evaluate(expression(child.child_by_field_name("value") or child), place)
         return None
 
-    def _variable_value(self, value: _Value) -> _Value:
-        """If `value` is a variable, return what it holds. Otherwise return it unchanged."""
-        if not isinstance(value, list) or value[-1].definition.kind != "variable":
+    def _field(self, owner: Symbol, name: str) -> Iterator[Value]:
+        """Yield the first known value of a field that the class itself declares or assigns."""
+        parsed = self._project.parsed(owner.path)
+        cls = owner.definition
+        if not parsed or cls.kind not in ("class", "type"):
+            return
+        forms = (f"self.{name}", f"cls.{name}", f"this.{name}", f"$this.{name}", name, f"${name}")
+        bindings = [
+            binding
+            for form in forms
+            for binding in parsed.bindings.get(form, ())
+            if ("." in form or name[0] == "@" or binding.scope is None) and cls.start <= binding.line <= cls.end
+        ]
+        for binding in sorted(bindings, key=lambda each: not each.type):
+            value = self._binding_value(binding, owner.path)
+            if value and (binding.type or value is not FOREIGN):
+                yield value
+                return
+
+    def _variable_value(self, value: Value) -> Value:
+        """If `value` is a variable or another name for a type, return what it stands for. Otherwise return it."""
+        if not isinstance(value, list):
             return value
         path, variable = value[-1]
+        if variable.kind == "type" and variable.returns and "{" not in variable.returns:
+            return self._stated_in(value[-1], variable.returns) or value
+        if variable.kind != "variable":
+            return value
         parsed = self._project.parsed(path)
-        if not parsed:
-            return None
-        bindings = (each for each in parsed.bindings.get(variable.name, ()) if each.line == variable.line)
-        return next(filter(None, (self._binding_value(each, path) for each in bindings)), None)
+        bindings = parsed.bindings.get(variable.name, ()) if parsed else ()
+        return merged(self._binding_value(each, path) for each in bindings if each.line == variable.line)
 
-    def _binding_value(self, binding: Binding, path: str) -> _Value:
+    def _binding_value(self, binding: Binding, path: str) -> Value:
         """Return a variable's stated type, or else what is assigned to it."""
         place = _Place(path, binding.line, max(0, binding.offset - 1))
-        return self._annotated_type(binding.type, place) or self._evaluate(binding.value, place)
+        stated = self._evaluate(Expression(Typed(binding.type)), place) if binding.type else None
+        return stated or self._evaluate(binding.value, place)
 
-    def _annotated_type(self, text: str, place: _Place) -> _Value:
-        """Return the class that a type annotation names, looking through wrappers such as `Optional`."""
-        names = [name for name in type_names(_WRAPPERS.sub(" ", text)) if name not in ("None", "Any", "any", "object")]
-        no_locals = place._replace(offset=-1)
-        values = [self._evaluate(tuple(name.split(".")), no_locals) for name in names[:_MOST_UNION_MEMBERS]]
-        is_union = "Union[" in text or "|" in text
-        meant = values if is_union else values[:1]
-        ours = [each for value in meant if isinstance(value, list) for each in value]
-        return ours or (_FOREIGN if values and values[0] is _FOREIGN else None)
+    def _stated_in(self, symbol: Symbol, text: str) -> Value:
+        """Return the type that `text` names in a definition's heading."""
+        path, definition = symbol
+        line = definition.line
+        if definition.kind == "class":  # Its own members can't be its bases.
+            line = self._project.outline(path).definitions[definition.parent].line if definition.parent >= 0 else 0
+        return self._evaluate(Expression(Typed(text)), _Place(path, line))
 
-    def _call_result(self, value: _Value) -> _Value:
-        """Return the result of calling `value`: a function's return type, or a class itself."""
+    def _annotated(self, annotation: Annotation, place: _Place) -> Value:
+        """Return the value that a type describes."""
+        if annotation.form == "name":
+            if annotation.parts in _NO_TYPE:
+                return None
+            first, *rest = annotation.parts
+            return self._evaluate(Expression(first, tuple(rest)), place._replace(offset=-1))
+        arguments = [self._annotated(each, place) for each in annotation.arguments[:_MOST_ALTERNATIVES]]
+        match annotation.form:
+            case "union":
+                known = zip(arguments, annotation.arguments, strict=False)
+                return merged(value for value, each in known if each.form != "name" or each.parts not in _NO_TYPE)
+            case "sequence":
+                return Collection(arguments[0])
+            case "mapping":
+                return Collection(arguments[1], is_mapping=True, key=arguments[0])
+            case "tuple":
+                return Tuple(tuple(arguments))
+            case "function":
+                return Function(arguments[0])
+        return self._result(arguments[0])
+
+    def _result(self, value: Value) -> Value:
+        """Return the result of calling `value`: what a function says or is seen to return, or a class itself."""
+        if isinstance(value, Function):
+            return value.result
         if not isinstance(value, list):
             return None
-        path, callee = value[0]
-        return self._annotated_type(callee.returns, _Place(path, callee.line)) if callee.is_callable else value
+        if not value[0].definition.is_callable:
+            return value
+        results = [self._stated_in(each, each.definition.returns) for each in value[:_MOST_ALTERNATIVES]]
+        path, callee = value[-1]
+        if not callee.returns and (parsed := self._project.parsed(path)):
+            returned = parsed.returned(callee.end)[:_MOST_ALTERNATIVES]
+            results += [self._evaluate(expression(node), _place_of(path, node)) for node in returned]
+        return merged(filter(None, results))
 
     def _own_class(self, place: _Place) -> list[Symbol]:
         """Return the class that `self` means at `place`, or an empty list."""
@@ -337,62 +346,28 @@ class Resolver:
         for each in outline.enclosing(place.line):
             if each.kind == "class":
                 return [Symbol(place.path, each)]
-            if each.kind == "extension" or (
-                each.owner and (each.parent < 0 or outline.definitions[each.parent].kind == "module")
-            ):
-                name = each.name if each.kind == "extension" else each.owner
-                value = self._exported(place.path, name) or self._global(name, place.path)
+            is_outside = each.owner and (each.parent < 0 or outline.definitions[each.parent].kind == "module")
+            if each.kind == "extension" or is_outside:
+                value = self._names.lookup(place.path, each.name if each.kind == "extension" else each.owner)
                 return value if isinstance(value, list) else []
         return []
 
-    def _bases_of(self, symbol: Symbol) -> list[_Value]:
-        """Return a class's direct bases, including those that an extension in the same file adds."""
-        if symbol not in self._bases:
-            self._bases[symbol] = []  # This ends the recursion if bases are circular.
-            path, cls = symbol
-            outline = self._project.outline(path)
-            added = (
-                base
-                for each in outline.definitions
-                if each.kind == "extension" and each.name == cls.name
-                for base in each.bases
-            )
-            outside = _Place(path, outline.definitions[cls.parent].line if cls.parent >= 0 else 0)
-            self._bases[symbol] = [self._evaluate(tuple(base.split(".")), outside) for base in (*cls.bases, *added)]
-        return self._bases[symbol]
 
-    def _named(self, name: str, path: str) -> list[Symbol]:
-        """Return the definitions of `name` in languages that the file `path` can use."""
-        family = family_of(path)
-        same = (each for each in self._project.named(name) if family_of(each.path) == family)
-        return [each for each in same if each.definition.kind not in ("extension", "constructor")]
-
-    def _is_free(self, symbol: Symbol) -> bool:
-        """Return whether the definition lies outside any function's own body."""
-        parent = symbol.definition.parent
-        return parent < 0 or not self._project.outline(symbol.path).definitions[parent].is_callable
-
-    def _files(self, importer: str, module: str) -> Iterable[str]:
-        return self._project.modules.find(family_of(importer), module, importer)
+def _place_of(path: str, node: Node) -> _Place:
+    return _Place(path, node.start_point[0] + 1, node.start_byte)
 
 
-def _merged(values: Iterable[_Value]) -> _Value:
-    """Combine the values that a name may have. The project's definitions win, then modules, and then unknown."""
-    every = list(values)
-    if symbols := [each for value in every if isinstance(value, list) for each in value]:
-        return list(dict.fromkeys(symbols))
-    if modules := [value for value in every if isinstance(value, _Module)]:
-        return max(modules, key=lambda each: len(each.files))
-    return _FOREIGN if every and None not in every else None
+def _same_function(value: Value, name: str) -> Value:
+    """Return the function that a variable holds, if it has the variable's name as after `const { save } = store`."""
+    same = [each for each in value if each.definition.name == name] if isinstance(value, list) else []
+    return same or FOREIGN
 
 
-def _top_level_definitions(path: str, outline: Outline, name: str) -> list[Symbol]:
-    """Return a file's top-level definitions of `name`."""
-    own = (each for each in outline.definitions if each.name == name and each.kind != "extension")
-    is_c = family_of(path) == "c"
-    return [
-        Symbol(path, each)
-        for each in own
-        if (not each.owner and (each.parent < 0 or outline.definitions[each.parent].kind == "module"))
-        or (is_c and each.kind == "variable")
-    ]
+def _is_ambiguous(symbols: list[Symbol], family: str) -> bool:
+    """Return whether a use means one of these definitions, without our knowing which."""
+    real = [each for each in symbols if not each.path.endswith((".pyi", ".d.ts"))]
+    if family in ("java", "csharp", "c") and sum(each.definition.is_callable for each in real) > 1:
+        return True
+    if family == "go":  # A package may define a function once for each platform.
+        return len({(each.path.rpartition("/")[0], each.definition.owner) for each in real}) > 1
+    return len({(each.path, each.definition.owner) for each in real}) > 1

@@ -1,29 +1,50 @@
-"""A parsed file: where names are used, on what, and which local names hide others. Made when a question needs it."""
+"""A parsed file: where names are used, on what, and which local names hide others. Made when a question needs it.
+
+The queries capture a binding as:
+
+- `@bound`, its name, or `@pattern`, which may bind several names;
+- `@type`, `@value`, or `@each` for a value that it loops over;
+- `@item` if that loop gives what indexing would, and `@entered` if `with` is applied to the value;
+- `@field` for a parameter that is a field too, and `@within` for the only part of the code where it holds.
+"""
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tree_sitter import Node, QueryCursor
 
+from dynctx.codebase.symbols.expressions import (
+    ACCESS,
+    ENTERED,
+    INDEXED,
+    ITERATED,
+    UNKNOWN,
+    Expression,
+    Step,
+    Typed,
+    expression,
+    is_name,
+    text_of,
+)
 from dynctx.codebase.symbols.languages import Language
 from dynctx.codebase.symbols.outline import MATCH_LIMIT, declared, outline_of, parse
 
-CALLED = "()"
-UNKNOWN = "?"
-Expression = tuple[str, ...]
-"""The parts of an expression, such as `("a", "b", "()")` for `a.b()`."""
-
-_ACCESS = {".", "?.", "optional_chain", "->", "?->", "::", "&.", "\\"}
-_SCOPES = {
+_FUNCTIONS = {
     *"function_definition lambda function_declaration function_expression arrow_function method_definition".split(),
     *"generator_function_declaration method_declaration func_literal function_item closure_expression method".split(),
     *"constructor_declaration lambda_expression singleton_method anonymous_function local_function_statement".split(),
+    *"list_comprehension set_comprehension dictionary_comprehension generator_expression".split(),
+    *"function_type method_signature function_signature method_elem".split(),
 }
 _BLOCKS = {"block", "statement_block", "compound_statement", "then", "else"}
-_NAMES = {"name", "constant", "word", "variable_name"}
-_BRACKETS = re.compile(r"\([^()]*\)|\{[^{}]*\}")
-_LONGEST_EXPRESSION = 2000
+_STATEMENTS_WITH_A_SCOPE = {"if_statement", "for_statement", "for_in_statement", "expression_case", "type_case"}
+_CLASS_BODIES = {"class_definition", "class_body", "struct_type"}
+_SEQUENCE_PATTERNS = ("pattern_list", "tuple_pattern", "list_pattern", "array_pattern", "expression_list")
+_HAVE_BLOCK_SCOPE = ("script", "go", "rust", "java", "csharp", "c")
+
+_Range = tuple[int, int]
 
 
 class Use(NamedTuple):
@@ -39,13 +60,14 @@ class Use(NamedTuple):
 class Binding(NamedTuple):
     """A declaration of, or an assignment to, a variable or a field.
 
-    `scope` is the byte range of its function, or None outside any. `block` is that of the innermost block.
+    `scope` is the byte range in which it is visible, or None outside any function. `block` is that of the innermost
+    block. `offset` is where it takes effect.
     """
 
     line: int
     offset: int
-    scope: tuple[int, int] | None
-    block: tuple[int, int]
+    scope: _Range | None
+    block: _Range
     type: str
     value: Expression
 
@@ -61,18 +83,19 @@ class Parsed:
         self.bindings: defaultdict[str, list[Binding]] = defaultdict(list)
         self._calls: dict[int, Node] = {}
         self._labels: set[int] = set()
+        self._returned: defaultdict[int, list[Node]] = defaultdict(list)
+        """What each function returns, by the line that it ends on."""
         for _, captures in QueryCursor(language.uses, match_limit=MATCH_LIMIT).matches(self._tree.root_node):
-            if "call" in captures:
-                self._calls[captures["call"][0].start_byte] = captures["call"][0]
-            elif "constructed" in captures:
-                if self._text(captures["method"][0]) == "new":
-                    self._calls[captures["constructed"][0].start_byte] = captures["constructed"][0]
-            elif "label" in captures:
-                self._labels.add(captures["label"][0].start_byte)
+            nodes = {name: found[0] for name, found in captures.items()}
+            if call := nodes.get("call"):
+                self._calls[call.start_byte] = call
+            elif label := nodes.get("label"):
+                self._labels.add(label.start_byte)
+            elif returned := nodes.get("returned"):
+                if function := _around(returned, _FUNCTIONS):
+                    self._returned[function.end_point[0] + 1].append(returned)
             else:
-                name = captures["bound"][0] if "bound" in captures else declared(captures["declarator"][0])
-                if name:
-                    self._bind(name, captures)
+                self._bind(nodes)
 
     def uses_of(self, name: str) -> list[Use]:
         """Return the uses of `name`, leaving out strings, comments and its definitions."""
@@ -80,9 +103,7 @@ class Parsed:
         uses = []
         for found in re.finditer(rb"(?<![\w$])(?:(?<=\.)#)?" + re.escape(name.encode()) + rb"(?![\w$])", self.source):
             node = self._tree.root_node.descendant_for_byte_range(*found.span())
-            if not node or node.byte_range != found.span() or found.start() in self._labels:
-                continue
-            if "identifier" in node.type or node.type in _NAMES:
+            if node and node.byte_range == found.span() and found.start() not in self._labels and is_name(node):
                 use = self._use(node)
                 if use.line in defined and not use.is_call:
                     defined.remove(use.line)
@@ -94,68 +115,126 @@ class Parsed:
         """Return the calls from line `first` to line `last`."""
         return [self._use(node) for _, node in sorted(self._calls.items()) if first <= node.start_point[0] + 1 <= last]
 
+    def returned(self, last_line: int) -> list[Node]:
+        """Return what is returned or yielded by the function that ends on `last_line`."""
+        return self._returned.get(last_line, [])
+
     def local(self, name: str, offset: int) -> list[Binding]:
         """Return the bindings that may give a local variable its value at `offset`.
 
-        They come from the innermost function that binds it: the last one before `offset`, and earlier ones too if that
+        They come from the innermost scope that binds it: the last one before `offset`, and earlier ones too if that
         lies in a block which may not have run.
         """
-        visible = [
-            each for each in self.bindings.get(name, ()) if each.scope and each.scope[0] <= offset < each.scope[1]
-        ]
-        innermost = max((each.scope or (0, 0) for each in visible), default=None)
-        own = [each for each in visible if each.scope == innermost]
+        visible = [each for each in self.bindings.get(name, ()) if each.scope and _holds(each.scope, offset)]
+        if self.language.family in ("go", "rust"):  # A name is not in scope before its declaration ends.
+            visible = [each for each in visible if each.offset <= offset]
+        innermost = max(((each.scope[0], -each.scope[1]) for each in visible if each.scope), default=(0, 0))
+        own = [each for each in visible if each.scope == (innermost[0], -innermost[1])]
+        informative = [each for each in own if each.type or each.value != UNKNOWN]
         found = []
-        for each in sorted(own, key=lambda each: (-each.offset, not each.type, not each.value)):
-            if each.offset < offset and (each.type or each.value):
+        for each in sorted(informative, key=lambda each: (-each.offset, not each.type)):
+            if each.offset <= offset:
                 found.append(each)
-                if each.block[0] <= offset < each.block[1]:
+                if _holds(each.block, offset):
                     break
-        return found or own[:1]
+        return found or informative[:1] or own[:1]
 
-    def _bind(self, name: Node, captures: dict[str, list[Node]]) -> None:
-        """Record a binding of the variable `name`."""
-        block = name.parent
-        while block and block.parent and block.type not in _BLOCKS and block.type not in _SCOPES:
-            block = block.parent
-        scope = block
-        while scope and scope.type not in _SCOPES and scope.type != "class_definition":
-            scope = scope.parent
-        kind = self._text(captures["type"][0]) if "type" in captures else ""
-        value = captures["value"][0] if "value" in captures else None
+    def _bind(self, nodes: dict[str, Node]) -> None:
+        """Record the bindings that one match of the query captured."""
+        stated = text_of(nodes["type"]) if "type" in nodes else ""
+        if stated in ("var", "auto"):
+            stated = ""
+        source = nodes.get("value") or nodes.get("each")
+        value = expression(source)
+        if "each" in nodes:
+            value = value.then(INDEXED if "item" in nodes else ITERATED)
+        elif "entered" in nodes:
+            value = value.then(ENTERED)
+        if pattern := nodes.get("pattern"):
+            for name, steps in _destructured(pattern):
+                whole = Expression(Typed(stated)) if stated and steps else value
+                self._add(name, "" if steps else stated, _part_of(whole, source, steps), source, nodes.get("within"))
+        elif bound := nodes.get("bound") or declared(nodes.get("declarator")):
+            self._add(bound, stated, value, source, nodes.get("within"))
+            if "field" in nodes:
+                own = self.bindings[str(expression(bound))]
+                own[-1] = own[-1]._replace(scope=None)
+
+    def _add(self, name: Node, stated: str, value: Expression, source: Node | None, within: Node | None) -> None:
+        scopes = _FUNCTIONS | _CLASS_BODIES
+        block = _around(name, scopes | _BLOCKS) or self._tree.root_node
+        if self.language.family in _HAVE_BLOCK_SCOPE and not _is_hoisted(name):
+            scopes = scopes | _BLOCKS | _STATEMENTS_WITH_A_SCOPE
+        scope = within or _around(name, scopes)
+        if within and not _holds(within.byte_range, name.start_byte):
+            block = within
         binding = Binding(
             name.start_point[0] + 1,
-            value.end_byte if value else name.start_byte,
-            scope.byte_range if scope and scope.type in _SCOPES else None,
-            (block or name).byte_range,
-            "" if kind in ("var", "auto") else kind,
-            expression(self._text(value)) if value else (),
+            source.end_byte if source else name.start_byte,
+            scope.byte_range if scope and scope.type not in _CLASS_BODIES else None,
+            block.byte_range,
+            stated,
+            value,
         )
-        self.bindings[".".join(expression(self._text(name)))].append(binding)
+        self.bindings[str(expression(name))].append(binding)
 
     def _use(self, node: Node) -> Use:
         whole = node.parent if node.parent and node.parent.type == "generic_name" else node
         receiver = None
-        if (operator := whole.prev_sibling) and operator.type in _ACCESS:
-            receiver = expression(self._text(before)) if (before := operator.prev_sibling) else (UNKNOWN,)
-        name = self._text(node).removeprefix("#")
+        if (operator := whole.prev_sibling) and operator.type in ACCESS:
+            receiver = _receiver(operator)
+        name = text_of(node).removeprefix("#")
         return Use(name, node.start_point[0] + 1, node.start_byte, receiver, node.start_byte in self._calls)
 
-    def _text(self, node: Node) -> str:
-        end = min(node.end_byte, node.start_byte + _LONGEST_EXPRESSION)
-        return self.source[node.start_byte : end].decode(errors="replace")
+
+def _receiver(operator: Node) -> Expression:
+    """Return the expression before a dot, or before another operator that gives access to a member."""
+    before = operator.prev_sibling
+    while before and before.type == "comment":
+        before = before.prev_sibling
+    if operator.type == "\\" and operator.parent and text_of(operator.parent).startswith("\\"):
+        return Expression("", tuple(text_of(before).split("\\")) if before else ())
+    return expression(before)
 
 
-def expression(text: str) -> Expression:
-    """Split source text into names, members and calls. Anything else gives `UNKNOWN`."""
-    if text.isidentifier():
-        return (text,)
-    # Blank out strings, drop what does not change the type, and turn each pair of brackets into a part of its own.
-    text = re.sub(r"\"(?:[^\"\\\n]|\\.)*\"|'(?:[^'\\\n]|\\.)*'", "0", text)
-    if (wrapped := re.fullmatch(r"\((new [^()]*(?:\([^()]*\))?)\)", text)) is not None:
-        text = wrapped[1]
-    text = re.sub(r"^(?:await\s+|new\s+|[&*])+|<[\w\s,]*>(?=\s*\()|[?!]$", "", text)
-    while (shorter := _BRACKETS.sub(".\0", text)) != text:
-        text = shorter
-    parts = tuple(CALLED if part == "\0" else part for part in re.split(r"\s*(?:\??\.|\??->|::|&\.|\\)\s*", text))
-    return parts if all(part == CALLED or re.fullmatch(r"[$@]?[^\W\d][\w$]*", part) for part in parts) else (UNKNOWN,)
+def _destructured(pattern: Node) -> Iterator[tuple[Node, tuple[Step, ...]]]:
+    """Yield each name that a pattern binds, with the steps from the whole value to that name's part."""
+    if pattern.type in _SEQUENCE_PATTERNS:
+        for position, child in enumerate(pattern.named_children):
+            yield from ((name, (position, *steps)) for name, steps in _destructured(child))
+    elif pattern.type == "object_pattern":
+        for child in pattern.named_children:
+            key = child.child_by_field_name("key") or child.child_by_field_name("left") or child
+            inner = child.child_by_field_name("value") or key
+            yield from ((name, (text_of(key), *steps)) for name, steps in _destructured(inner))
+    elif is_name(pattern) or pattern.type in ("attribute", "member_expression"):
+        yield pattern, ()
+    elif pattern.named_child_count:  # A parameter, a name with a default, or one that takes the rest.
+        yield from _destructured(pattern.named_children[0])
+
+
+def _part_of(value: Expression, source: Node | None, steps: tuple[Step, ...]) -> Expression:
+    """Return the part of a value that `steps` lead to. In `a, b = c, d`, each name has an expression of its own."""
+    if source and source.type == "expression_list" and steps and isinstance(position := steps[0], int):
+        items = source.named_children
+        if 1 < len(items) > position:
+            return expression(items[position]).then(*steps[1:])
+    return value if value == UNKNOWN else value.then(*steps)
+
+
+def _is_hoisted(name: Node) -> bool:
+    """Return whether JavaScript's `var` declares the name, which is then visible in the whole function."""
+    statement = name.parent.parent if name.parent else None
+    return bool(statement and statement.type == "variable_declaration" and statement.children[0].type == "var")
+
+
+def _around(node: Node, types: set[str]) -> Node | None:
+    """Return the innermost node of one of these types that holds `node`."""
+    outer = node.parent
+    while outer and outer.type not in types:
+        outer = outer.parent
+    return outer
+
+
+def _holds(span: _Range, offset: int) -> bool:
+    return span[0] <= offset < span[1]

@@ -1,4 +1,4 @@
 (field_definition property: (_) @name value: (arrow_function)) @function
 ; uses
-(formal_parameters [(identifier) @bound (assignment_pattern left: (identifier) @bound)])
+(formal_parameters (_) @pattern)
 (field_definition property: (_) @bound value: (_) @value)

@@ -16,6 +16,7 @@
 (export_statement (export_clause) !source) @import
 (export_statement "default") @import
 (variable_declarator value: (call_expression function: (identifier) arguments: (arguments . (string) .))) @import
+(variable_declarator value: (await_expression (call_expression function: (import)))) @import
 (program (expression_statement (assignment_expression left: (member_expression) right: (identifier)) @import))
 ; uses
 (call_expression function: [(identifier) @call (member_expression property: (_) @call)])
@@ -23,6 +24,20 @@
 (variable_declarator name: (identifier) @bound value: (_)? @value)
 (assignment_expression left: (member_expression) @bound right: (_) @value)
 (arrow_function parameter: (identifier) @bound)
-(shorthand_property_identifier_pattern) @bound
-(array_pattern (identifier) @bound)
+(variable_declarator name: [(object_pattern) (array_pattern)] @pattern value: (_) @value)
+(for_in_statement left: (_) @pattern "of" right: (_) @each)
+(for_in_statement left: (_) @pattern "in")
+(catch_clause parameter: (_) @pattern body: (_) @within)
+(if_statement
+  condition: (_ (binary_expression left: (identifier) @bound "instanceof" right: (_) @type)) consequence: (_) @within)
+((call_expression
+  function: (member_expression object: (_) @each @item property: (_) @_method)
+  arguments: (arguments . (arrow_function [parameter: (_) @pattern parameters: (_ . (_) @pattern)])))
+  (#any-of? @_method "forEach" "map" "flatMap" "filter" "find" "findIndex" "some" "every"))
+((call_expression
+  function: (member_expression object: (_) @value property: (_) @_method)
+  arguments: (arguments . (arrow_function [parameter: (_) @pattern parameters: (_ . (_) @pattern)])))
+  (#eq? @_method "then"))
+(return_statement (_) @returned)
+(arrow_function body: (expression) @returned)
 (pair key: (property_identifier) @label)

@@ -5,6 +5,8 @@
 (function_definition name: (_) @name return_type: (_)? @returns) @function
 (method_declaration name: (_) @name return_type: (_)? @returns) @function
 (const_element . (name) @name) @variable
+(class_declaration name: (_) @name body: (_ (use_declaration [(name) (qualified_name)] @bases))) @class
+(namespace_definition name: (_) @package)
 (namespace_use_declaration) @import
 ; uses
 (function_call_expression function: [(name) @call (qualified_name (name) @call)])
@@ -13,5 +15,6 @@
 (scoped_call_expression name: (name) @call)
 (object_creation_expression [(name) @call (qualified_name (name) @call)])
 (simple_parameter type: (_)? @type name: (_) @bound)
+(property_promotion_parameter type: (_) @type name: (_) @bound @field)
 (property_declaration type: (_) @type (property_element name: (_) @bound))
 (assignment_expression left: [(variable_name) (member_access_expression)] @bound right: (_) @value)

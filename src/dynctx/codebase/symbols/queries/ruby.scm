@@ -9,7 +9,7 @@
 ; uses
 (call method: (_) @call)
 (call receiver: (identifier) @call)
-(call receiver: [(constant) @constructed (scope_resolution name: (_) @constructed)] method: (_) @method)
+((call receiver: [(constant) @call (scope_resolution name: (_) @call)] method: (_) @_method) (#eq? @_method "new"))
 (body_statement (identifier) @call)
 (argument_list (identifier) @call)
 (assignment right: (identifier) @call)

@@ -1,0 +1,111 @@
+"""Finding the uses of a definition: grep names the files, and the resolver says what each occurrence means."""
+
+import time
+from collections.abc import Callable, Iterator
+from enum import IntEnum, auto
+from functools import cache
+from typing import NamedTuple
+
+from dynctx.codebase.symbols.imports import DEFAULT
+from dynctx.codebase.symbols.languages import family_of
+from dynctx.codebase.symbols.notes import Notes
+from dynctx.codebase.symbols.places import Sources
+from dynctx.codebase.symbols.resolve import Resolver
+from dynctx.codebase.symbols.uses import Use
+from dynctx.codebase.symbols.values import Symbol
+
+SECONDS = 20.0
+"""The time that one question may spend on resolving uses."""
+CONSTRUCTORS = ("__init__", "__new__", "constructor", "initialize", "__construct")
+
+Mentions = dict[str, dict[int, str]]
+"""For each file that holds a word, the texts of those lines by their numbers."""
+
+
+class Certainty(IntEnum):
+    """How a use is tied to a definition: resolved, through an overridden method, or by its name alone."""
+
+    SURE = auto()
+    BY_DISPATCH = auto()
+    BY_NAME = auto()
+
+
+class Link(NamedTuple):
+    """A use that may mean a certain definition."""
+
+    path: str
+    use: Use
+    certainty: Certainty
+
+
+class Links:
+    """Finds uses, for one question. `mentions` returns the lines that hold a word."""
+
+    def __init__(self, sources: Sources, mentions: Callable[[str], Mentions], notes: Notes) -> None:
+        self.resolver = Resolver(sources)
+        self.mentions = cache(mentions)
+        self.resolved = cache(self._resolve)
+        self._sources = sources
+        self._notes = notes
+        self._deadline = time.monotonic() + SECONDS
+
+    def to(self, target: Symbol) -> Iterator[Link]:
+        """Yield each use of `target`.
+
+        A call of a method that it overrides may reach it too. If it is a constructor, so does a call of its class.
+        """
+        definition = target.definition
+        cls = self.resolver.hierarchy.class_of(target)
+        constructs = definition.name in CONSTRUCTORS or definition.kind == "constructor"
+        ancestors = self.resolver.hierarchy.ancestors(cls) if cls and not constructs else []
+        above = {(each.path, each.definition.name) for each in ancestors}
+        for path, name in self.local_names(target):
+            for use, symbols, guess in self.resolved(path, name):
+                if target in symbols:
+                    yield Link(path, use, Certainty.BY_NAME if guess else Certainty.SURE)
+                elif any((each.path, each.definition.owner) in above for each in symbols):
+                    yield Link(path, use, Certainty.BY_DISPATCH)
+                elif definition.kind == "method" and any(each.definition.is_signature for each in symbols):
+                    yield Link(path, use, Certainty.BY_DISPATCH)  # A type need not name the interfaces that it fits.
+        if constructs and cls:
+            yield from (each for each in self.to(cls) if each.use.is_call)
+
+    def local_names(self, target: Symbol) -> list[tuple[str, str]]:
+        """Return each file that may use `target`, with the name that it has there. Imports may rename it."""
+        home, definition = target
+        for path in self.mentions(definition.name):
+            self._notes.check(path)
+        found = dict.fromkeys(self._holders(definition.name, family_of(home)))
+        waiting = [] if definition.owner else list(found)  # A member can't be imported.
+        for path, name in waiting:
+            for each in self._sources.outline(path).imports:
+                renamed: list[tuple[str, str]] = []
+                if each.name == name and each.local == DEFAULT and each.is_export:
+                    renamed = list(self._default_imports(path))
+                elif each.name == name != each.local:
+                    renamed = self._holders(each.local, family_of(home))
+                waiting += [pair for pair in renamed if pair not in found]
+                found.update(dict.fromkeys(renamed))
+        return list(found)
+
+    def _holders(self, name: str, family: str) -> list[tuple[str, str]]:
+        return [(path, name) for path in self.mentions(name) if family_of(path) == family]
+
+    def _default_imports(self, module: str) -> Iterator[tuple[str, str]]:
+        """Yield each file that may use the default export of `module`, with the name that it has there."""
+        for word in self._sources.modules.words_for(module):
+            for path in self.mentions(word):
+                for each in self._sources.outline(path).imports:
+                    is_default = each.name in (DEFAULT, "") and each.module
+                    if is_default and module in self._sources.modules.find("script", each.module, path):
+                        yield path, each.local
+                        if each.local != DEFAULT:  # The file may pass it on under that name.
+                            yield from self._holders(each.local, "script")
+
+    def _resolve(self, path: str, name: str) -> list[tuple[Use, list[Symbol], bool]]:
+        """Return each use of `name` in a file, with its possible definitions and whether they are a guess."""
+        if time.monotonic() > self._deadline:
+            self._notes.add(f"Stopped after {SECONDS:g} s: some files were not looked at. grep finds every mention.")
+            return []
+        parsed = self._sources.parsed(path)
+        return [(use, *self.resolver.targets(path, use)) for use in (parsed.uses_of(name) if parsed else ())]
