@@ -33,6 +33,10 @@ def main():
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     rows = [json.loads(line) for line in options.calls.read_text().splitlines()]
+    for row in rows:  # A file that is reached by a link is the file that the link leads to.
+        for place in (row.get("at"), *row.get("of", ())):
+            if place and (file := (options.root / place[0]).resolve()).is_relative_to(options.root):
+                place[0] = str(file.relative_to(options.root))
     files = {row["file"] for row in rows if "file" in row}
     named = Counter(row["call"].lstrip("#") for row in rows if "call" in row)
     callers = defaultdict(set)
@@ -41,7 +45,9 @@ def main():
             callers[tuple(definition)].add(tuple(row["at"]))
     undecided = {(row["call"], *row["at"]) for row in rows if row.get("of") == []}
     functions = [(*row["at"], row["function"]) for row in rows if 0 < named[row.get("function")] <= MOST_CALLS]
-    functions = [each for each in functions if not (is_test(each[0]) or is_aside(each[0]) or "__" in each[2])]
+    functions = [
+        each for each in dict.fromkeys(functions) if not (is_test(each[0]) or is_aside(each[0]) or "__" in each[2])
+    ]
     sample = random.Random(options.seed).sample(functions, min(options.sample, len(functions)))
     counts = Counter()
     seconds = []

@@ -1,105 +1,88 @@
-"""Ranked search on labelled queries, each repository scored with weights fitted on the others; beside BM25 and semble.
+"""Ranked search on labelled queries, through `Codebase.search` with ten hits, and beside semble.
 
-    uv run benchmarks/search_quality.py DEV.jsonl --tools TOOLS --corpus CORPUS --semble-python PYTHON
+    uv run benchmarks/search_quality.py --repos REPOS --split "held out" --semble-python PYTHON
 
-TOOLS is the folder of score.py. semble gets the same static vectors as we do.
+A file counts once. A function is found if a hit bears its name in its file. semble gets the same static vectors as we
+do, and fifty hits. To measure an earlier release, put its source on PYTHONPATH.
 """
 
 import argparse
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import closing
-from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median, quantiles
 
-import numpy as np
+import search_sets
 
+from dynctx import Codebase
 from dynctx.codebase.embedders.distil import distilled
-from dynctx.codebase.indexes import Indexes
-from dynctx.codebase.search import fit, ranking
-from dynctx.codebase.search.signals import GROUPS, SIGNALS
-from dynctx.config.settings import Settings
+from dynctx.codebase.search.fit import ndcg
 
-MODEL = "Xenova/all-MiniLM-L6-v2"
-SETTINGS = Settings(embedder=[f"distilled:{MODEL}"])
-KINDS = {"sentences": ("semantic", "architecture"), "symbols": ("symbol",), "issues": ("issue",)}
-
-
-def gathered(trees):
-    cases = defaultdict(list)
-    seconds = {}
-    for root, rows in trees.items():
-        with closing(Indexes(root, SETTINGS)) as indexes:
-            started = time.perf_counter()
-            indexes.ranked.build()
-            seconds[root] = time.perf_counter() - started
-            with indexes.ranked.current(None) as current:
-                for row in rows:
-                    cases[row["package"]].append((row, ranking.case(current, row["query"], set(row["gold_files"]))))
-    return cases, seconds
+SEMBLE = """
+import json, sys
+from semble import SembleIndex
+index = SembleIndex.from_path(sys.argv[1], model_path=sys.argv[2])
+print(json.dumps([[hit.chunk.file_path for hit in index.search(query, top_k=50)] for query in json.load(sys.stdin)]))
+"""
 
 
-def our_run(trees, weights, seconds):
-    for root, rows in trees.items():
-        with closing(Indexes(root, SETTINGS)) as indexes, indexes.ranked.current(None) as current:
-            for row in rows:
-                started = time.perf_counter()
-                hits = ranking.search(current, row["query"], weights[row["package"]], 10, "", bool)
-                times = {"query_ms": (time.perf_counter() - started) * 1000, "index_s": seconds[root]}
-                yield {"system": "dynctx", "id": row["id"], "files": [hit.path for hit in hits], **times}
+def distinct(items):
+    return list(dict.fromkeys(items))
 
 
-def without(cases, dropped):
-    """The candidates stay the same."""
-    kept = np.array([name not in dropped for name in SIGNALS])
-    cases = {
-        name: [(row, case._replace(signals=case.signals * kept)) for row, case in own] for name, own in cases.items()
-    }
-    weights = fit.leaving_each_out({name: [case for _, case in own] for name, own in cases.items()})
-    scores = [(row["kind"], fit.quality([case], weights[name])) for name, own in cases.items() for row, case in own]
-    return [fmean(score for kind, score in scores if kind in kinds) for kinds in KINDS.values()]
+def function_score(hits, row):
+    wanted = {each.replace(":#", ":") for each in row["gold_symbols"]}
+    names = []
+    for place, hit in enumerate(hits):
+        own = {f"{hit.path}:{part}" for part in hit.symbol.split(".")} & wanted - set(names)
+        names.append(min(own, default=place))
+    return ndcg(names, wanted)
+
+
+def semble(python, root, rows):
+    with tempfile.TemporaryDirectory() as cache:
+        done = subprocess.run(
+            [python, "-c", SEMBLE, root, distilled("Xenova/all-MiniLM-L6-v2", fetch=True)],
+            input=json.dumps([row["query"] for row in rows]).encode(),
+            env=os.environ | {"SEMBLE_CACHE_LOCATION": cache, "HF_HUB_DISABLE_TELEMETRY": "1"},
+            stdout=subprocess.PIPE,
+            check=True,
+        )
+    return json.loads(done.stdout)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("queries", type=Path)
-    parser.add_argument("--tools", type=Path, required=True)
-    parser.add_argument("--corpus", type=lambda name: Path(name).resolve(), required=True)
+    search_sets.add_arguments(parser)
+    parser.add_argument("--split", default="held out", choices=["held out", "tuning", "public"])
     parser.add_argument("--semble-python", help="a Python that has semble")
-    parser.add_argument("--questions", type=Path, help="only write the queries in the form that `dynctx fit` takes")
     options = parser.parse_args()
-    sys.path.insert(0, str(options.tools))
-    from get_corpus import tree_dir
-
-    trees = defaultdict(list)
-    for row in map(json.loads, options.queries.read_text().split("\n")[:-1]):
-        trees[tree_dir(options.corpus, row)].append(row)
-    if options.questions:
-        rows = (row | {"repo": str(root), "project": row["package"]} for root, own in trees.items() for row in own)
-        options.questions.write_text("".join(json.dumps(row) + "\n" for row in rows))
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ.update(DYNCTX_HOME=scratch, SEMBLE_CACHE_LOCATION=f"{scratch}/semble", HF_HUB_DISABLE_TELEMETRY="1")
-        model = distilled(MODEL, fetch=True)
-        run = Path(scratch, "run.jsonl")
-        cases, seconds = gathered(trees)
-        weights = fit.leaving_each_out({name: [case for _, case in own] for name, own in cases.items()})
-        run.write_text("".join(json.dumps(line) + "\n" for line in our_run(trees, weights, seconds)))
-        score = options.tools / "score.py"
-        common = [options.queries, "--corpus", options.corpus, "--out", run]
-        subprocess.run([sys.executable, score, "run", "bm25", *common], check=True, stdout=subprocess.DEVNULL)
+    scores = defaultdict(lambda: defaultdict(list))
+    for root, rows in search_sets.by_tree(options, [options.split]).items():
+        with Codebase(root) as code:
+            code.index("search")
+            code.search("load the models")
+            for row in rows:
+                started = time.perf_counter()
+                hits = code.search(row["query"])
+                own = scores[row["kind"]]
+                own["ms"].append((time.perf_counter() - started) * 1000)
+                own["files"].append(ndcg(distinct(hit.path for hit in hits), row["gold_files"]))
+                if "gold_symbols" in row:
+                    own["functions"].append(function_score(hits, row))
         if options.semble_python:
-            command = [options.semble_python, score, "run", "semble", *common, "--model", model]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        subprocess.run([sys.executable, score, "report", options.queries, run], check=True)
-    print(f"\nNDCG@10 after fitting again without each group of signals\n{'':22}", *(f"{kind:>10}" for kind in KINDS))
-    for name, dropped in {"all": (), **GROUPS}.items():
-        print(f"{name:22}", *(f"{score:10.3f}" for score in without(cases, dropped)))
+            for row, files in zip(rows, semble(options.semble_python, root, rows), strict=True):
+                scores[row["kind"]]["semble's files"].append(ndcg(distinct(files), row["gold_files"]))
+    for kind, own in sorted(scores.items()):
+        times = own.pop("ms")
+        print(
+            f"{len(times)} {kind}s: NDCG@10",
+            ", ".join(f"{name} {fmean(values):.3f}" for name, values in own.items()),
+            f"in {median(times):.0f} ms (95th percentile {quantiles(times, n=20)[-1]:.0f})",
+        )
 
 
 if __name__ == "__main__":

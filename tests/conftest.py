@@ -85,3 +85,20 @@ def table(tmp_path):
         {"embeddings": np.array([[9, 9], [1, 0], [1, 0], [0, 1]], np.float32)}, tmp_path / "model/model.safetensors"
     )
     return str(tmp_path / "model")
+
+
+@pytest.fixture
+def onnx_model(tmp_path):
+    """A transformer beside `table`, which gives each token the same vector."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    rows = numpy_helper.from_array(np.array([[0, 0], [1, 0], [1, 0], [0, 1]], np.float32), "rows")
+    ends = [
+        helper.make_tensor_value_info(*each, None)
+        for each in (("input_ids", TensorProto.INT64), ("out", TensorProto.FLOAT))
+    ]
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["rows", "input_ids"], ["out"])], "g", ends[:1], ends[1:], [rows]
+    )
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
+    write(tmp_path / "model/model.onnx", model.SerializeToString())

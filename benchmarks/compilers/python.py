@@ -63,8 +63,12 @@ for file, nodes in trees.items():
     path = str(file.relative_to(root))
     print(json.dumps({"file": path}))
     for node in nodes:
-        if isinstance(node, functions):
-            print(json.dumps({"function": node.name, "at": [path, node.lineno]}))
+        for field in ("body", "orelse"):
+            body = getattr(node, field, None)
+            # Of several overloads, the last is the function.
+            own = {each.name: each for each in body if isinstance(each, functions)} if isinstance(body, list) else {}
+            for name, each in own.items():
+                print(json.dumps({"function": name, "at": [path, each.lineno]}))
         for callee in [node.func] if isinstance(node, ast.Call) else getattr(node, "decorator_list", ()):
             if (name := getattr(callee, "attr", None) or getattr(callee, "id", None)) in defined:
                 found = definitions(file, callee.end_lineno, callee.end_col_offset - 1)

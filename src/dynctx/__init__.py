@@ -4,9 +4,7 @@ The public surface is what this module exports, and `dynctx.events`. Names are i
 so that the command line starts without loading a provider SDK.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
+TYPE_CHECKING = False  # Type checkers take this as true. Importing `typing` would slow `dynctx grep` by a fifth.
 if TYPE_CHECKING:
     from dynctx.codebase.api import Codebase, Match
     from dynctx.codebase.search.hits import Hit
@@ -49,6 +47,8 @@ _MODULES = {
 
 def __getattr__(name: str) -> object:
     """Import a public name on its first use."""
+    from importlib import import_module
+
     if name not in _MODULES:
         raise AttributeError(f"module 'dynctx' has no attribute {name!r}")
     return getattr(import_module(f"dynctx.{_MODULES[name]}"), name)

@@ -239,8 +239,12 @@ def test_mistakes_are_named(tree):
                 work()
 
 
-def test_the_command_prints_what_ripgrep_prints(code, tree, monkeypatch):
-    monkeypatch.setenv("DYNCTX_GREP_INDEX", "always")
+@pytest.mark.parametrize("live", [False, True])
+def test_the_command_prints_what_ripgrep_prints(code, tree, monkeypatch, live):
+    if live:
+        code._indexes.grep.listen()
+    else:
+        monkeypatch.setenv("DYNCTX_GREP_INDEX", "always")
     write(tree / "late", b"binary\n" + b"x\n" * 100_000 + b"\0")
     write(tree / "-new file.txt", "Needle\n")
     lines = [
@@ -283,3 +287,15 @@ async def test_the_tool_uses_the_index_for_dotfiles_too(agent, code, tree, monke
         await harness.run("Go.")
     assert agent.provider.last.results == [".github/ci.yml\n1:needle\nsrc/a.py\n2:needle"]
     assert sorted(asked[-1].plain) == [".github/ci.yml", "src/a.py"]
+
+
+async def test_a_project_that_a_repository_above_it_ignores_is_not_called_empty(agent, project):
+    subprocess.run(["git", "init", "-q", project.parent], check=True)
+    write(project.parent / ".gitignore", "*\n")
+    write(project / "a.py", "def needle(): pass\n")
+    answers = await agent.results(
+        call("grep", pattern="needle"), call("search", query="needle"), call("symbols", kind="callers", name="needle")
+    )
+    assert all("Every file here is ignored, by a rule in a folder above" in each for each in answers)
+    write(project / ".ignore", "!*\n")
+    assert "a.py" in await agent.result(call("grep", pattern="needle"))

@@ -14,7 +14,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from loopback import call
 from mcp import Client, StdioServerParameters
-from onnx import TensorProto, helper, numpy_helper
 from support import cli, write
 
 from dynctx import Codebase, DynctxError
@@ -112,7 +111,7 @@ def test_results_follow_the_files_in_every_process(app):
         (app / ".dynctxignore").unlink()
         cli("index", "--clear")
         assert first(code, "zebra")[0] == "app/garage.py"
-    write(index_folder(app) / "search-1/catalogue.db", b"damaged" * 1000)
+    write(index_folder(app) / manager.FOLDER / "catalogue.db", b"damaged" * 1000)
     assert json.loads(cli("search", "zebra", "--json").stdout)[0]["path"] == "app/garage.py"
 
 
@@ -120,7 +119,7 @@ def test_results_follow_the_files_in_every_process(app):
 def test_a_damaged_part_is_rebuilt(app, table, part):
     with Codebase(app, embedder=[table]) as code:
         expected = code.search("a car for the user")
-    for file in (index_folder(app) / "search-1").glob(part):
+    for file in (index_folder(app) / manager.FOLDER).glob(part):
         file.unlink() if file.suffix == ".json" else file.write_bytes(b"damaged")
     with Codebase(app, embedder=[table]) as code:
         assert code.search("a car for the user") == expected
@@ -198,18 +197,7 @@ def test_a_build_that_fails_says_why(app, monkeypatch):
     assert "Indexing failed: its process ended with status 1" in cli("search", "invoice").output
 
 
-def test_a_transformer_and_the_table_distilled_from_it(tmp_path, table):
-    """The model gives each token the vector that the static one has."""
-    rows = numpy_helper.from_array(np.array([[0, 0], [1, 0], [1, 0], [0, 1]], np.float32), "rows")
-    ends = [
-        helper.make_tensor_value_info(*each, None)
-        for each in (("input_ids", TensorProto.INT64), ("out", TensorProto.FLOAT))
-    ]
-    graph = helper.make_graph(
-        [helper.make_node("Gather", ["rows", "input_ids"], ["out"])], "g", ends[:1], ends[1:], [rows]
-    )
-    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
-    write(tmp_path / "model/model.onnx", model.SerializeToString())
+def test_a_transformer_and_the_table_distilled_from_it(table, onnx_model):
     for name in (table, f"distilled:{table}"):
         embedder = open_embedder(name)
         vectors = embedder.embed(["the user", "an automobile in a long sentence", "user"])
@@ -271,9 +259,10 @@ def test_weights_are_learned_from_commits_and_kept_only_if_better(project):
     assert cli("search", f"Mend the {topic}").stdout.startswith("src/s31.py")
 
 
-async def test_other_agents_get_the_three_tools_over_mcp(app, home):
+async def test_other_agents_get_the_tools_over_mcp(app, home):
     environment = {"DYNCTX_HOME": str(home), "DYNCTX_EMBEDDER": "none"}
     command = StdioServerParameters(command=sys.executable, args=["-m", "dynctx", "serve", "mcp"], env=environment)
+    write(app.parent / "outside.txt", "x")
     write(app / "many.txt", "hit\n" * 200)
     async with Client(command) as client:
         tools = (await client.list_tools()).tools
@@ -282,10 +271,15 @@ async def test_other_agents_get_the_three_tools_over_mcp(app, home):
             result = await client.call_tool(tool, arguments)
             return "Error: " * result.is_error + result.content[0].text
 
-        assert [tool.name for tool in tools] == ["grep", "search", "symbols"]
+        assert [tool.name for tool in tools] == ["grep", "search", "symbols", "read"]
+        assert all(tool.name in client.instructions for tool in tools)
         assert most_tokens(json.dumps([[tool.name, tool.description, tool.input_schema] for tool in tools])) <= 600
         assert (await text("search", query="reset a password")).startswith("app/auth.py:8-10")
         assert (await text("symbols", kind="def", name="park")).startswith("== app/garage.py:1-2 park\ndef park")
+        for _ in range(2):  # The host may have dropped the first answer.
+            assert (await text("read", targets=["park"])).startswith("== app/garage.py:1-2 park\ndef park")
+        assert "no URL" in await text("read", targets=["http://127.0.0.1:9/"])
+        assert "Denied" in await text("read", targets=["../outside.txt"])
         assert "All: /" in await text("grep", pattern="hit")
         assert (await text("grep", pattern="x", path="..")).startswith("Error: Denied")
         assert (await text("symbols", kind="who")).startswith("Error: kind:")

@@ -239,6 +239,11 @@ AB = "class A:\n    def go(self): pass\nclass B:\n    def go(self): pass\n"
             "X?",
         ),
         ({"a.rs": "trait T { fn f(&self); }\nstruct S;\nimpl T for S { fn f(&self) {} }"}, "implementations T", "S"),
+        (
+            {"a.py": "@overload\ndef f(a): ...\n@overload\ndef f(): ...\ndef f(*a): pass\ndef g(): f()"},
+            "callers f",
+            "g",
+        ),
         ({"A.java": "class A {\n void f() {}\n void f(int x) {}\n void g() { f(); } }"}, "callers f", "g? g?"),
     ],
 )

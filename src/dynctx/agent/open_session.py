@@ -80,7 +80,7 @@ async def open_session(
         stack.push_async_callback(session.jobs.close)
         stack.push_async_callback(asyncio.to_thread, project.close_indexes)
         project.secrets.add([settings.team_token, settings.team_key, settings.api_key or ""])
-        project.indexes.grep.start()
+        project.indexes.grep.serve()
         project.indexes.team.keep_in_sync(project.indexes.ranked)
         notices += project.indexes.team.warnings()
         # Which tools a strategy of the caller's brings is known only at the first request.

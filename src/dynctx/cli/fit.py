@@ -102,9 +102,7 @@ def _cases(root: Path, examples: list["Example"]) -> list["Case"]:
     from dynctx.codebase.search.ranking import case
     from dynctx.policy.project_settings import project_settings
 
-    with (
-        closing(Indexes(root, project_settings(root, {})[0])) as indexes,
-        progress_bar("search") as progress,
-        indexes.ranked.current(None, progress=progress) as current,
-    ):
-        return [case(current, each.query, each.right) for each in examples]
+    with closing(Indexes(root, project_settings(root, {})[0])) as indexes, progress_bar("search") as progress:
+        indexes.ranked.build(progress)
+        with indexes.ranked.current(None) as current:
+            return [case(current, each.query, each.right) for each in examples]

@@ -2,8 +2,6 @@
 
 import gc
 import os
-import signal
-import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -24,12 +22,14 @@ def grep(words: tuple[str, ...]) -> None:
     """Search files by regular expression, with ripgrep's flags, output and exit codes.
 
     On a large tree the index says which files can match. It is built in the background on first use.
+    It is quickest while a session, `dynctx serve mcp` or `dynctx index --watch` runs in the project.
 
     \b
     dynctx grep -n 'def \\w+_test' src
     dynctx grep -i -g '*.py' -C2 deadlock
     """
     gc.disable()  # The process is about to be replaced.
+    from dynctx.codebase.grep.client import input_is_piped, run_ripgrep
     from dynctx.codebase.grep.oneshot import quickest
     from dynctx.workspace.ripgrep import executable
 
@@ -37,20 +37,11 @@ def grep(words: tuple[str, ...]) -> None:
     arguments = list(words)
     when = os.environ.get("DYNCTX_GREP_INDEX", "").lower()
     if when != "never":
-        arguments, stale = quickest(arguments, root, always=when == "always", piped=_input_is_piped())
+        arguments, stale = quickest(arguments, root, always=when == "always", piped=input_is_piped())
         if stale:
             _build_in_background(root)
     sys.stdout.flush()
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(executable(), ["rg", "--no-config", *arguments])
-
-
-def _input_is_piped() -> bool:
-    """Return whether stdin is a file, a pipe or a socket, which ripgrep searches when given no path."""
-    with suppress(OSError):
-        mode = os.fstat(0).st_mode
-        return stat.S_ISREG(mode) or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
-    return False
+    run_ripgrep(executable(), arguments)
 
 
 def _build_in_background(root: Path) -> None:

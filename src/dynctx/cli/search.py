@@ -29,6 +29,7 @@ def search(query: tuple[str, ...], path: Path | None, count: int, as_json: bool)
     text = sys.stdin.buffer.read(1_000_000).decode("utf-8-sig", "replace") if query == ("-",) else " ".join(query)
     with opened_indexes() as indexes, progress_bar("search") as progress:
         hits, notes = indexes.search(text, count, path, progress=progress)
+        indexes.ranked.leave_running()
     if not hits:
         notes = [*notes, "No hits."]
     _show(hits, hit_rows(hits), notes, as_json=as_json)

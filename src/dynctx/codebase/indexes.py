@@ -74,8 +74,10 @@ class Indexes:
         self.grep = GrepIndex(self.tree, settings.grep_index)
         largest = _LARGEST_CONTEXT if self._is_own_folder else _LARGEST_SOURCE
         self.team = Membership(root, settings, wanted=not (self._is_own_folder or settings.isolated))
+        folder = stored_in or index_folder(root)
+        reranker = "" if self._is_own_folder else settings.chosen_reranker
         self.ranked = SearchIndex(
-            self.tree, stored_in or index_folder(root), settings.embedder, self._concealer, largest, self.team.remote()
+            self.tree, folder, settings.embedder, self._concealer, largest, self.team.remote(), reranker
         )
         self._all: dict[str, Index] = {"grep": self.grep, "search": self.ranked}
 
@@ -100,6 +102,9 @@ class Indexes:
         with self.ranked.current(wait, progress=progress) as current:
             view = current.view
             hits = ranking.search(current, query, weights.for_project(self.root), count, within, self._shown())
+            # A search with no time to wait is only a suggestion after a grep, which is no reason to fetch a model.
+            if wait != 0 and current.reranker and current.reranker.is_behind(view):
+                current.reranker.start()
             if within and not hits:
                 indexed = any(entry.chunks and name.startswith(within) for name, entry in view.by_path.items())
                 if not indexed:

@@ -16,6 +16,7 @@ from dynctx.config.paths import user_folder
 from dynctx.errors import DynctxError
 
 PROJECT_FILE = Path(".dynctx/settings.toml")
+DEFAULT_RERANKER = "modernbert:ibm-granite/granite-embedding-small-english-r2"
 
 Mode = Literal["read-only", "ask", "auto", "full"]
 MODES = {
@@ -118,6 +119,7 @@ class Settings(BaseSettings):
 
     grep_index: Annotated[Literal["auto", "always", "never"], BeforeValidator(_lowered)] = "auto"
     embedder: _Names = ["static:minishlab/potion-code-16M-v2", "distilled:Xenova/all-MiniLM-L6-v2"]
+    reranker: str = ""
     watch: bool = True
     team_url: str = ""
     team_token: str = Field("", repr=False)
@@ -127,6 +129,12 @@ class Settings(BaseSettings):
     session_quota: ByteSize = Field(ByteSize(10**9), ge=20_000)
     total_quota: ByteSize = Field(ByteSize(5 * 10**9), ge=20_000)
     retention_days: float = Field(30, gt=0)
+
+    @property
+    def chosen_reranker(self) -> str:
+        """The reranker's name, or an empty string. Someone who has chosen an embedder gets no download unasked."""
+        default = DEFAULT_RERANKER if self.embedder == Settings.model_fields["embedder"].default else ""
+        return "" if self.reranker.lower() == "none" else self.reranker or default
 
     def denies_tool(self, name: str) -> bool:
         """Whether `deny_tools` names a tool, in any letter case."""

@@ -25,6 +25,7 @@ from dynctx.tools.locating import readable
 from dynctx.tools.matches import Around, Matches
 from dynctx.tools.paging import paged
 from dynctx.tools.search import suggestions
+from dynctx.workspace.ignore_files import all_ignored
 from dynctx.workspace.ripgrep import BadPattern, Ripgrep
 
 DESCRIPTION = (
@@ -94,6 +95,8 @@ async def grep(
             search.cancelled.set()
     else:
         return "No file matches that glob. It takes forms such as *.py, *.{js,ts} and src/**."
+    if not search.found and target.is_dir() and (why := await asyncio.to_thread(search.why_nothing_was_read)):
+        return why
     if pattern and not search.found and "\\|" in pattern:
         answer += " Here alternation is a|b, and \\| is a bar."
     missed = not (0 < search.total < _FAR_TOO_MANY or search.binary)
@@ -143,6 +146,10 @@ class _Search:
         self.found = bool(names)
         page = paged(sorted(names), first, _PAGE_FILES, self._room, "files")
         return _with_complaints([page or "No files."], walk.complaints.splitlines())
+
+    def why_nothing_was_read(self) -> str:
+        """Return an explanation if ignore rules left no file to search, or else an empty string."""
+        return "" if self._scope.no_ignore or self._scope.globs else all_ignored(self._scope.cwd)
 
     def covers_a_file(self) -> bool:
         scope = self._scope

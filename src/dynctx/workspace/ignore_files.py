@@ -2,9 +2,10 @@
 
 import os
 import re
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
+from dynctx.workspace.ripgrep import Ripgrep
 from dynctx.workspace.stamps import ABSENT, same, stamp
 
 IGNORE_NAMES = (".gitignore", ".ignore", ".rgignore")
@@ -90,3 +91,20 @@ def _text(file: Path) -> str:
         return os.fsdecode(file.read_bytes()) if file.is_file() else ""
     except OSError:
         return ""
+
+
+def all_ignored(folder: Path) -> str:
+    """Return an explanation if `folder` has files and ignore rules leave out every one, or else an empty string."""
+
+    def has_files(*flags: str) -> bool:
+        with closing(Ripgrep(folder, ["."], flags).files()) as files:
+            return next(files, None) is not None
+
+    if has_files() or not has_files("--no-ignore"):
+        return ""
+    if has_files("--no-ignore-parent"):
+        return (
+            "Every file here is ignored, by a rule in a folder above. To search them, run `git init` in the project, "
+            "or give it a file `.ignore` with the line `!*`."
+        )
+    return "Every file here is ignored, so none was searched."

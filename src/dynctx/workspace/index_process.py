@@ -7,7 +7,8 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from pathlib import Path
 from typing import IO
 
 from dynctx.errors import DynctxError
@@ -62,9 +63,15 @@ class IndexProcess:
                 reason = last_line or f"its process ended with status {process.returncode}"
                 raise DynctxError(f"Indexing failed: {reason}")
 
-    def detach(self) -> None:
-        """Start the program without waiting for it. It outlives this process."""
-        self._start(subprocess.DEVNULL, subprocess.DEVNULL, subprocess.DEVNULL)
+    def detach(self, given: bytes = b"", unless_locked: Path | None = None) -> None:
+        """Start the program to outlive this process, unless another process holds the lock file `unless_locked`."""
+        from filelock import FileLock, Timeout
+
+        with suppress(Timeout), tempfile.TemporaryFile() as source:
+            with FileLock(unless_locked, timeout=0, mode=0o600) if unless_locked else nullcontext():
+                source.write(given)
+                source.seek(0)
+            self._start(source, subprocess.DEVNULL, subprocess.DEVNULL)
 
     def interrupt(self) -> None:
         """Stop the current run, without counting that as a failure."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dynctx.codebase.embedders.base import Embedder
 from dynctx.errors import DynctxError
 
-KINDS = ("static", "onnx", "distilled", "voyage", "openai")
+KINDS = ("static", "onnx", "distilled", "modernbert", "voyage", "openai")
 
 
 def open_embedder(name: str, *, fetch: bool = True) -> Embedder:
@@ -24,6 +24,10 @@ def open_embedder(name: str, *, fetch: bool = True) -> Embedder:
         from dynctx.codebase.embedders.onnx import Transformer
 
         return Transformer(model, fetch=fetch)
+    if kind == "modernbert":
+        from dynctx.codebase.embedders.modernbert import ModernBert
+
+        return ModernBert(model, fetch=fetch)
     from dynctx.codebase.embedders.static import Static
 
     if kind == "static":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -15,6 +16,7 @@ from dynctx.workspace.text import runs
 
 _WORD = re.compile(r"[^\W\d_]{2,40}")
 _CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_WHOLE_WORD = re.compile("[Ġ▁]?([a-z]{3,})")  # Some vocabularies mark the start of a word.
 _MOST_REMEMBERED = 300_000
 
 
@@ -59,3 +61,19 @@ class Static:
             tokens.sort()  # So that a sum repeats exactly.
             np.add.reduce(self._table.take(tokens, axis=0), out=vector)
         return normalised(vectors)
+
+    def neighbours(self, words: Sequence[str], count: int) -> dict[str, list[tuple[str, float]]]:
+        """Return the `count` whole words of the vocabulary that are nearest to each of `words`, the nearest first."""
+        known, table = self._whole_words
+        found = {}
+        for word, similarities in zip(words, self.embed(words) @ table.T, strict=True):
+            best = np.argpartition(-similarities, count)[:count] if len(known) > count else range(len(known))
+            found[word] = sorted(((known[at], float(similarities[at])) for at in best), key=lambda each: -each[1])
+        return found
+
+    @cached_property
+    def _whole_words(self) -> tuple[list[str], Vectors]:
+        """The tokens that are words, and their vectors."""
+        vocabulary = sorted(self._tokenizer.get_vocab().items())
+        whole = {found[1]: number for token, number in vocabulary if (found := _WHOLE_WORD.fullmatch(token))}
+        return list(whole), normalised(self._table[list(whole.values())])

@@ -1,6 +1,7 @@
 """Reading ripgrep's command line, to see whether the index can name the files that need searching."""
 
 import getopt
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ _LONG = (
 ).split()
 _NAMES = {"-e": "--regexp", "-g": "--glob", "-t": "--type", "-F": "--fixed-strings", "-.": "--hidden"}
 _MAY_IGNORE_CASE = {"-i", "-S", "--ignore-case", "--smart-case"}
+_BYTES_BESIDE_A_NAME = 9
+"""An argument also takes a pointer and a NUL."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,14 @@ class Arguments:
     """The command line with its patterns, but without its paths."""
     names_no_path: bool
     """Whether the command line gave no path to search."""
+
+    def limited_to(self, files: list[str]) -> list[str] | None:
+        """Return a command line that searches only `files`, or None if it can't name them."""
+        if self.names_no_path:
+            files = [name.removeprefix("./") for name in files]
+        if "-" in files or sum(len(name) + _BYTES_BESIDE_A_NAME for name in files) > os.sysconf("SC_ARG_MAX") // 2:
+            return None
+        return ["--with-filename", *self.flags, "--", *(files or [os.devnull])]
 
 
 def understood(words: list[str], cwd: Path) -> Arguments | None:

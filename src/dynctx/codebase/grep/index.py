@@ -12,11 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from more_itertools import chunked
 
+from dynctx.codebase.grep.arguments import Arguments
 from dynctx.codebase.grep.blocks import PLAIN, UNREAD, UNUSUAL, cut, has_nul
 from dynctx.codebase.grep.index_file import Base, identity
 from dynctx.codebase.grep.overlay import Overlay, Span
-from dynctx.codebase.grep.plan import Plan
+from dynctx.codebase.grep.plan import Plan, plan
 from dynctx.codebase.grep.scope import Scope, Sieve, Unmodelled
 from dynctx.codebase.grep.signatures import Probes, probes
 from dynctx.workspace.stamps import same
@@ -96,9 +98,9 @@ class Index:
             self._tree.refresh()
             self._apply_pending()
 
-    def candidates(self, plan: Plan, scope: Scope, *, update: bool = True) -> Candidates | None:
+    def candidates(self, planned: Plan, scope: Scope, *, update: bool = True) -> Candidates | None:
         """Return the files that may match, or None if the index can't narrow this search."""
-        if (wanted := probes(plan.need)) is None or (update and not self._is_worth_a_sweep(scope)):
+        if (wanted := probes(planned.need)) is None or (update and not self._is_worth_a_sweep(scope)):
             return None
         with self._tree.lock:
             if update:
@@ -117,7 +119,20 @@ class Index:
                 return None
             return list(map(sieve.spelt, sieve.keep(self._tree.state.files) + sieve.extra))
 
-    def may_be_binary(self, paths: list[str]) -> bool:
+    def narrowed(self, arguments: Arguments, *, update: bool = True) -> list[str] | None:
+        """Return ripgrep's arguments for the same output from only the files that may match, or None."""
+        planned = plan(arguments.pattern)
+        with self._tree.lock:
+            found = self.candidates(planned, arguments.scope, update=update) if planned else None
+            # ripgrep's output for a binary file differs if the file is named as an argument.
+            if not found or self._may_be_binary(found.others):
+                return None
+            names = sorted([*found.plain, *found.others])
+            if not names and not any(map(found.sieve.keep, chunked(self._tree.state.files, _FEW))):
+                return None  # The scope is empty, which ripgrep complains of.
+        return arguments.limited_to(list(map(found.sieve.spelt, names)))
+
+    def _may_be_binary(self, paths: list[str]) -> bool:
         """Return False only if none of the files is binary."""
         base = self.base
         known = [path for path in paths if path in base.stamps and path not in self.changed]
@@ -192,7 +207,7 @@ class Index:
         return self._sieves[scope]
 
     def _select(self, wanted: Probes, sieve: Sieve) -> Candidates | None:
-        """Collect the candidates from the base and the overlay. Return None if there are too too_many to be of use."""
+        """Collect the candidates from the base and the overlay. Return None if there are too many to be of use."""
         paths = self.base.paths
         folder = sieve.folder
         slots = self.base.tiles.select(wanted)  # The columns are file, offset, length and first line.

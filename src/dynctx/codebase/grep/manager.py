@@ -19,7 +19,9 @@ from dynctx.workspace.ripgrep import Ripgrep
 from dynctx.workspace.tree import Tree
 
 if TYPE_CHECKING:
+    from dynctx.codebase.grep.arguments import Arguments
     from dynctx.codebase.grep.index import Index
+    from dynctx.codebase.grep.server import GrepServer
 
 When = Literal["auto", "always", "never"]
 
@@ -37,12 +39,8 @@ def index_file(root: Path) -> Path:
 
 def build_detached(root: Path) -> None:
     """Start a build that outlives this process, unless another process is building."""
-    from filelock import FileLock, Timeout
-
-    with suppress(Timeout):
-        with FileLock(private_folder(index_folder(root)) / "grep.lock", timeout=0, mode=0o600):
-            pass
-        IndexProcess(BUILDER, str(root), str(index_file(root))).detach()
+    lock = private_folder(index_folder(root)) / "grep.lock"
+    IndexProcess(BUILDER, str(root), str(index_file(root))).detach(unless_locked=lock)
 
 
 def worth_indexing(root: Path, fewest: int = FEWEST_FILES) -> bool:
@@ -68,6 +66,8 @@ class GrepIndex:
         """The earliest time at which a search may start background work."""
         self._audit_at = 0.0
         self._closed = False
+        self._wants_to_serve = False
+        self._server: GrepServer | None = None
 
     @property
     def progress(self) -> tuple[int, int] | None:
@@ -80,6 +80,18 @@ class GrepIndex:
             thread = threading.Thread(target=self._maintain, name="grep index", daemon=True)
             thread.start()
             self._thread = thread  # Only now, as `close` may join it from another thread.
+
+    def serve(self) -> None:
+        """Start in the background, and answer `dynctx grep` from when the index is loaded until it is closed."""
+        self._wants_to_serve = True
+        self.start()
+
+    def listen(self) -> None:
+        """Answer `dynctx grep` from now on. Raise if the socket can't be made."""
+        from dynctx.codebase.grep.server import GrepServer
+
+        if not self._server:
+            self._server = GrepServer(self._tree.root, self._narrowed)
 
     def build(self, progress: Progress | None = None) -> None:
         """Return once the base has every file as it is now, however small the tree."""
@@ -125,7 +137,13 @@ class GrepIndex:
         self._builder.cancel()
         if self._thread:
             self._thread.join()
+        if self._server:
+            self._server.close()
         self._replace(None)
+
+    def _narrowed(self, arguments: "Arguments") -> list[str] | None:
+        """Narrow a client's search. Without events that would take a sweep, which is longer than a client waits."""
+        return self._ask(lambda index: index.narrowed(arguments)) if self._tree.watching else None
 
     def _ask(self, question: "Callable[[Index], _Answer | None]") -> _Answer | None:
         """Call `question` with the index, or return None if none is loaded. Start background work if any is due."""
@@ -161,6 +179,8 @@ class GrepIndex:
                 if self._index:
                     now = time.monotonic()
                     self._not_before = now + (now - started)  # Rest for as long as the work took.
+                    if self._wants_to_serve:
+                        self.listen()
 
     def _wanted(self) -> bool:
         return self._when == "always" or self._file.exists() or worth_indexing(self._tree.root)

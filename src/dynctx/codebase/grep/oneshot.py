@@ -7,7 +7,6 @@ from pathlib import Path
 from dynctx.codebase.grep.arguments import Arguments, understood
 from dynctx.codebase.grep.manager import index_file, worth_indexing
 from dynctx.codebase.grep.plan import plan
-from dynctx.codebase.grep.search import MOST_ARGUMENT_BYTES
 from dynctx.errors import DynctxError
 from dynctx.workspace.tree import Tree
 from dynctx.workspace.workers import cores
@@ -51,13 +50,4 @@ def _narrowed(words: list[str], arguments: Arguments, root: Path) -> tuple[list[
     except Damaged:
         return words, True
     os.utime(index_file(root).parent)  # Unused indexes expire.
-    found = index.candidates(planned, arguments.scope, update=False)
-    # ripgrep's output for a binary file differs if the file is named as an argument.
-    if found and not index.may_be_binary(found.others):
-        names = [found.sieve.spelt(path) for path in sorted([*found.plain, *found.others])]
-        if arguments.names_no_path:
-            names = [name.removeprefix("./") for name in names]
-        covers_any = names or found.sieve.keep(tree.state.files)  # Otherwise ripgrep complains.
-        if covers_any and sum(map(len, names)) < MOST_ARGUMENT_BYTES and "-" not in names:
-            words = ["--with-filename", *arguments.flags, "--", *(names or [os.devnull])]
-    return words, index.wants_merging
+    return index.narrowed(arguments, update=False) or words, index.wants_merging

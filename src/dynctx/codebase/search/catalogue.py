@@ -26,6 +26,7 @@ CREATE TABLE IF NOT EXISTS files (
 CREATE INDEX IF NOT EXISTS unembedded ON files (id) WHERE NOT embedded;
 CREATE TABLE IF NOT EXISTS details (id INTEGER PRIMARY KEY, chunks, outline);
 CREATE TABLE IF NOT EXISTS names (name TEXT, file INTEGER, kind TEXT, PRIMARY KEY (name, file, kind)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS summaries (path BLOB PRIMARY KEY, digest, vectors);
 """
 _MOST_NAMES_IN_A_RANGE = 5000
 
@@ -43,6 +44,14 @@ class Entry(NamedTuple):
     problem: str
     imported: str
     """The last parts of the modules that it imports, separated by spaces."""
+
+
+class Summarised(NamedTuple):
+    """The reranker's vectors for a file's summaries, end to end, and the digest that the file then had."""
+
+    path: str
+    digest: bytes
+    vectors: bytes
 
 
 class Catalogue:
@@ -139,6 +148,23 @@ class Catalogue:
         with self._db:
             self._db.execute("REPLACE INTO facts VALUES ('matrix bytes', ?)", [str(matrix_bytes)])
             self._db.executemany("UPDATE files SET embedded = 1 WHERE id = ?", ([number] for number in numbers))
+
+    def summaries(self) -> dict[str, Summarised]:
+        rows = self._db.execute("SELECT path, digest, vectors FROM summaries WHERE path IN (SELECT path FROM files)")
+        return {os.fsdecode(path): Summarised(os.fsdecode(path), *rest) for path, *rest in rows}
+
+    def add_summaries(self, rows: Iterable[Summarised]) -> None:
+        with self._db:
+            self._db.executemany(
+                "REPLACE INTO summaries VALUES (?, ?, ?)", ((os.fsencode(path), *rest) for path, *rest in rows)
+            )
+
+    def use_reranker(self, identity: str) -> None:
+        """Record which reranker is in use. Drop the vectors of any other, and those of files that have gone."""
+        unwanted = "path NOT IN (SELECT path FROM files)" if identity == self.fact("reranker") else "true"
+        with self._db:
+            self._db.execute(f"DELETE FROM summaries WHERE {unwanted}")
+            self._db.executemany("REPLACE INTO facts VALUES (?, ?)", [("reranker", identity), ("reranker problem", "")])
 
     def record(self, facts: dict[str, str], *, embed_again: bool) -> None:
         """Store `facts`. With `embed_again`, also mark every file as lacking vectors."""

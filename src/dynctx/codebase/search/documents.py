@@ -41,8 +41,6 @@ class Document(NamedTuple):
     """The terms of each chunk's text."""
     symbols: list[str]
     """The terms of each chunk's symbol."""
-    names: str
-    """The terms of all the names that the file defines."""
 
 
 def is_indexed(path: str) -> bool:
@@ -93,10 +91,7 @@ def analysed(root: str, largest: int, path: str) -> Document:
     lines = text.split("\n")
     pieces = chunks(lines, outline)
     bodies = [terms("\n".join(lines[start - 1 : end])) for start, end, _ in pieces]
-    names = terms(" ".join(each.name for each in outline.definitions))
-    return Document(
-        path, file_digest, len(text), outline, pieces, bodies, [terms(each.symbol) for each in pieces], names
-    )
+    return Document(path, file_digest, len(text), outline, pieces, bodies, [terms(each.symbol) for each in pieces])
 
 
 def embedded_texts(file: str, largest: int, expected: bytes, pieces: list[Chunk]) -> list[str] | None:

@@ -1,6 +1,6 @@
 """Facts about a file that affect its rank whatever the query is."""
 
-import math
+import re
 from typing import NamedTuple
 
 from dynctx.codebase.search.tokenize import terms
@@ -8,12 +8,11 @@ from dynctx.codebase.symbols.languages import is_code
 from dynctx.codebase.symbols.modules import module_name
 from dynctx.workspace.file_kinds import is_aside, is_prose, is_test
 
-_SIZE_SCALE = 5
-"""This brings the logarithm of a file's size in kilobytes to about 0 to 1."""
+_TYPES_ALONE = re.compile(r"(?:^|/)(?:types?\.ts|package-info\.java)$|\.pb\.go$|_pb2\.py$")
 
 
 class Traits(NamedTuple):
-    """What a file's path and size say about it."""
+    """What a file's path says about it."""
 
     test: bool
     main: bool
@@ -21,20 +20,18 @@ class Traits(NamedTuple):
     module: str
     whole: str
     """The term for its whole module name."""
-    parts: frozenset[str]
-    """The terms for the parts of that name."""
     priors: tuple[float, ...]
-    """The signals `not_test`, `not_prose`, `not_data`, `not_aside` and `size`, in that order."""
+    """The signals `not_test`, `not_prose`, `not_data`, `not_aside`, `main_code` and `not_types`, in that order."""
 
 
-def traits_of(path: str, size: int) -> Traits:
-    """Return the traits of the file at `path`, which has `size` characters."""
+def traits_of(path: str) -> Traits:
+    """Return the traits of the file at `path`."""
     module = module_name(path)
-    whole, *parts = terms(module).split() or [""]
+    whole = terms(module).partition(" ")[0]
     test = is_test(path)
     prose = is_prose(path)
     data = not prose and not is_code(path)
     aside = is_aside(path)
     main = not (test or prose or data or aside)
-    priors = (not test, not prose, not data, not aside, math.log1p(size / 1000) / _SIZE_SCALE)
-    return Traits(test, main, module, whole, frozenset(parts or [whole]), priors)
+    priors = (not test, not prose, not data, not aside, main, not _TYPES_ALONE.search(path))
+    return Traits(test, main, module, whole, priors)

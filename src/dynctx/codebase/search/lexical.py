@@ -11,8 +11,11 @@ from tantivy import Occur, Query
 
 from dynctx.codebase.search.corruption import Damaged
 from dynctx.codebase.search.documents import Document
+from dynctx.codebase.search.file_priors import traits_of
 from dynctx.codebase.search.tokenize import terms
 
+MAIN_CODE = "/"
+"""Stands for all of the product's own code, where a path is expected."""
 _WRITER_HEAP_BYTES = 60_000_000
 
 
@@ -27,7 +30,7 @@ def _reading() -> Iterator[None]:
         raise
 
 
-class _Table:
+class Table:
     """One tantivy index. `fields` maps each text field to the detail that is indexed for it."""
 
     @_reading()
@@ -62,12 +65,14 @@ class _Table:
     def best(self, field: str, weights: Mapping[str, float], limit: int, within: str) -> dict[int, float]:
         """Return the best documents for some weighted terms, as scores by number.
 
-        `within` limits the search to a file, or to a folder written with its slash. If empty, it sets no limit.
+        `within` limits the search to a file, or to a folder written with its slash, or to `MAIN_CODE`. If empty,
+        it sets no limit.
         """
-        queries = []
-        for term, weight in weights.items():
-            query = Query.term_query(self._schema, field, term, "freq")
-            queries.append(query if weight == 1 else Query.boost_query(query, weight))
+        return self._top(self._terms(field, weights), limit, within)
+
+    def with_alternatives(self, groups: Iterable[Mapping[str, float]], limit: int, within: str) -> dict[int, float]:
+        """Return the best documents for groups of weighted terms. Of each group, only the best match counts."""
+        queries = [Query.disjunction_max_query(self._terms("body", group)) for group in groups]
         return self._top(queries, limit, within)
 
     def with_phrases(self, field: str, phrases: Iterable[Sequence[str]], limit: int, within: str) -> dict[int, float]:
@@ -99,6 +104,13 @@ class _Table:
         if writer:
             writer.wait_merging_threads()
 
+    def _terms(self, field: str, weights: Mapping[str, float]) -> list[Query]:
+        queries = []
+        for term, weight in weights.items():
+            query = Query.term_query(self._schema, field, term, "freq")
+            queries.append(query if weight == 1 else Query.boost_query(query, weight))
+        return queries
+
     def _writing(self) -> tantivy.IndexWriter:
         self._writer = self._writer or self._index.writer(_WRITER_HEAP_BYTES, 1)
         return self._writer
@@ -118,8 +130,8 @@ class Lexical:
     """The two BM25 indexes: one of chunks, and one of whole files."""
 
     def __init__(self, folder: Path) -> None:
-        self.chunks = _Table(folder / "chunks", {"body": "position", "symbol": "freq"})
-        self.files = _Table(folder / "files", {"body": "freq", "names": "freq", "path": "freq"})
+        self.chunks = Table(folder / "chunks", {"body": "position", "symbol": "freq"})
+        self.files = Table(folder / "files", {"body": "freq", "path": "freq"})
         self.tables = self.chunks, self.files
 
     def add(self, number: int, document: Document) -> None:
@@ -129,11 +141,15 @@ class Lexical:
             _path_key(path),
             *(_path_key(path[: end + 1]) for end, character in enumerate(path) if character == "/"),
         ]
+        if traits_of(path).main:
+            places.append(_path_key(MAIN_CODE))
+        stem = os.path.splitext(path)[0]  # noqa: PTH122
+        near = terms(" ".join(stem.split("/")[-2:]))
         for chunk, (body, symbol) in enumerate(zip(document.terms, document.symbols, strict=True), number):
-            self.chunks.add(chunk, number, places, body=body, symbol=symbol)
+            # A chunk is also about what its definition, its file and its folder are called. Those count twice.
+            self.chunks.add(chunk, number, places, body=" ".join([body, symbol, near, symbol, near]), symbol=symbol)
         if document.terms:
-            path_terms = terms(os.path.splitext(path)[0])  # noqa: PTH122
-            self.files.add(number, number, places, body=" ".join(document.terms), names=document.names, path=path_terms)
+            self.files.add(number, number, places, body=" ".join(document.terms), path=terms(stem))
 
 
 def _path_key(path: str) -> int:

@@ -15,7 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 from dynctx.codebase.search.corruption import DAMAGE, Cleared
 from dynctx.codebase.search.remote import PROBLEM, Remote
+from dynctx.codebase.search.reranker import Reranker
 from dynctx.errors import DynctxError
+from dynctx.workspace.ignore_files import all_ignored
 from dynctx.workspace.index_process import IndexProcess, Progress
 from dynctx.workspace.tree import Tree
 
@@ -33,8 +35,9 @@ _AT_ONCE_FILES = 100
 _AT_ONCE_BYTES = 3_000_000
 _AT_ONCE_CHUNKS = 3000
 _WAIT_FOR_VECTORS = 3.0
-_REMOTE_POLL_SECONDS = 0.1
-_POLL_SECONDS = 1
+_POLL_SECONDS = 0.1
+_PAUSE_A_LOOK = 5
+"""While waiting for a build, pause this many times as long as it took to look at its state."""
 _MOST_BUILDS = 4
 """The most builds that one question waits for, since files may go on changing."""
 _RETRY_SECONDS = 300
@@ -49,6 +52,7 @@ class Current:
     notes: list[str]
     remote: Remote | None = None
     """The team's server, while it stands in for missing vectors."""
+    reranker: Reranker | None = None
 
 
 class SearchIndex:
@@ -65,6 +69,7 @@ class SearchIndex:
         conceals: Callable[[], Callable[[str], bool]],
         largest: int,
         remote: Remote | None = None,
+        reranker: str = "",
     ) -> None:
         self._remote = remote
         self._tree = tree
@@ -79,10 +84,13 @@ class SearchIndex:
             str(self._folder),
             str(largest),
         )
+        self.reranker = Reranker(reranker, tree.root, self._folder, largest) if reranker else None
         self._lock = threading.RLock()
         self._sync: Sync | None = None
         self._embedder: Embedder | None = None
         self._opened_ahead: dict[str, Embedder] = {}
+        self._is_at_hand: bool | None = None
+        """Whether the first choice of embedder is on this machine, once that has been looked into."""
         self._thread: threading.Thread | None = None
         self._failure: DynctxError | None = None
         self._given: set[Change] = set()
@@ -106,11 +114,14 @@ class SearchIndex:
         self._retry_at = 0
         self._insist = True
         earlier = self._thread
-        with self.current(None, progress=progress, whole=True):
+        with self.current(None, progress=progress, whole=True) as current:
             if self._failure:
                 raise self._failure
+            needs_reranking = self.reranker and self.reranker.is_behind(current.view)
         if self._remote and self._wants_vectors and self._thread is earlier:
             self.run_builder()
+        if self.reranker and needs_reranking:
+            self.reranker.build(progress)
 
     @contextmanager
     def current(
@@ -119,17 +130,18 @@ class SearchIndex:
         """Update the index, and hold it locked for one question.
 
         Small changes are made at once. For large ones it waits `wait` seconds, or with None until they are done.
-        Unless `whole` is set, it does not wait for vectors that the remote can stand in for.
+        Unless `whole` is set, it waits for no model to be fetched, and no vector that the remote stands in for.
         """
         started = time.monotonic()
         builds: set[threading.Thread | None] = set()
         self._builder.listener = progress or self._builder.listener
         try:
             while True:
+                looked_at = time.monotonic()
                 with self._lock, self._clearing_if_damaged():
                     failed = bool(builds and self._failure)
                     behind, unembedded = self._catch_up(vectors=vectors, may_build=not failed)
-                    if not behind and not whole and self._stand_in(unembedded):
+                    if not behind and not whole and (self._stand_in(unembedded) or self._is_fetching()):
                         allowed = 0.0
                     elif wait is None:
                         allowed = math.inf
@@ -142,12 +154,9 @@ class SearchIndex:
                     if failed or not thread or not worth_waiting:
                         yield self._current_with_notes(behind, unembedded, vectors=vectors)
                         return
-                if self._remote and not whole:
-                    thread.join(_REMOTE_POLL_SECONDS)  # The remote may be able to stand in before the build ends.
-                elif wait is None and vectors:
-                    thread.join()
-                else:
-                    thread.join(min(left, _POLL_SECONDS))
+                # The words may be indexed, or the remote able to stand in, long before the build ends.
+                pause = max(_POLL_SECONDS, _PAUSE_A_LOOK * (time.monotonic() - looked_at))
+                thread.join(None if whole else min(left, pause))
         finally:
             if progress:
                 self._builder.listener = None
@@ -171,9 +180,25 @@ class SearchIndex:
         notes = []
         if behind:
             notes.append(f"Still indexing: {behind:,} files are missing or out of date.")
+        elif not self._sync.view.by_id and (why := all_ignored(self._tree.root)):
+            notes.append(why)
         if vectors:
             notes += self._vector_notes(unembedded)
-        return Current(self._sync.view, self._embedder, notes, self._stand_in(unembedded))
+        return Current(self._sync.view, self._embedder, notes, self._stand_in(unembedded), self.reranker)
+
+    def _is_fetching(self) -> bool:
+        """Return whether the builder may have to download or distil a model before it can make any vector."""
+        from dynctx.codebase.embedders import open_embedder
+
+        if self._embedder or not self._wants_vectors or not self._busy:
+            return False
+        if self._is_at_hand is None:
+            self._is_at_hand = False
+            with suppress(DynctxError):
+                name = self._embedders[0]
+                self._opened_ahead[name] = self._opened_ahead.get(name) or open_embedder(name, fetch=False)
+                self._is_at_hand = True
+        return not self._is_at_hand
 
     def _stand_in(self, unembedded: int) -> Remote | None:
         """Return the remote if some vectors are missing and it can answer for them."""
@@ -210,6 +235,8 @@ class SearchIndex:
                 "index_bytes": sum(file.stat().st_size for file in self._folder.rglob("*")),
                 "embedder": catalogue.fact("embedder") or f"none ({why_none})",
             }
+            if self.reranker:
+                status["reranker"] = self.reranker.status(sync.view)
             if self._remote:
                 status["team"] = catalogue.fact(PROBLEM) or "no problem seen"
             return status
@@ -219,8 +246,19 @@ class SearchIndex:
             self._release()
             shutil.rmtree(self._folder, ignore_errors=True)
 
+    def leave_running(self) -> None:
+        """Have the vectors that are being made finished by processes that outlive this one. Call it before `close`."""
+        if self.reranker:
+            self.reranker.leave_running()
+        if self._thread and self._busy and self._wants_vectors:
+            self._builder.cancel()
+            self._thread.join()
+            self._builder.detach(self._input([], self._embedders), self._folder.with_suffix(".embedding"))
+
     def close(self) -> None:
         self._closed = True
+        if self.reranker:
+            self.reranker.close()
         self._builder.cancel()
         if self._thread:
             self._thread.join()
@@ -240,6 +278,10 @@ class SearchIndex:
             raise DynctxError("The index has been closed.")
         if self._sync and self._sync.was_replaced():
             self._release()
+        if not self._sync:
+            for other in self._folder.parent.glob("search-*/"):
+                if other.name < FOLDER:  # An earlier release made it.
+                    shutil.rmtree(other, ignore_errors=True)
         for last_try in (False, True):
             try:
                 self._sync = self._sync or Sync(self._tree, self._folder, self._largest, self._conceals)
@@ -322,9 +364,8 @@ class SearchIndex:
         """Start the builder, unless it is running. With `embedders` None, it makes no vectors."""
 
         def work() -> None:
-            remote_input = self._remote.given if self._remote else b""
             try:
-                self._builder.run(remote_input + marshal.dumps((list(map(tuple, changes)), embedders)))
+                self._builder.run(self._input(changes, embedders))
             except DynctxError as error:
                 self._failure = error
             if embedders is not None and self._failure:
@@ -337,9 +378,16 @@ class SearchIndex:
             thread.start()
             self._thread = thread  # Only now, as `close` may join it from another thread.
 
+    def _input(self, changes: list["Change"], embedders: list[str] | None) -> bytes:
+        """Return what the builder reads from its standard input."""
+        remote_input = self._remote.given if self._remote else b""
+        return remote_input + marshal.dumps((list(map(tuple, changes)), embedders))
+
     def _vector_notes(self, unembedded: int) -> list[str]:
         """Return a note on why vectors are missing, if any are."""
         assert self._sync
+        if unembedded and self._is_fetching():
+            return ["Searched by words, as the model for vectors is not ready yet. They will join later searches."]
         if unembedded:
             cover = "the team's server covers most" if self._stand_in(unembedded) else "words and symbols cover those"
             return [f"Vectors are still being made for {unembedded:,} files; {cover}."]

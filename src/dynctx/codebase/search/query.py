@@ -1,9 +1,8 @@
-"""What a query holds besides words: names, paths, the frames of a traceback, and quoted messages."""
+"""What a query holds besides words: paths, the frames of a traceback, and quoted messages."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
 
 from dynctx.codebase.search.tokenize import FILLERS, terms, words
 
@@ -11,15 +10,13 @@ KINDS = ("symbol", "sentence", "issue")
 LONGEST = 20_000
 
 _ONE_NAME = re.compile(r"[\w$]+(?:(?:\.|::|#|->)[\w$]+)*(?:\(\))?")
-_DOTTED = re.compile(r"\b[^\W\d]\w*+(?:(?:\.|::)[^\W\d]\w*+)*+")
-_LOOKS_LIKE_CODE = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]|\.|::")
 _FRAME = re.compile(r'File "([^"\n]{1,300})", line (\d+)|(?<![\w./\\-])([\w./\\-]{1,300}\.[a-z]{1,4})(?::|\(|#L)(\d+)')
 _PATH = re.compile(r"(?<![\w./\\-])[\w./\\-]{1,300}")
 _MESSAGE = re.compile(
     r"(?:Error|Exception|Warning|error|panic|\([\w.]+\)):? +(.{8,200})"
     r"|\"([^\"\n]{8,200})\"|“([^”\n]{8,200})”|(?<!\w)'([^'\n]{8,200})'"
 )
-_MOST_NAMES = 150
+_MOST_PATHS = 150
 _MOST_PHRASES = 60
 _PHRASE_TERMS = 4
 _LONGEST_TITLE = 300
@@ -38,9 +35,6 @@ class Query:
     title_terms: Counter[str]
     identifiers: Counter[str]
     """The terms that stand for a name of several parts."""
-    names: Counter[str]
-    """The words that may be the name of a definition, or `Class.name`."""
-    title_names: Counter[str]
     paths: list[str]
     frames: list[tuple[str, int]]
     """The path and line of each frame of a traceback, with the innermost last."""
@@ -61,13 +55,12 @@ class Query:
 
 
 def analyse(query: str) -> Query:
-    """Classify a query, and extract its terms, names, paths, frames and phrases."""
+    """Classify a query, and extract its terms, paths, frames and phrases."""
     text = query.strip()[:LONGEST].encode(errors="replace").decode()
     title = text.partition("\n")[0][:_LONGEST_TITLE]
     kind = _kind(text)
     mentioned = (path.replace("\\", "/").strip("./") for path in _PATH.findall(text))
     paths = list(dict.fromkeys(path for path in mentioned if "." in path or "/" in path))
-    every_word = kind != "issue"
     identifiers = Counter(word_terms[0] for word in words(text) if len(word_terms := terms(word).split()) > 1)
     return Query(
         kind=kind,
@@ -76,9 +69,7 @@ def analyse(query: str) -> Query:
         terms=_terms(text),
         title_terms=_terms(title),
         identifiers=identifiers,
-        names=_names(text, every_word),
-        title_names=_names(title, every_word),
-        paths=paths[:_MOST_NAMES],
+        paths=paths[:_MOST_PATHS],
         frames=_frames(text),
         phrases=_phrases(text, kind),
     )
@@ -108,17 +99,6 @@ def _terms(text: str) -> Counter[str]:
     """Count the terms of `text`, without filler words unless there are no others."""
     kept = [word for word in words(text) if word.lower() not in FILLERS]
     return Counter(terms(" ".join(kept) or text).split())
-
-
-def _names(text: str, every_word: bool) -> Counter[str]:
-    """Count the possible names in `text`. Unless `every_word` is set, only those that look like code count."""
-    found: Counter[str] = Counter()
-    for match in _DOTTED.finditer(text.replace("#", ".").replace("->", ".") if every_word else text):
-        marked = text[match.end() : match.end() + 1] in ("(", "`") or match[0][0].isupper()
-        if (every_word or marked or _LOOKS_LIKE_CODE.search(match[0])) and match[0].lower() not in FILLERS:
-            parts = re.split(r"\.|::", match[0])
-            found.update([*parts, *map(".".join, pairwise(parts))])
-    return Counter(dict(found.most_common(_MOST_NAMES)))
 
 
 def _phrases(text: str, kind: str) -> list[tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""From a query to hits: files are ranked by their weighted signals, and each is shown by its best chunk."""
+"""From a query to hits: a definition scores what its file does, less how far it falls short of the file's best."""
 
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
@@ -12,17 +12,24 @@ from dynctx.codebase.search.fit import Case, Weights
 from dynctx.codebase.search.hits import Hit
 from dynctx.codebase.search.manager import Current
 from dynctx.codebase.search.query import Query, analyse
-from dynctx.codebase.search.signals import Evidence, lies_within
+from dynctx.codebase.search.signals import Evidence, Meanings, lies_within
 from dynctx.codebase.search.view import View
+from dynctx.codebase.symbols.languages import language_of
 from dynctx.errors import DynctxError
 
 _SHOWN_LINES = 3
 _SHOWN_WIDTH = 160
 _SCORED_WIDTH = 1000
 _CHUNKS_SCANNED_IN_NO_TIME = 15_000
-_WORTH_A_SECOND_HIT = 0.4
-"""A file's further chunks are shown only if they have this share of its best chunk's score."""
-_JUST_BELOW_THE_BEST = 0.999
+_MOST_HITS_A_FILE = 3
+_COST_OF_A_FURTHER_HIT = 1.0
+_COST_OF_FALLING_SHORT = 6.0
+"""What a file's further hit loses if it does not match at all. One that matches half as well loses half as much."""
+_LEAST_SHARE = 0.4
+"""A file's further hit must have this share of its best chunk's score."""
+_WEIGHT_OF_LOOSE_CODE = 0.6
+"""How much a source file's chunk counts if it lies in no definition."""
+_COMMENT_STARTS = ("#", "//", "/*", "*", "package ", "import (", ")", "<?php", "namespace ", "using ")
 
 
 class _Choice(NamedTuple):
@@ -31,25 +38,25 @@ class _Choice(NamedTuple):
     entry: Entry
     chunk: Chunk
     score: float
-    is_extra: bool
-    """Whether its file has a better chunk."""
 
 
 def gather(current: Current, question: Query, within: str = "") -> Evidence:
     """Collect the evidence for a question. If the vectors can't be had, add a note and do without."""
     view = current.view
-    similarities = None
-    if current.embedder and len(view.ends):
-        try:
-            texts = [question.text, question.title] if question.kind == "issue" else [question.text]
-            vectors = current.embedder.embed(texts, query=True)
+    meanings = Meanings(current.embedder)
+    try:
+        if current.embedder and len(view.ends):
+            vectors = current.embedder.embed([question.text], query=True)
             matrix = view.store.matrix(current.embedder)
-            similarities = matrix.similarities(vectors, _scanned(view, question, within), int(view.ends[-1]) + 1)
-            if current.remote:
-                current.remote.fill(view, current.embedder, vectors, similarities)
-        except DynctxError as error:
-            current.notes.append(f"Searched without {'vectors' if similarities is None else 'those'}: {error}")
-    return Evidence(view, question, similarities, within)
+            meanings.chunks = matrix.similarities(vectors, _scanned(view, question, within), int(view.ends[-1]) + 1)
+        if current.reranker and question.kind != "symbol":
+            texts = [question.text, question.title] if question.kind == "issue" else [question.text]
+            meanings.summaries = current.reranker.similarities(view, texts)
+        if current.remote and current.embedder and meanings.chunks is not None:
+            current.remote.fill(view, current.embedder, vectors, meanings.chunks)
+    except DynctxError as error:
+        current.notes.append(f"Searched without {'vectors' if meanings.chunks is None else 'those'}: {error}")
+    return Evidence(view, question, meanings, within)
 
 
 def _scanned(view: View, question: Query, within: str) -> list[tuple[int, int]]:
@@ -73,7 +80,7 @@ def case(current: Current, query: str, right: Collection[str]) -> Case:
 def search(
     current: Current, query: str, weights: Weights, count: int, within: str, shown: Callable[[str], bool]
 ) -> list[Hit]:
-    """Return the `count` best hits in files that pass `shown`. A file gets a second hit only if files are too few."""
+    """Return the `count` best hits in files that pass `shown`."""
     if not query.strip():
         raise DynctxError("The query is empty.")
     question = analyse(query)
@@ -83,43 +90,60 @@ def search(
         scores[np.isin(evidence.files, list(evidence.holders))] += np.ptp(scores) + 1
     ranked = ((current.view.by_id[evidence.files[row]], scores[row]) for row in np.argsort(-scores, kind="stable"))
     files = list(islice(((entry, score) for entry, score in ranked if shown(entry.path)), count))
-    most_per_file = count - len(files) + 1
+    most_per_file = max(_MOST_HITS_A_FILE, count - len(files) + 1)
     choices = []
     for entry, score in files:
         best_chunks = islice(_best_chunks(current, evidence, question, entry), most_per_file)
         for rank, (chunk, share) in enumerate(best_chunks):
-            choices.append(_Choice(entry, chunk, float(score * share), is_extra=rank > 0))
-    chosen = sorted(choices, key=lambda choice: (choice.is_extra, -choice.score))[:count]
-    hits = [
-        _hit(evidence, entry, chunk, round(score, 3), current.view.lines(entry.path))
-        for entry, chunk, score, _ in chosen
+            cost = rank * _COST_OF_A_FURTHER_HIT + (1 - share) * _COST_OF_FALLING_SHORT
+            choices.append(_Choice(entry, chunk, float(score - cost)))
+    chosen = sorted(choices, key=lambda choice: -choice.score)[:count]
+    return [
+        _hit(evidence, entry, chunk, round(score, 3), current.view.lines(entry.path)) for entry, chunk, score in chosen
     ]
-    return sorted(hits, key=lambda hit: -hit.score)
 
 
 def _best_chunks(current: Current, evidence: Evidence, question: Query, entry: Entry) -> Iterator[tuple[Chunk, float]]:
-    """Yield a file's good chunks, best first, each with its score as a share of the best one's."""
-    chunks = current.view.chunks(entry.id)
+    """Yield a file's good chunks, best first and one for each definition, with its score as a share of the best."""
+    view = current.view
+    chunks = view.chunks(entry.id)
     scores = evidence.chunk_scores[entry.id : entry.id + len(chunks)].copy()
     if evidence.similarities is not None:
-        scores += evidence.similarities[0, entry.id : entry.id + len(chunks)].clip(0)
+        scores += evidence.similarities[entry.id : entry.id + len(chunks)].clip(0)
+    for place, chunk in enumerate(chunks):
+        if not chunk.symbol and language_of(entry.path):
+            scores[place] = -1 if _is_imports(view, entry.path, chunk) else scores[place] * _WEIGHT_OF_LOOSE_CODE
     pointed = [evidence.lines[entry.id]] if entry.id in evidence.lines else []
     if question.kind == "symbol" or question.text.isalpha():
-        name = question.as_name
+        names = (question.as_name, question.as_name.rpartition(".")[2])
         definitions = current.view.outline(entry.path).definitions
-        defining_lines = [each.line for each in definitions if name in (each.name, each.qualified)]
+        defining_lines = [each.line for name in names for each in definitions if name in (each.name, each.qualified)]
         pointed += defining_lines[:1]
     for line in pointed:  # The chunk that a traceback or a definition points at goes to the top.
         holds_line = [chunk.start <= line <= chunk.end for chunk in chunks]
-        scores[holds_line] += scores.max() + 1
-    for rank, place in enumerate(np.argsort(-scores, kind="stable")):
-        if rank == 0:
-            yield chunks[place], 1.0
-            continue
-        share = scores[place] / scores.max() if scores.max() else 0.0
-        if share < _WORTH_A_SECOND_HIT:
+        scores[holds_line] = 2 * abs(scores).max() + 1
+    best, *others = np.argsort(-scores, kind="stable")
+    if scores[best] < 0 and not (entry.id in evidence.holders or len(evidence.files) == 1):
+        return
+    yield chunks[best], 1.0
+    seen = {chunks[best].symbol}
+    for place in others:
+        if scores[place] <= max(0, _LEAST_SHARE * scores[best]):
             return
-        yield chunks[place], share * _JUST_BELOW_THE_BEST
+        if not (chunks[place].symbol in seen and language_of(entry.path)):
+            seen.add(chunks[place].symbol)
+            yield chunks[place], float(scores[place] / scores[best])
+
+
+def _is_imports(view: View, path: str, chunk: Chunk) -> bool:
+    """Return whether a chunk is a block of imports, with hardly a line of anything but those and comments."""
+    imports = view.outline(path).imports
+    imported = {line for each in imports if each.module for line in range(each.line, each.end + 1)}
+    if imported.isdisjoint(range(chunk.start, chunk.end + 1)):
+        return False
+    lines = enumerate(view.lines(path)[chunk.start - 1 : chunk.end], chunk.start)
+    code = [number for number, line in lines if line.strip() and not line.lstrip().startswith(_COMMENT_STARTS)]
+    return sum(number in imported for number in code) >= len(code) / 2
 
 
 def _hit(evidence: Evidence, entry: Entry, chunk: Chunk, score: float, lines: list[str]) -> Hit:

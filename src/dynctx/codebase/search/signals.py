@@ -7,39 +7,36 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dynctx.codebase.embedders.base import Vectors
+from dynctx.codebase.embedders.base import Embedder, Vectors
+from dynctx.codebase.search.lexical import MAIN_CODE
 from dynctx.codebase.search.query import Query
 from dynctx.codebase.search.tokenize import terms
 from dynctx.codebase.search.view import View
+from dynctx.codebase.search.widening import boosts, widened
 
 GROUPS = {
-    "words": ("file", "chunk", "chunks", "identifiers", "rare_terms", "title_file", "title_chunk"),
-    "vectors": ("vector", "vector_mean", "title_vector"),
-    "file names": ("path", "stem", "title_stem", "rare_stem"),
-    "definitions": (
-        "names",
-        "symbol",
-        "title_names",
-        "defines_type",
-        "defines_function",
-        "defines_member",
-        "defines_title",
-        "defines_whole",
-    ),
-    "paths and tracebacks": ("mentioned", "frame", "last_frame"),
+    "words": ("chunk", "chunks", "rare_terms", "title_chunk"),
+    "widened words": ("wide_chunk", "wide_file", "title_wide_file"),
+    "reranker": ("summary", "summary_mean", "title_summary"),
+    "vectors": ("vector",),
+    "file names": ("path", "rare_stem"),
+    "definitions": ("defines_whole",),
+    "paths and tracebacks": ("mentioned",),
     "quoted text": ("phrase",),
-    "graph": ("called", "imported", "tested", "importers"),
-    "kind of file": ("not_test", "not_prose", "not_data", "not_aside", "size"),
+    "graph": ("called", "imported", "tested"),
+    "kind of file": ("not_test", "not_prose", "not_data", "not_aside", "main_code", "not_types"),
 }
 SIGNALS = tuple(name for names in GROUPS.values() for name in names)
 
 _FILES = 150
 """How many files each search by words returns for an issue. Shorter questions get a third as many."""
+_WIDE_CHUNKS = 600
 _TERMS = 48
 """The most terms in one search by words."""
 _SEEDS = 10
@@ -55,28 +52,29 @@ _MOST_RATED_TERMS = 400
 _RAREST_TERMS = 16
 _MOST_CALLED_NAMES = 80
 _MOST_FILES_FOR_A_PATH = 5
-_SHORTEST_PREFIX = 4
-_TOO_MANY_TERMS_FOR_PREFIXES = 30
 _FEWEST_FOR_A_MEDIAN = 5
-_KIND_SIGNALS = {
-    "class": "defines_type",
-    "type": "defines_type",
-    "function": "defines_function",
-    "macro": "defines_function",
-}
 _CALL = re.compile(r"\b([^\W\d]\w{3,})\(")
 _TEST_AFFIX = re.compile(r"(?i)^tests?_?|[._-]?(?:tests?|spec)$")
 
 _Scores = Mapping[int, float]
 
 
+@dataclass
+class Meanings:
+    """What the models make of a question."""
+
+    embedder: Embedder | None = None
+    chunks: Vectors | None = None
+    """One row, with the question's similarity to each chunk number."""
+    summaries: dict[int, Vectors] = field(default_factory=dict)
+    """For each file that the reranker has read, a row for each summary: its similarity to the text and any title."""
+
+
 class Evidence:
-    """The candidate files for one question, and their signals.
+    """The candidate files for one question, and their signals. `within` limits the files."""
 
-    `similarities` has each chunk's similarity to the text and, for an issue, to its title. `within` limits the files.
-    """
-
-    def __init__(self, view: View, question: Query, similarities: Vectors | None, within: str) -> None:
+    def __init__(self, view: View, question: Query, meanings: Meanings, within: str) -> None:
+        self._meanings = meanings
         self._view = view
         self._question = question
         self._within = within
@@ -88,7 +86,7 @@ class Evidence:
         """The line of each file that a traceback points at."""
         self.holders: set[int] = set()
         """The files that hold the one rare name that was asked for."""
-        self.similarities = similarities
+        self.similarities = None if meanings.chunks is None else meanings.chunks[0]
         self._columns: dict[str, NDArray[Any]] = {}
         """The signals that every candidate has."""
         self._depth = _FILES if question.kind == "issue" else _FILES // 3
@@ -101,17 +99,20 @@ class Evidence:
         self.rarest = sorted(self.rarity.items(), key=lambda item: -item[1])[:_RAREST_TERMS]
         if view.by_id:
             seeds = self._add_word_signals()
-            self._add_definition_signals()
+            self._add_widened_signals()
+            self._add_definition_signal()
             self._add_mention_signals()
             self._add_graph_signals(seeds)
         found = {file for scores in self._signals.values() for file in scores} | self._nearest() | self.holders
+        found.update(sorted(meanings.summaries, key=lambda file: -meanings.summaries[file].max())[:_SEEDS])
         self.files = sorted(
             file
             for file in found
             if file in view.by_id and lies_within(view.by_id[file].path, within) and view.by_id[file].chunks
         )
         if self.files:
-            self._add_vector_signals()
+            self._add_vector_signal()
+            self._add_summary_signals()
             self._add_priors()
 
     def matrix(self) -> NDArray[np.float64]:
@@ -144,20 +145,15 @@ class Evidence:
         chunks = self._lexical.chunks
         whole = self._weights(question.terms)
         title = self._weights(question.title_terms)
-        self._put("file", files.best("body", whole, self._depth, within))
-        self._put("names", files.best("names", whole, self._depth, within))
         self._put("path", files.best("path", title, self._depth, within))
         seeds = chunks.best("body", whole, 3 * self._depth, within)
         by_file = self._put_chunks("chunk", seeds)
         self._put(
             "chunks", {file: sum(score / rank for rank, score in enumerate(own, 1)) for file, own in by_file.items()}
         )
-        self._put_chunks("symbol", chunks.best("symbol", title, self._depth, within))
+        self._score_chunks(chunks.best("symbol", title, self._depth, within))
         self._put_chunks("phrase", chunks.with_phrases("body", question.phrases, self._depth, within))
         if question.kind == "issue":
-            self._put("identifiers", files.best("body", self._weights(question.identifiers), self._depth, within))
-            self._put("title_file", files.best("body", title, self._depth, within))
-            self._put("title_names", files.best("names", title, self._depth, within))
             self._put_chunks("title_chunk", chunks.best("body", title, 3 * self._depth, within))
             self._add_rare_terms()
         elif question.kind == "symbol" and len(question.identifiers) == 1 and "." not in question.as_name:
@@ -166,6 +162,30 @@ class Evidence:
                 self.holders = set(files.best("body", {name: 1}, self._depth, within))
                 self._boost_chunks_holding(name)
         return seeds
+
+    def _add_widened_signals(self) -> None:
+        """Add the BM25 signals in which a word may be matched by a like one.
+
+        Unless they are asked for, tests and prose are not searched this way, and keep their score by exact words.
+        """
+        question = self._question
+        if question.kind == "symbol":
+            return
+        files = self._lexical.files
+        chunks = self._lexical.chunks
+        wants_all = question.wants_tests or question.wants_prose or not self._view.main_files
+        within = self._within or ("" if wants_all else MAIN_CODE)
+        query = widened(question.text, self._meanings.embedder, files)
+        self._put_chunks("wide_chunk", chunks.with_alternatives(boosts(query, chunks), _WIDE_CHUNKS, within))
+        self._put("wide_file", files.with_alternatives(boosts(query, files), _FILES, within))
+        if question.kind == "issue":
+            title = {term: query[term] for term in question.title_terms if term in query}
+            self._put("title_wide_file", files.with_alternatives(boosts(title, files), _FILES, within))
+        if within == MAIN_CODE:
+            traits = self._view.traits
+            others = {file: score for file, score in self._signals["chunk"].items() if not traits[file].main}
+            for name in ("wide_chunk", "wide_file"):
+                self._signals[name].update(others)
 
     def _boost_chunks_holding(self, name: str) -> None:
         """Favour the chunks that hold the exact name."""
@@ -202,51 +222,43 @@ class Evidence:
     def _put_chunks(self, name: str, scores: dict[int, float]) -> dict[int, list[float]]:
         """Record a signal in which each file gets its best chunk's score. Return each file's scores, best first."""
         by_file: defaultdict[int, list[float]] = defaultdict(list)
-        top = max(scores.values(), default=0) or 1
-        numbers = np.fromiter(scores, np.int64)
-        values = np.fromiter(scores.values(), float)
-        owners = self._view.owners(numbers)
-        self.chunk_scores[numbers[owners >= 0]] += values[owners >= 0] / top
+        owners = self._score_chunks(scores)
         for file, score in zip(owners.tolist(), scores.values(), strict=True):
             by_file[file].append(score)
         self._put(name, {file: own[0] for file, own in by_file.items() if file >= 0})
         return by_file
 
-    def _definers(self, name: str) -> dict[int, str]:
-        """Return the files that define `name`, with the kind of each definition, or none if they are too many.
+    def _score_chunks(self, scores: dict[int, float]) -> NDArray[np.int64]:
+        """Add to the chunks' own scores, as shares of the best. Return the number of each chunk's file."""
+        numbers = np.fromiter(scores, np.int64)
+        values = np.fromiter(scores.values(), float)
+        owners = self._view.owners(numbers)
+        self.chunk_scores[numbers[owners >= 0]] += values[owners >= 0] / (values.max(initial=0) or 1)
+        return owners
+
+    def _definers(self, name: str) -> list[int]:
+        """Return the files that define `name`, or none if they are too many.
 
         Tests count only if nothing else defines it, because they define many names as stand-ins.
         """
         rows = self._view.store.catalogue.definers(name, 4 * _MOST_DEFINERS)
-        found = {file: kind for file, kind in sorted(rows, reverse=True) if file in self._view.by_id}
-        real = {file: kind for file, kind in found.items() if not self._view.traits[file].test} or found
-        return real if len(real) <= _MOST_DEFINERS else {}
+        found = sorted({file for file, _ in rows if file in self._view.by_id})
+        real = [file for file in found if not self._view.traits[file].test] or found
+        return real if len(real) <= _MOST_DEFINERS else []
 
-    def _add_definition_signals(self) -> None:
-        """Add the signals for files that define the question's names."""
-        question = self._question
-        whole = question.as_name
-        for name, count in question.names.items():
-            definers = self._definers(name)
-            in_issue_title = question.kind == "issue" and name in question.title_names
-            for file, kind in definers.items():
-                share = 1 / len(definers)
-                self._signals[_KIND_SIGNALS.get(kind, "defines_member")][file] += share * (1 + math.log(count))
-                if in_issue_title:
-                    self._signals["defines_title"][file] += share
-                if name == whole:
-                    self._signals["defines_whole"][file] += 1
-        for name in ("defines_type", "defines_function", "defines_member", "defines_title"):
-            self._signals[name].update({file: math.log1p(score) for file, score in self._signals[name].items()})
+    def _add_definition_signal(self) -> None:
+        """Mark the files that define the name, if the whole question is one. `module.name` counts as `name`."""
+        name = self._question.as_name
+        definers = self._definers(name)
+        if not definers and self._question.kind == "symbol":
+            definers = self._definers(name.rpartition(".")[2])
+        self._signals["defines_whole"].update(dict.fromkeys(definers, 1.0))
 
     def _add_mention_signals(self) -> None:
         """Add the signals for files that the question names, in a traceback or as a path or a module."""
         frames = [(file, line) for path, line in self._question.frames for file in self._files_matching(path)]
-        for depth, (file, line) in enumerate(frames, 1):
-            self._signals["frame"][file] = depth / len(frames)
-            self.lines[file] = line
+        self.lines.update(frames)
         real = [file for file, _ in frames if not self._view.traits[file].test]
-        self._signals["last_frame"].update(dict.fromkeys(real[-1:], 1.0))
         self._signals["mentioned"].update(dict.fromkeys(real, 1 / max(1, len(set(real)))))
         in_frames = {path.strip("./") for path, _ in self._question.frames}
         for path in self._question.paths:
@@ -299,49 +311,45 @@ class Evidence:
         """Return the files of the chunks whose vectors are nearest to the question's."""
         if self.similarities is None:
             return set()
-        scores = self.similarities.max(axis=0)
+        scores = self.similarities
         best = np.flatnonzero(scores > 0)
         if len(best) > self._depth:
             best = best[np.argpartition(-scores[best], self._depth)[: self._depth]]
         return set(self._view.owners(best).tolist())
 
-    def _add_vector_signals(self) -> None:
-        """Add the vector signals for every candidate."""
-        if self.similarities is None:
+    def _add_vector_signal(self) -> None:
+        """Add the similarity of each candidate's nearest chunk."""
+        if self.similarities is not None:
+            entries = map(self._view.by_id.__getitem__, self.files)
+            best = [self.similarities[each.id : each.id + each.chunks].max() for each in entries]
+            self._columns["vector"] = _above_the_median(np.array(best))
+
+    def _add_summary_signals(self) -> None:
+        """Add the reranker's signals. A file that it has not read, such as a test, keeps its static vectors' score."""
+        summaries = self._meanings.summaries
+        is_read = np.array([file in summaries for file in self.files])
+        if not is_read.any():
             return
-        starts = np.array(self.files)
-        counts = np.array([self._view.by_id[file].chunks for file in self.files])
-        bounds = np.stack([starts, starts + counts], axis=1).ravel()
-        rows = self.similarities
-        # `bounds` alternates starts and ends, so every second result of `reduceat` is a file's.
-        best = np.maximum.reduceat(rows, bounds, axis=1)[:, ::2]
-        found = {"vector": best[0], "vector_mean": np.add.reduceat(rows[0], bounds)[::2] / counts}
-        if len(best) > 1:
-            found["title_vector"] = best[1]
+        read = [summaries[file] for file in self.files if file in summaries]
+        found = {"summary": [each[:, 0].max() for each in read], "summary_mean": [each[:, 0].mean() for each in read]}
+        if self._question.kind == "issue":
+            found["title_summary"] = [each[:, 1].max() for each in read]
         for name, scores in found.items():
-            # Models differ in scale, so each is measured from the median candidate to the best.
-            middle = np.median(scores) if len(scores) >= _FEWEST_FOR_A_MEDIAN else 0.0
-            self._columns[name] = np.maximum((scores - middle) / max(scores.max() - middle, 1e-6), 0)
+            column = self._columns.get("vector", np.zeros(len(self.files))).copy()
+            column[is_read] = _above_the_median(np.array(scores))
+            self._columns[name] = column
 
     def _add_priors(self) -> None:
         """Add the signals that come from each candidate's kind, name and place in the import graph."""
         question = self._question
         view = self._view
-        is_issue = question.kind == "issue"
         traits = [view.traits[file] for file in self.files]
         columns = dict(zip(GROUPS["kind of file"], np.array([each.priors for each in traits]).T, strict=False))
         for name, asked_for in (("not_test", question.wants_tests), ("not_prose", question.wants_prose)):
             if asked_for:
-                columns[name] = np.ones(len(traits))
-        # The divisors bring the logarithms to about 0 to 1.
-        columns["importers"] = np.log1p([view.importers.get(each.module, 0) for each in traits]) / 5
-        columns["imported"] = np.log1p([self._imported.get(each.module, 0) for each in traits]) / 2
+                columns[name] = columns["main_code"] = np.ones(len(traits))
+        columns["imported"] = np.log1p([self._imported.get(each.module, 0) for each in traits]) / 2  # To about 1.
         columns["tested"] = np.array([0 if each.test else self._tested.get(each.whole, 0) for each in traits])
-        for name, asked in {"stem": question.terms, "title_stem": question.title_terms if is_issue else {}}.items():
-            starts = set(asked)
-            if len(asked) < _TOO_MANY_TERMS_FOR_PREFIXES:  # `config` counts for `configuration`.
-                starts |= {term[:end] for term in asked for end in range(_SHORTEST_PREFIX, len(term))}
-            columns[name] = np.array([len(each.parts & starts) / len(each.parts) for each in traits])
         most = math.log(2 + self._lexical.files.size)
         rare = {
             term: rarity / most if term in question.title_terms else rarity / most / 2
@@ -349,6 +357,13 @@ class Evidence:
         }
         columns["rare_stem"] = np.array([rare.get(each.whole, 0) for each in traits])
         self._columns |= columns
+
+
+def _above_the_median(scores: NDArray[Any]) -> NDArray[Any]:
+    """Scale similarities to run from 0 at the median to 1 at the best, since models differ in their range."""
+    middle = np.median(scores) if len(scores) >= _FEWEST_FOR_A_MEDIAN else 0.0
+    scaled: NDArray[Any] = np.maximum((scores - middle) / max(scores.max() - middle, 1e-6), 0)
+    return scaled
 
 
 def lies_within(path: str, within: str) -> bool:

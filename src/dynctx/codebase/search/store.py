@@ -85,9 +85,7 @@ class Store:
             for documents in spread(work, batches(self.root, sorted(stamps), _BATCH_BYTES)):
                 for document in documents:
                     self.lexical.add(next_number, document)
-                    added.append(
-                        (next_number, stamps[document.path], document._replace(terms=[], symbols=[], names=""))
-                    )
+                    added.append((next_number, stamps[document.path], document._replace(terms=[], symbols=[])))
                     if document.path in known:
                         retired.append(known[document.path][0])
                     next_number += max(1, len(document.chunks))

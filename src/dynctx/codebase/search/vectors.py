@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import xxhash
+from filelock import FileLock
 
 from dynctx.codebase.embedders.base import Embedder, Vectors
 from dynctx.config.paths import home, private_folder
@@ -17,11 +18,13 @@ class VectorCache:
     """One embedder's vectors, keyed by a chunk's text and stored as 16-bit floats."""
 
     def __init__(self, identity: str) -> None:
-        self._db = sqlite3.connect(private_folder(home() / "cache" / "vectors") / f"{identity}.db", timeout=120)
-        self._db.executescript(
-            "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
-            "CREATE TABLE IF NOT EXISTS vectors (key INTEGER PRIMARY KEY, vector BLOB)"
-        )
+        folder = private_folder(home() / "cache" / "vectors")
+        with FileLock(folder / "lock", mode=0o600):  # SQLite does not wait for another process's switch to WAL.
+            self._db = sqlite3.connect(folder / f"{identity}.db", timeout=120)
+            self._db.executescript(
+                "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
+                "CREATE TABLE IF NOT EXISTS vectors (key INTEGER PRIMARY KEY, vector BLOB)"
+            )
 
     def close(self) -> None:
         self._db.close()

@@ -1,13 +1,13 @@
 """What the index holds, in memory, as of the last `reload`."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dynctx.codebase.search.catalogue import Entry
+from dynctx.codebase.search.catalogue import Entry, Summarised
 from dynctx.codebase.search.documents import content
 from dynctx.codebase.search.file_priors import Traits, traits_of
 from dynctx.codebase.search.store import Store
@@ -33,8 +33,6 @@ class View:
         self.by_path: dict[str, Entry] = {}
         self.traits: dict[int, Traits] = {}
         self.merkle = Merkle()
-        self.importers: Counter[str] = Counter()
-        """How many files import a module of each name."""
         self.firsts: NDArray[np.int64] = np.zeros(0, np.int64)
         """Each file's first chunk number, in ascending order."""
         self.ends = self.firsts
@@ -52,6 +50,7 @@ class View:
         if (version := catalogue.version()) == self._version:
             return
         self._version = version
+        vars(self).pop("summaries", None)  # This resets a cached property.
         live = catalogue.ids()
         gone = [self.by_id.pop(number) for number in self.by_id.keys() - live]
         fresh = live - self.by_id.keys()
@@ -60,19 +59,18 @@ class View:
         for entry in gone:
             del self.by_path[entry.path], self.traits[entry.id]
             self.merkle.put(entry.path, None)
-            self.importers.subtract(entry.imported.split())
         for entry in new:
             self.by_id[entry.id] = self.by_path[entry.path] = entry
-            self.traits[entry.id] = traits_of(entry.path, entry.size)
+            self.traits[entry.id] = traits_of(entry.path)
             self.merkle.put(entry.path, entry.digest)
-            self.importers.update(entry.imported.split())
         new_paths = {entry.path for entry in new}
         if {entry.path for entry in gone} != new_paths or any(map(is_manifest, new_paths)):
             for name in ("modules", "by_name"):
-                vars(self).pop(name, None)  # This resets a cached property.
+                vars(self).pop(name, None)
         if gone or new:
             self._named.cache_clear()
-            vars(self).pop("main_runs", None)
+            for name in ("main_runs", "main_files"):
+                vars(self).pop(name, None)
             self.firsts = np.array(sorted(self.by_id), np.int64)
             self.ends = self.firsts + np.array([self.by_id[each].chunks for each in self.firsts.tolist()], np.int64)
             for table in self.store.lexical.tables:
@@ -90,6 +88,20 @@ class View:
     def main_runs(self) -> list[tuple[int, int]]:
         """The ranges of chunk numbers of the product's own code."""
         return self.runs(lambda entry: self.traits[entry.id].main)
+
+    @cached_property
+    def main_files(self) -> list[Entry]:
+        """The files of the product's own code that have any text."""
+        return [entry for entry in self.by_id.values() if entry.chunks and self.traits[entry.id].main]
+
+    @cached_property
+    def summaries(self) -> dict[str, Summarised]:
+        return self.store.catalogue.summaries()
+
+    def unsummarised(self) -> list[Entry]:
+        """Return the source files whose present text the reranker has not read."""
+        known = self.summaries
+        return [each for each in self.main_files if each.path not in known or known[each.path].digest != each.digest]
 
     def owners(self, chunks: NDArray[np.int64]) -> NDArray[np.int64]:
         """Return the number of each chunk's file, or -1 if the chunk is no longer in use."""

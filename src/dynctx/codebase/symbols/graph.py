@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
+from dynctx.codebase.symbols.languages import family_of
 from dynctx.codebase.symbols.links import Certainty, Links, Mentions
 from dynctx.codebase.symbols.notes import Notes, files_holding, problem
 from dynctx.codebase.symbols.outline import Outline
@@ -47,17 +48,17 @@ class Graph:
 
     def refs(self, name: str) -> list[Place]:
         """Return the uses of each definition of `name`, with the certain ones first."""
-        return [place for target in self._lookup(name) for place in self._references.uses(target)]
+        return [place for target in self._targets(name) for place in self._references.uses(target)]
 
     def callers(self, name: str) -> list[Place]:
         """Return the calls of each definition of `name`. Where none is resolved, return the name's other uses too."""
-        return [place for target in self._lookup(name) for place in self._references.calls(target)]
+        return [place for target in self._targets(name) for place in self._references.calls(target)]
 
     def subtypes(self, name: str) -> list[Place]:
         """Return what extends or implements each class called `name`, or overrides each such method."""
         subtypes = Subtypes(self._sources, self._links, self._shown)
         found = []
-        for target in self._lookup(name):
+        for target in self._targets(name):
             own = subtypes.of(target)
             if not own:
                 self._notes.add(f"Nothing in the code that was parsed extends or overrides {label(target)}.")
@@ -143,6 +144,14 @@ class Graph:
             replace(definition_place(self._sources, Symbol(path, each)), depth=depth)
             for each, depth in zip(outline.definitions, outline.depths(), strict=True)
         ]
+
+    def _targets(self, asked: str) -> list[Symbol]:
+        """Return the definitions meant by `asked`. Python's overloads of a function are one, known by the last."""
+        found: dict[object, Symbol] = {}
+        for each in self._lookup(asked):
+            is_python = family_of(each.path) == "python" and each.definition.is_callable
+            found[(each.path, each.definition.parent, each.definition.name) if is_python else each] = each
+        return list(found.values())
 
     def _lookup(self, asked: str) -> list[Symbol]:
         """Return the definitions meant by `name`, `Class.name`, `module.name` or `path:name`, with tests last."""
