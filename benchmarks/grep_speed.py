@@ -30,7 +30,7 @@ OTHER_QUERIES = [
     r"struct \w+_ops \w+ = \{",
     "return 0;",
 ]
-FLOODS = ["#include", r"\bint\b"]  # No index can help: the time goes on making the list of matches.
+FLOODS = ["#include", r"\bint\b"]  # The time goes on making the list of matches.
 
 
 def command(program, query, tree):
@@ -134,7 +134,15 @@ def measure(tree, queries, *, whole):
     with Codebase(tree, watch=False) as code:
         print(f"Opening the index: {timed(code.index, 'grep')[0]:.2f} s")
         compare("Sweep mode", queries, lambda query: call(code, query), tree)
-    compare("dynctx grep", queries, lambda query: command([sys.executable, "-m", "dynctx", "grep"], query, tree), tree)
+    dynctx = Path(sys.executable).with_name("dynctx")
+    compare("dynctx grep, alone", queries, lambda query: command([dynctx, "grep"], query, tree), tree)
+    with subprocess.Popen([dynctx, "index", "--watch"], cwd=tree, stdout=subprocess.PIPE) as watcher:
+        try:
+            watcher.stdout.readline()
+            for title, asked in (("dynctx grep, with a live process", queries), ("The same, other queries", others)):
+                compare(title, asked, lambda query: command([dynctx, "grep"], query, tree), tree, each=whole)
+        finally:
+            watcher.terminate()
 
 
 def main():

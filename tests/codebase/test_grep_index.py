@@ -15,7 +15,7 @@ from loopback import call
 from support import DYNCTX, cli, eventually, write
 
 from dynctx import Codebase, DynctxError
-from dynctx.codebase.grep import index, manager
+from dynctx.codebase.grep import helpers, index, manager
 from dynctx.codebase.grep.plan import Pattern
 from dynctx.codebase.grep.scope import Scope
 from dynctx.workspace.ripgrep import executable
@@ -41,7 +41,7 @@ def code(tree):
 def candidates(code, text, **options):
     """The files that a search would read; None for all, by ripgrep's walk."""
     found = code._indexes.grep.search(Pattern((text,), **options), Scope(code._root))._candidates
-    return found and sorted([*found.plain, *found.others])
+    return found and found.paths
 
 
 def paths(code, pattern="needle", **options):
@@ -286,7 +286,7 @@ async def test_the_tool_uses_the_index_for_dotfiles_too(agent, code, tree, monke
         eventually(lambda: asked)
         await harness.run("Go.")
     assert agent.provider.last.results == [".github/ci.yml\n1:needle\nsrc/a.py\n2:needle"]
-    assert sorted(asked[-1].plain) == [".github/ci.yml", "src/a.py"]
+    assert asked[-1].paths == [".github/ci.yml", "src/a.py"]
 
 
 async def test_a_project_that_a_repository_above_it_ignores_is_not_called_empty(agent, project):
@@ -299,3 +299,25 @@ async def test_a_project_that_a_repository_above_it_ignores_is_not_called_empty(
     assert all("Every file here is ignored, by a rule in a folder above" in each for each in answers)
     write(project / ".ignore", "!*\n")
     assert "a.py" in await agent.result(call("grep", pattern="needle"))
+
+
+def test_helpers_share_a_search_and_one_that_dies_or_is_left_costs_no_line(tree, monkeypatch):
+    monkeypatch.setattr(manager, "_FEWEST_FILES_FOR_HELPERS", 0)
+    monkeypatch.setattr(helpers, "_SECONDS_TO_START", 30)
+    monkeypatch.setattr(helpers, "cores", lambda: 2)
+    expected = sorted(f"src/file{number}.py" for number in range(30))
+    with Codebase(tree) as code:
+        code.index("grep")
+        grep = code._indexes.grep
+        [helper] = grep._helpers._all
+        assert paths(code, "value_") == expected
+        helper._process.kill()
+        assert paths(code, "value_") == expected
+        with grep._helpers.borrowed(30) as [helper]:
+            pass
+        unfinished = iter(grep.search(Pattern(("value",)), Scope(tree)))
+        next(unfinished)
+        assert helper.owes_an_answer
+        unfinished.close()
+        assert helper._process.poll() is not None
+        assert paths(code, "value_") == expected

@@ -5,8 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import repeat
-from operator import attrgetter
+from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
@@ -19,6 +18,8 @@ from dynctx.policy.project_settings import project_settings
 
 if TYPE_CHECKING:
     from dynctx.codebase.symbols.places import Place
+
+_MANY_OBJECTS = 10_000
 
 _Item = TypeVar("_Item")
 
@@ -79,13 +80,14 @@ class Codebase:
         """
         globs = (glob,) if isinstance(glob, str) else tuple(glob or ())
         scope = Scope(self._root, (self._target(path),), globs, hidden=hidden)
-        matches: list[Match] = []
-        search = self._indexes.grep.search(Pattern((pattern,), ignore_case, fixed, word), scope)
+        by_file: dict[str, list[Match]] = {}
         with _gc_paused():
-            for name, numbers, texts in sorted(search, key=attrgetter("path")):
+            # The files are put in order afterwards, so that this work overlaps with ripgrep's or the helpers'.
+            for name, numbers, texts in self._indexes.grep.search(Pattern((pattern,), ignore_case, fixed, word), scope):
                 # This builds a `Match` for each line without running any Python code per line.
-                matches += map(tuple.__new__, repeat(Match), zip(repeat(name.removeprefix("./")), numbers, texts))
-        return matches
+                rows = zip(repeat(name.removeprefix("./")), numbers, texts)
+                by_file.setdefault(name, []).extend(map(tuple.__new__, repeat(Match), rows))
+            return list(chain.from_iterable(map(by_file.__getitem__, sorted(by_file))))
 
     def search(self, query: str, k: int = 10, path: str | os.PathLike[str] | None = None) -> list[Hit]:
         """Return the `k` best hits in `path` for a question, a name or a whole issue. Builds a missing index first."""
@@ -128,5 +130,8 @@ def _gc_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+            gc.freeze()  # Thawing puts them in the oldest generation, so the next collection skips them too.
+            gc.unfreeze()
         if was_on:
             gc.enable()

@@ -1,24 +1,29 @@
 """ripgrep as a subprocess. Results stream, so a caller that stops early ends the search."""
 
 import base64
+import fcntl
 import json
 import os
 import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from io import BufferedReader
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from dynctx.errors import DynctxError
 
-_NUMBERED = re.compile(r"^(\d+):(.*)", re.MULTILINE)
+_NUMBERED = re.compile(r"^(\d+)\0(.*)", re.MULTILINE)
 _GAP = re.compile(rb"\n\r?\n")
 _BINARY_NOTE = re.compile(rb'(\.?/.*?): binary file matches \(found "\\0" byte around offset \d+\)[\r\n]+', re.DOTALL)
 _CHUNK = 1 << 16
+_PIPE_BYTES = 1 << 20
+"""With a pipe this large, ripgrep goes on searching while we take in a flood of matches."""
 _LONGEST_ARGUMENT = 131_072  # Linux's limit.
 _MOST_COMPLAINT_BYTES = 2000
 _ERROR_STATUS = 2
@@ -82,10 +87,12 @@ class Ripgrep:
 
         The flags must hold the pattern, and each target must start with `.` or `/`.
         """
-        # For each file ripgrep prints its path, a NUL, and rows of `number:text`. A blank line separates two files.
+        # For each file ripgrep prints its path, a NUL, and rows of a number, a NUL and a text. A blank
+        # line separates two files.
+        flags = ["--heading", "--null", "--line-number", "--with-filename", r"--field-match-separator=\x00"]
         path: str | None = None
         pending = b""
-        for piece in self._output(["--heading", "--null", "--line-number", "--with-filename"], _whole_lines):
+        for piece in self._output(flags, _whole_lines):
             data = pending + piece
             at = 0
             while True:
@@ -96,12 +103,13 @@ class Ripgrep:
                     at = end + 1
                 gap = _GAP.search(data, at)
                 end = gap.start() + 1 if gap else len(data)
-                last_row = data.rfind(b"\n", at, end - 1) + 1 or end
-                self._take_binary_notes(data[last_row:end])
                 text = data[at:end].decode(errors="backslashreplace").replace("\r\n", "\n")
-                if rows := _NUMBERED.findall(text):
-                    numbers, texts = zip(*rows, strict=True)
-                    yield Found(path, list(map(int, numbers)), texts)
+                fields = text.replace("\0", "\n").split("\n")[:-1]
+                if len(fields) != 2 * text.count("\0") or len(fields) != 2 * text.count("\n"):  # Not all are rows.
+                    self._take_binary_notes(data[data.rfind(b"\n", at, end - 1) + 1 or end : end])
+                    fields = list(chain.from_iterable(_NUMBERED.findall(text)))
+                if fields:
+                    yield Found(path, list(map(int, fields[::2])), fields[1::2])
                 if not gap:
                     at = end - 1  # The line end may be the first half of a gap.
                     break
@@ -147,8 +155,11 @@ class Ripgrep:
             with subprocess.Popen(
                 self._command(flags), cwd=self._cwd, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
             ) as process:
+                stream = cast(BufferedReader, process.stdout)
+                with suppress(AttributeError, OSError):  # Only Linux has this, and it may refuse.
+                    fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
                 try:
-                    yield from pieces(cast(BufferedReader, process.stdout))
+                    yield from pieces(stream)
                 except BaseException:
                     process.kill()
                     raise

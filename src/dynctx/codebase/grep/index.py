@@ -17,10 +17,11 @@ from more_itertools import chunked
 from dynctx.codebase.grep.arguments import Arguments
 from dynctx.codebase.grep.blocks import PLAIN, UNREAD, UNUSUAL, cut, has_nul
 from dynctx.codebase.grep.index_file import Base, identity
-from dynctx.codebase.grep.overlay import Overlay, Span
+from dynctx.codebase.grep.overlay import Overlay
 from dynctx.codebase.grep.plan import Plan, plan
+from dynctx.codebase.grep.scan import Candidate
 from dynctx.codebase.grep.scope import Scope, Sieve, Unmodelled
-from dynctx.codebase.grep.signatures import Probes, probes
+from dynctx.codebase.grep.signatures import Probes, Slots, probes
 from dynctx.workspace.stamps import same
 from dynctx.workspace.tree import Tree
 
@@ -41,12 +42,14 @@ class Candidates:
 
     root: Path
     sieve: Sieve
-    plain: dict[str, list[Span]]
-    """Files that we can scan ourselves, each with its blocks that may match."""
+    plain: list[Candidate]
+    """Files that we can scan ourselves."""
     others: list[str]
     """Files that only ripgrep can judge."""
-    sizes: dict[str, int]
-    """The sizes in bytes of those files that are in the base."""
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted([*(path for path, _, _ in self.plain), *self.others])
 
 
 class Replaced(Exception):
@@ -127,7 +130,7 @@ class Index:
             # ripgrep's output for a binary file differs if the file is named as an argument.
             if not found or self._may_be_binary(found.others):
                 return None
-            names = sorted([*found.plain, *found.others])
+            names = found.paths
             if not names and not any(map(found.sieve.keep, chunked(self._tree.state.files, _FEW))):
                 return None  # The scope is empty, which ripgrep complains of.
         return arguments.limited_to(list(map(found.sieve.spelt, names)))
@@ -223,20 +226,36 @@ class Index:
         )
         if too_many or len(self.unsigned) > max(_FEW, _MOST_OF_THE_SCOPE * (end - first)):
             return None
+        plain, others = self._by_file(slots, sieve)
+        if self.changed or self._unread:
+            overlaid = self._overlay.select(wanted)
+            for path in sieve.keep({*overlaid, *self.unsigned, *(self._unread - self.changed)}):
+                if path not in self.unsigned and (spans := overlaid.get(path)):
+                    plain.append((path, 0, spans))
+                else:
+                    others.append(path)
+        others += sieve.extra + [name for name in self._tree.state.unreadable if name.startswith(folder)]
+        return Candidates(self._tree.root, sieve, plain, others)
+
+    def _by_file(self, slots: Slots, sieve: Sieve) -> tuple[list[Candidate], list[str]]:
+        """Group the base's blocks by file. Return the plain files that the scope covers, and the others."""
+        if not len(slots):
+            return [], []
+        paths = self.base.paths
         # Sort by file, then by offset.
         slots = slots.take(np.argsort(slots[:, 0].astype(np.int64) << 32 | slots[:, 1]), axis=0)
-        spans: dict[str, list[Span] | None] = dict.fromkeys(self._unread - self.changed)
-        sizes = {}
-        for number, offset, length, line in slots.tolist():
-            path = paths[number]
-            if file_spans := spans.get(path):
-                file_spans.append((offset, length, line))
-            else:
-                spans[path] = [(offset, length, line)] if self._is_plain[number] else None
-                sizes[path] = self._sizes[number]
-        spans |= self._overlay.select(wanted) | dict.fromkeys(self.unsigned)
-        kept = sieve.keep(spans)
-        plain = {path: file_spans for path in kept if (file_spans := spans[path])}
-        others = [path for path in kept if path not in plain] + sieve.extra
-        others += [name for name in self._tree.state.unreadable if name.startswith(folder)]
-        return Candidates(self._tree.root, sieve, plain, others, sizes)
+        numbers, *columns = slots.T.tolist()
+        spans = list(zip(*columns, strict=True))
+        ends = dict(zip(numbers, range(1, len(numbers) + 1), strict=True))  # A file's last block wins.
+        covered = set(sieve.keep(map(paths.__getitem__, ends)))
+        plain = []
+        others = []
+        start = 0
+        for number, end in ends.items():
+            if (path := paths[number]) in covered:
+                if self._is_plain[number]:
+                    plain.append((path, self._sizes[number], spans[start:end]))
+                else:
+                    others.append(path)
+            start = end
+        return plain, others

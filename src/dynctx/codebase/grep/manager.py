@@ -20,6 +20,7 @@ from dynctx.workspace.tree import Tree
 
 if TYPE_CHECKING:
     from dynctx.codebase.grep.arguments import Arguments
+    from dynctx.codebase.grep.helpers import Helpers
     from dynctx.codebase.grep.index import Index
     from dynctx.codebase.grep.server import GrepServer
 
@@ -28,6 +29,7 @@ When = Literal["auto", "always", "never"]
 FEWEST_FILES = 1000
 MOST_FILES = 500_000
 BUILDER = "dynctx.codebase.grep.builder"
+_FEWEST_FILES_FOR_HELPERS = 10_000
 _PAUSE_SECONDS = 60
 
 _Answer = TypeVar("_Answer")
@@ -66,6 +68,7 @@ class GrepIndex:
         """The earliest time at which a search may start background work."""
         self._audit_at = 0.0
         self._closed = False
+        self._helpers: Helpers | None = None
         self._wants_to_serve = False
         self._server: GrepServer | None = None
 
@@ -107,7 +110,7 @@ class GrepIndex:
         """Return a search, which runs when it is iterated."""
         planned = plan(pattern)
         candidates = self._ask(lambda index: index.candidates(planned, scope)) if planned else None
-        return Search(pattern, scope, candidates)
+        return Search(pattern, scope, candidates, self._helpers)
 
     def files(self, scope: Scope) -> list[str] | None:
         """Return the files in `scope`, or None if only a walk can tell."""
@@ -139,6 +142,8 @@ class GrepIndex:
             self._thread.join()
         if self._server:
             self._server.close()
+        if self._helpers:
+            self._helpers.close()
         self._replace(None)
 
     def _narrowed(self, arguments: "Arguments") -> list[str] | None:
@@ -208,6 +213,10 @@ class GrepIndex:
             self._replace(None)
             return None
         self._audit_at = time.monotonic() + _PAUSE_SECONDS
+        if len(index.base.paths) >= _FEWEST_FILES_FOR_HELPERS and not self._helpers:
+            from dynctx.codebase.grep.helpers import Helpers
+
+            self._helpers = Helpers()
         with suppress(OSError, DynctxError):
             list(self.search(Pattern((r"\bwarming up\b",)), Scope(self._tree.root)))  # The first search imports.
             os.utime(self._file.parent)  # Unused indexes expire.

@@ -5,7 +5,8 @@ differently from ripgrep is left to ripgrep.
 """
 
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +18,7 @@ from dynctx.codebase.grep.overlay import Span
 from dynctx.codebase.grep.plan import BOUNDARY, AllOf, Need, Pattern, Plan, plan
 from dynctx.codebase.grep.syntax import Chars, Edge, Node, Repeat, Series, Text
 from dynctx.workspace.text import SAFELY
+from dynctx.workspace.workers import cores
 
 _find = stringzilla.find
 _rfind = stringzilla.rfind
@@ -25,6 +27,18 @@ _MOST_ANCHORS = 12
 _OPTIONS = re2.Options()
 _OPTIONS.encoding = re2.Options.Encoding.LATIN1
 _OPTIONS.log_errors = False
+
+# What ripgrep takes, in seconds. It spreads files over its threads.
+_RIPGREP_THREADS = min(cores(), 6)
+_SECONDS_TO_START = 5e-3
+_SECONDS_PER_MATCH = 2e-6
+_SECONDS_PER_FILE = 60e-6 / _RIPGREP_THREADS
+_SECONDS_PER_BYTE = 0.8e-9 / _RIPGREP_THREADS
+
+Candidate = tuple[str, int, list[Span]]
+"""A file's path and size, and its blocks that may match."""
+Scanned = tuple[str, tuple[list[int], list[str]] | None]
+"""A file's path, with the numbers and texts of its matching lines, or with None if it is left to ripgrep."""
 
 
 class _NeedsRipgrep(Exception):
@@ -93,6 +107,31 @@ class Scanner:
         if not line.isascii() or (self._crlf and b"\r" in line):
             raise _NeedsRipgrep
         return bool(self._regex.search(line))
+
+
+def scan_files(root: str, pattern: Pattern, files: list[Candidate]) -> Iterator[Scanned]:
+    """Yield the files that match, until this proves slower than ripgrep would be. The rest are left to ripgrep."""
+    waiting = iter(files)
+    if files and (line_scanner := scanner(pattern)):
+        clock = time.perf_counter
+        folder = os.open(root, os.O_RDONLY)
+        deadline = clock() + 2 * _SECONDS_TO_START
+        try:
+            for path, size, spans in waiting:
+                lines = line_scanner.scan(folder, path, spans)
+                now = clock()
+                deadline += _SECONDS_PER_FILE + _SECONDS_PER_BYTE * size
+                is_late = now > deadline + (_SECONDS_PER_MATCH * len(lines[0]) if lines else 0)
+                if lines is None:
+                    yield path, None
+                elif lines[0]:
+                    yield path, lines
+                    deadline += clock() - now + _SECONDS_PER_MATCH * len(lines[0])
+                if is_late:
+                    break
+        finally:
+            os.close(folder)
+    yield from ((path, None) for path, _, _ in waiting)
 
 
 @lru_cache(256)
