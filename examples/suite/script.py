@@ -34,7 +34,8 @@ def answer(text):
 def tracker(request, tool, arguments):
     if offered(request, f"mcp__tracker__{tool}"):
         return (yield f"mcp__tracker__{tool}", arguments)
-    yield "grep", {"pattern": f"^{tool.partition('_')[0]}.*ticket", "path": "$CTX/mcp/tracker/index.md"}
+    if f"{tool}(" not in request():
+        yield "grep", {"pattern": f"^{tool.partition('_')[0]}_", "path": "$CTX/mcp/tracker/index.md"}
     return (yield "mcp", {"server": "tracker", "tool": tool, "arguments": arguments})
 
 
@@ -49,11 +50,10 @@ def found(pattern, text):
 
 
 def failure():
-    """The part of the check's log that has it."""
+    """Run the check, and return the part of its log that shows the failure."""
     log = yield "shell", {"command": "./check"}
-    saved, line = found(r"\$CTX/outputs/\d+\.txt", log), found(r"(?m)^(\d+)\tnot ok", log)
-    if saved and line:
-        return (yield "read", {"path": saved, "offset": int(line), "limit": 12})
+    if saved := found(r"\$CTX/outputs/\d+\.txt", log):
+        return (yield "grep", {"pattern": "^not ok", "path": saved, "after": 11})
     if "not ok" in log:
         return log
     return (yield "shell", {"command": "./check | grep -A 11 '^not ok'"})  # The middle is gone.
@@ -62,6 +62,7 @@ def failure():
 def fix_the_ticket(request):
     if "./check" not in (yield from tracker(request, "get_ticket", {"id": "SHIP-12"})):
         return "I could not read the ticket."
+    yield from tracker(request, "get_comment", {"id": found(r"comment (C-\d+)", request())})
     closed_as = yield from resolution(request)
     yield "shell", {"command": "./serve", "background": True, "wait": "ready"}
     if not (frames := FRAME.findall((yield from failure()))):
@@ -129,7 +130,8 @@ def find_callers(request):
     else:
         callers = []
         for path in re.findall(r"depot/\w+\.py", (yield "grep", {"pattern": r"\bquote\(", "path": "depot"})):
-            callers += [path] * ("from shipping" in (yield "read", {"path": path}))
+            if "from shipping" in (yield "read", {"path": path}):
+                callers.append(path)
     return f"These do: {', '.join(callers)}."
 
 

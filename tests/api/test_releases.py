@@ -53,7 +53,7 @@ def test_settings_trust_prompts_and_weights_open(stored, project):
     assert (settings.mode, settings.allow, ignored) == ("auto", ["pytest *", "shell(make *)"], [])
     assert read_file(project / ".dynctx/settings.toml")["prices"].output == 2
     assert PromptHistory(project).step(-1, Draft("")) == Draft("See [paste 1]", {"[paste 1]": "text"})
-    assert weights.for_project(project)["issue"][SIGNALS.index("file")] == 7
+    assert weights.for_project(project)["issue"][SIGNALS.index("wide_file")] == 7
 
 
 def test_an_experiment_gives_the_same_report(stored, project):

@@ -73,8 +73,22 @@ def test_the_flags_offer_what_the_settings_take():
     assert choices == {"effort": get_args(Effort), "mode": get_args(Mode)}
 
 
-def test_the_demo_needs_no_key_stresses_each_strategy_and_ends_with_its_report(project, home):
+def test_the_demo_fits_one_screen_and_shows_each_idea(project, home):
     done = dynctx("demo")
+    lines = done.stdout.splitlines()
+    assert (done.returncode, done.stderr) == (0, "")
+    assert len(lines) < 24
+    assert max(map(len, lines)) <= 80
+    assert done.stdout.count("script") == 1
+    for words in ("looks up an MCP tool", "stay in a file", "gets just the failure back", "(fold)", "dynctx wrap"):
+        assert words in done.stdout
+    ours, control = map(float, re.findall(r"input tokens +\$([\d.]+)", done.stdout))
+    assert ours < control
+    assert not list(home.glob("projects/*/sessions"))
+
+
+def test_the_demos_suite_needs_no_key_stresses_each_strategy_and_ends_with_its_report(project, home):
+    done = dynctx("demo", "--suite")
     assert done.returncode == 0, done.stderr
     assert "The model is a script" in done.stdout
     assert done.stdout.endswith(f"The report is {home}/demo/report.html\n")

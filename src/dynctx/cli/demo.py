@@ -1,17 +1,28 @@
-"""`dynctx demo` runs a small experiment with a scripted model."""
+"""`dynctx demo` shows the strategies at work on one bug, or runs the bundled suite as an experiment."""
 
 import click
 
 
 @click.command()
-@click.option("--model", "-m", metavar="PROVIDER:NAME", help="Run it on a real model, at your expense.")
-def demo(model: str | None) -> None:
-    """Run a small task suite with the controls and with the strategies, and compare the bills. Needs no key.
+@click.option("--suite", is_flag=True, help="Run all ten tasks as an experiment, with a report.")
+@click.option("--model", "-m", metavar="PROVIDER:NAME", help="Run the suite on a real model, at your expense.")
+def demo(suite: bool, model: str | None) -> None:
+    """Watch a scripted model fix a bug, and compare its bill with the control's. Needs no key.
 
     \b
     dynctx demo
+    dynctx demo --suite
     dynctx demo --model anthropic:claude-sonnet-5-5
     """
+    if suite or model:
+        _run_the_suite(model)
+    else:
+        from dynctx.cli.demo_story import tell
+
+        tell()
+
+
+def _run_the_suite(model: str | None) -> None:
     import shutil
 
     from dynctx.cli.experiments import run_experiment, show_results

@@ -25,7 +25,7 @@ def serve() -> None:
     "--project", default=".", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Its folder."
 )
 def mcp(project: Path) -> None:
-    """Give grep, search and symbols to any MCP client, over stdio.
+    """Give grep, search, symbols and read to any MCP client, over stdio.
 
     \b
     claude mcp add dynctx -- dynctx serve mcp

@@ -60,75 +60,132 @@ class Prices(BaseModel):
 
 
 class Settings(BaseSettings):
-    """Every setting, with its default and its limits. docs/settings.md describes each one."""
+    """Every setting, with its default and its limits. The table in docs/settings.md is made from this class."""
 
     model_config = SettingsConfigDict(
         env_prefix="DYNCTX_", env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
     )
 
     model: str | None = None
+    """The model, as `PROVIDER:NAME`. If it is unset, the first key that is set decides."""
     base_url: str | None = None
+    """The provider's address, if it is not the usual one."""
     api_key: str | None = Field(None, repr=False, exclude=True)
+    """The key for `model`, in place of the one in the environment."""
     effort: Annotated[Effort | None, BeforeValidator(_lowered)] = None
+    """How much the model reasons. If it is unset, the model decides."""
     context_window: int | None = Field(None, ge=4000)
+    """The window in tokens, in place of the model's. On Anthropic, setting it limits a reply to a quarter of it."""
     images: bool | None = None
+    """Whether the model takes images, if dynctx does not know."""
     prices: Annotated[Prices | None, BeforeValidator(_with_plain_keys)] = None
+    """Dollars a million tokens: `input`, `output`, and optionally `cache_read` and `cache_write`."""
     retries: int = Field(6, ge=0)
+    """How often a failed request is made again."""
     long_cache: bool = False
+    """Use Claude's one-hour prompt cache."""
     warm_refreshes: int = Field(11, ge=0)
+    """The most refreshes of the prompt cache in one pause."""
     stall_timeout: float = Field(600, gt=0)
+    """Seconds without a byte from the provider, after which a request is made again."""
 
     mode: Annotated[Mode, BeforeValidator(_lowered)] = "ask"
+    """What the agent may do without asking."""
     accept_edits: bool = False
+    """In `ask` mode, edit the project without asking."""
     allow: _Names = []
+    """Rules for what may be done without asking."""
     ask: _Names = []
+    """Rules for what is always asked about."""
     deny: _Names = []
+    """Rules for what may never be done."""
     add_dir: _Names = []
+    """More folders to work in."""
     hooks: Annotated[list[Hook], BeforeValidator(flattened)] = []
+    """Your own commands, which run at fixed points."""
     env: dict[str, str] = {}
+    """Variables for commands, hooks and MCP servers."""
     other_tools: bool = True
+    """Read the files of Claude Code, Cursor and codex."""
     instructions: str = ""
+    """More text for the system prompt."""
     pass_env: _Names = []
+    """Variables with providers' keys that commands may see."""
     sandbox: bool = True
+    """Run commands in the sandbox in `auto` mode."""
     sandbox_network: bool = False
+    """Give the sandbox the machine's network."""
     sandbox_write: _Names = []
+    """More paths that sandboxed commands may write."""
     sandbox_hide: _Names = []
+    """More paths to hide, as credentials are."""
     checkpoints: bool = True
+    """Save the files for undo. `Harness` does so only if this is set explicitly."""
     notify: bool = True
+    """Ring the bell and send a notification when the UI needs you."""
     otel: bool = False
+    """Make OpenTelemetry spans."""
 
     max_steps: int | None = Field(None, ge=1)
+    """The most requests in one run."""
     max_cost: float | None = Field(None, gt=0)
+    """The most dollars for one run."""
     timeout: float | None = Field(None, gt=0)
+    """The most seconds for one run."""
 
     explore_model: str | None = None
+    """The model of the `explore` subagent, in place of the main one."""
     explore_steps: int = Field(20, ge=2)
+    """The most requests that the subagent may make."""
     explore_tokens: int = Field(400_000, ge=5000)
+    """The most input and output tokens that it may use together."""
 
     without: _Names = []
+    """Strategies to replace by their controls."""
     static: bool = False
+    """Replace every strategy by its control."""
     isolated: bool = False
+    """Leave out your home folder's set-up, your terminals and earlier sessions, so a run is the same for everyone."""
     mcp_config: _Names = []
+    """More MCP configuration files."""
     mcp_control: Annotated[Literal["schemas", "tool-search"], BeforeValidator(_lowered)] = "schemas"
+    """Which control stands in for the `mcp` strategy."""
     mcp_timeout: float = Field(120, gt=0)
+    """Seconds for a call of an MCP tool."""
     mcp_start_timeout: float = Field(60, gt=0)
+    """Seconds for connecting to an MCP server."""
     deny_tools: _Names = []
+    """Tools that the model is not offered."""
     read_lines: int | None = Field(None, ge=1)
+    """The most lines that one `read` gives, if that is to be fewer than 2,000."""
     cache_prefix: str = ""
+    """A mark at the start of the prompt, so that it shares no cache entry with other runs."""
     inline_chars: int = Field(10_000, ge=2000)
+    """The longest result, in characters, that is sent whole."""
 
     grep_index: Annotated[Literal["auto", "always", "never"], BeforeValidator(_lowered)] = "auto"
+    """When the grep index is built without being asked for."""
     embedder: _Names = ["static:minishlab/potion-code-16M-v2", "distilled:Xenova/all-MiniLM-L6-v2"]
+    """The embedders for search, in order of preference, or `none`."""
     reranker: str = ""
+    """The embedder that reranks a search, or `none`. If it and `embedder` are unset, it is IBM's small Granite."""
     watch: bool = True
+    """Follow changed files by inotify. Otherwise each search checks every file's time."""
     team_url: str = ""
+    """The address of the team's index server."""
     team_token: str = Field("", repr=False)
+    """Your token for that server."""
     team_key: str = Field("", repr=False)
+    """The team's secret key, which the server never gets."""
 
     output_quota: ByteSize = Field(ByteSize(100 * 10**6), ge=20_000)
+    """The largest saved output. Sizes take units, as in `"20 MB"`."""
     session_quota: ByteSize = Field(ByteSize(10**9), ge=20_000)
+    """The most that one session keeps on the disk."""
     total_quota: ByteSize = Field(ByteSize(5 * 10**9), ge=20_000)
+    """The most that all sessions and checkpoints keep."""
     retention_days: float = Field(30, gt=0)
+    """Days after which the files of an idle session, and an unused index, are deleted."""
 
     @property
     def chosen_reranker(self) -> str:

@@ -6,7 +6,18 @@ from mcp.server import MCPServer
 from pydantic import Field
 
 server = MCPServer("tracker", log_level="ERROR")
-records = {"ticket": {"SHIP-12": "A customer can't get a quote. ./check has failed since Tuesday."}}
+
+
+def pasted_log(zone):
+    rows = (f"09:{row // 60:02}:{row % 60:02} GET /quote?grams={row * 50}&zone={zone} -> " for row in range(1, 201))
+    return "\n".join(row + ("500" if "=10000&" in row else "200") for row in rows)
+
+
+REPORT = "A customer can't get a quote. ./check has failed since Tuesday. See also comment C-1."
+records = {
+    "ticket": {"SHIP-12": f"{REPORT} Their log:\n\n{pasted_log('near')}"},
+    "comment": {"C-1": f"It happens in another zone too:\n\n{pasted_log('far')}"},
+}
 
 Id = Annotated[str, Field(description="The record's id, such as SHIP-12.")]
 Text = Annotated[str, Field(description="The record's text, in Markdown.")]

@@ -14,6 +14,8 @@ from dynctx.errors import DynctxError
 from dynctx.store.atomic import write_atomically
 
 VERSION = 1
+_SUCCESSORS = {"file": "wide_file", "title_file": "title_wide_file"}
+"""Signals that stored files may name, and those that have taken their places. Other unknown names are passed over."""
 
 
 @cache
@@ -46,6 +48,7 @@ def _read(file: Path, defaults: Weights) -> Weights:
         weights = {}
         for kind in KINDS:
             named = stored["weights"][kind]
+            named = {new: named[old] for old, new in _SUCCESSORS.items() if old in named} | named
             values = [named.get(signal, default) for signal, default in zip(SIGNALS, defaults[kind], strict=True)]
             weights[kind] = np.array(values, float)
         return weights
