@@ -1,8 +1,8 @@
 """`callers` against a compiler or a language server, on a sample of a project's functions.
 
-    uv run benchmarks/callers.py PROJECT CALLS.jsonl
+    uv run benchmarks/callers.py PROJECT python|typescript|go --compilers FOLDER
 
-CALLS.jsonl is what a program in `compilers/` prints for the project. Only the files that it names are scored.
+FOLDER has Go in `env/`, and typescript and pyright in `node_modules/`. Only the compiler's files are scored.
 """
 
 import argparse
@@ -10,6 +10,8 @@ import json
 import logging
 import os
 import random
+import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
@@ -23,16 +25,32 @@ MOST_CALLS = 150
 """A name with more calls is not sampled, as it would decide the score alone."""
 
 
+def by_the_compiler(root, language, installed):
+    """Return the rows that the language's program in `compilers/` prints."""
+    programs = Path(__file__).resolve().with_name("compilers")
+    modules = installed / "node_modules"
+    configs = sorted(root.glob("packages/*/tsconfig.json")) or [root / "tsconfig.json"]
+    command = {
+        "python": [sys.executable, programs / "python.py", root, modules / ".bin/pyright-langserver"],
+        "typescript": ["node", "--max-old-space-size=6000", programs / "typescript.js", root, *configs],
+        "go": [installed / "env/bin/go", "run", programs / "calls.go", root],
+    }[language]
+    offline = {"GOTOOLCHAIN": "local", "GOPROXY": "off", "CGO_ENABLED": "0", "NODE_PATH": str(modules)}
+    printed = subprocess.check_output(command, env=os.environ | offline)
+    return [json.loads(line) for line in printed.splitlines()]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=lambda name: Path(name).resolve())
-    parser.add_argument("calls", type=Path)
+    parser.add_argument("language", choices=["python", "typescript", "go"])
+    parser.add_argument("--compilers", type=lambda name: Path(name).resolve(), required=True)
     parser.add_argument("--sample", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--show", action="store_true", help="print the differences")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    rows = [json.loads(line) for line in options.calls.read_text().splitlines()]
+    rows = by_the_compiler(options.root, options.language, options.compilers)
     for row in rows:  # A file that is reached by a link is the file that the link leads to.
         for place in (row.get("at"), *row.get("of", ())):
             if place and (file := (options.root / place[0]).resolve()).is_relative_to(options.root):

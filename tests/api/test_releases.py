@@ -1,16 +1,18 @@
 """What a release promises: its public surface stays, and what it stored opens in every later one.
 
-`stored/N` is what a release with format N wrote, with the project's path as /project. It is never changed.
+`stored/N` is what a release with format N wrote, with the project's path as /project. Files are only added to it.
+Those of the gateway's folds are opened in `gateway/test_gateway.py`, and the checkpoints in `harness/test_undo.py`.
 """
 
 import inspect
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
-from support import cli, commands
+from support import cli, commands, write
 
 import dynctx
 from dynctx import events
@@ -19,6 +21,7 @@ from dynctx.codebase.search.signals import SIGNALS
 from dynctx.config.paths import project_folder
 from dynctx.config.settings import Settings, read_file
 from dynctx.policy.project_settings import project_settings
+from dynctx.store.checkpoints import checkpoint_folder
 from dynctx.store.journal import read_journal
 from dynctx.tui.prompt_history import Draft, PromptHistory
 
@@ -46,6 +49,29 @@ async def test_a_journal_opens_whole_and_its_session_goes_on(stored, agent):
     assert (await agent.run(resume=True)).status == "done"
     sent = agent.provider.last.text
     assert [words in sent for words in ("Count.", "A summary.", "Taken back.")] == [True, True, False]
+
+
+def test_the_events_and_fields_that_were_added_later_open_whole(stored):
+    journal = stored / "later-events.jsonl"
+    lines = [json.loads(line) for line in journal.read_text().splitlines()]
+    assert holds([event.model_dump(mode="json") for event in read_journal(journal)], lines)
+    result = lines[-1]
+    assert (result["output"], result["changed"], result["denied"][0]["tool"]) == ({"total": 1}, ["a.txt"], "read")
+
+
+def test_the_gateways_ledger_opens(stored, project):
+    shutil.copytree(stored / "gateway/ledger", project_folder(project) / "gateway")
+    assert json.loads(cli("usage", "gateway-50bdb0c70d", "--json").output)["requests"] == 14
+
+
+def test_an_undo_that_was_killed_is_rolled_back(stored, project):
+    write(checkpoint_folder(project).pending_undo, (stored / "undo/undo.json").read_bytes())
+    os.utime(write(project / "a", "old"), ns=(1798710027499625636,) * 2)
+    left = {"860147bacb1956d3": "turn", "a0d2062e98d543ff": "turn", "bfa0827818b5e06e": "old"}
+    for name, text in left.items():
+        write(project / f".dynctx-undo-{name}", text)
+    assert "again as they were" in cli("undo", "--redo").output
+    assert {file.name: file.read_text() for file in project.iterdir() if file.is_file()} == {"a": "turn", "b": "turn"}
 
 
 def test_settings_trust_prompts_and_weights_open(stored, project):

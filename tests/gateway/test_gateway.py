@@ -114,6 +114,15 @@ async def test_after_a_restart_the_prefix_and_its_reasoning_still_hold(
     assert provider.last.continues(before)
 
 
+async def test_the_folds_that_a_release_stored_are_repeated(through, provider, home, monkeypatch):
+    [records] = (Path(__file__).parents[1] / "stored/1/gateway").glob("*.jsonl")
+    write(home / "gateway" / records.name, records.read_bytes())
+    monkeypatch.setattr(Branch, "parts_to_fold", lambda _: [])
+    async with through() as account:
+        await send(account, 14)
+    assert "[folded: $CTX/9-54745.md]" in provider.last.text
+
+
 async def test_a_rewind_a_side_request_and_a_compaction_leave_the_prefixes_alone(through, provider):
     async with through() as account:
         await send(account, *range(20))

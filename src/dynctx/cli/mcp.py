@@ -31,7 +31,9 @@ def mcp(context: click.Context) -> None:
 @click.option(
     "--env", "-e", "variables", multiple=True, metavar="NAME=VALUE", help="'${VAR}' keeps it out of the file."
 )
-@click.option("--header", "-H", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header for each request to a URL.")
+@click.option(
+    "--header", "-H", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header for each request to a URL."
+)
 @click.option("--project", is_flag=True, help="Write to this project's .mcp.json instead of your own file.")
 def add(
     name: str | None, target: tuple[str, ...], variables: tuple[str, ...], headers: tuple[str, ...], project: bool
