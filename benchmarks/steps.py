@@ -35,7 +35,8 @@ for harness in everyone:
         gaps = [
             gap * 1000 for gap in harness.run(project, *[call("read", path="a.py")] * 510, keep_requests=False).gaps
         ]
-    whole, late = median(gaps), median(gaps[490:510])
+    whole = median(gaps)
+    late = median(gaps[490:510])
     ours = ours or late
     print(
         f"{harness.name}: median {whole:.1f} ms; steps 1-20 {median(gaps[:20]):.1f} ms; "

@@ -79,7 +79,8 @@ def any_agent(request, project, provider):
 def table(tmp_path):
     """A static model that knows two synonyms."""
     tokenizer = Tokenizer(models.WordLevel({"[UNK]": 0, "car": 1, "automobile": 2, "user": 3}, "[UNK]"))
-    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.Whitespace()
+    tokenizer.normalizer = normalizers.Lowercase()
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     write(tmp_path / "model/tokenizer.json", tokenizer.to_str())
     save_file(
         {"embeddings": np.array([[9, 9], [1, 0], [1, 0], [0, 1]], np.float32)}, tmp_path / "model/model.safetensors"

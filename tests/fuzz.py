@@ -109,7 +109,8 @@ def terminal(data):
 
 def policy(data):
     """It always answers, and a deny rule never loosens the answer. Nothing is run."""
-    action, order = Action("shell", data.decode(errors="ignore").replace("\0", "")), ["allow", "ask", "deny"]
+    action = Action("shell", data.decode(errors="ignore").replace("\0", ""))
+    order = ["allow", "ask", "deny"]
     plain, strict = (order.index(each.judge(action, SCRATCH).decision) for each in POLICIES)
     assert strict >= plain
     if rules := rules_for(action):

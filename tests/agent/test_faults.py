@@ -24,8 +24,12 @@ needs_mounts = pytest.mark.skipif(not os.environ.get("REQUIRE_SANDBOX"), reason=
 
 @pytest.mark.timeout(30 * KILLS)
 async def test_kill_9_in_a_run_or_a_summary_loses_no_step_and_tears_no_file(agent, provider, project):
-    chance, numbers, acknowledged = random.Random(1), itertools.count(1), set()
-    file, arrived, wanted = write(project / "big.txt", "0\n" + "filler\n" * 300_000), threading.Event(), [None]
+    chance = random.Random(1)
+    numbers = itertools.count(1)
+    acknowledged = set()
+    file = write(project / "big.txt", "0\n" + "filler\n" * 300_000)
+    arrived = threading.Event()
+    wanted = [None]
 
     def reply(request):
         provider.play(reply)
@@ -44,7 +48,7 @@ async def test_kill_9_in_a_run_or_a_summary_loses_no_step_and_tears_no_file(agen
     for kill in range(KILLS * 7 // 10):
         arrived.clear()
         wanted[0] = kill % 2 == 1
-        flags = ["--mode", "full", "--context-window", "8000", "--without", "fold", *["--continue"] * bool(kill)]
+        flags = ["--mode", "full", "--context-window", "8000", "--without", "fold", *(["--continue"] if kill else [])]
         with Forked("run", *flags, "Go.") as run:
             eventually(arrived.is_set)
             time.sleep(chance.uniform(0, 0.02 if wanted[0] else 0.6))
@@ -117,7 +121,8 @@ async def test_two_agents_in_one_project_keep_each_others_edits(agent, provider,
 
     def reply(request):
         provider.play(reply)
-        name, step = request.user_text[-1], len(request.results)
+        name = request.user_text[-1]
+        step = len(request.results)
         if step < 10 and step % 2:
             return call("search", query=f"{name}0")
         return (

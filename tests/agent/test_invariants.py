@@ -45,7 +45,8 @@ def sent(agent, monkeypatch):
 
     The provider's own list won't do: a cancelled request may reach it late, or never.
     """
-    requests, send = [], httpx2.AsyncClient.send
+    requests = []
+    send = httpx2.AsyncClient.send
 
     def record(client, outgoing, **options):
         if not is_summary_request(
@@ -61,7 +62,8 @@ def sent(agent, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 3))))
 async def test_the_invariants_hold(agent, provider, project, sent, seed):
-    rng, model = random.Random(seed), random.Random(f"model {seed}")
+    rng = random.Random(seed)
+    model = random.Random(f"model {seed}")
     write(project / "big.txt", "".join(f"value_{n} = compute({n})\n" for n in range(500)))
     provider.window = 8000
     provider.play(*[lambda request: some_reply(model, request)] * 2000)

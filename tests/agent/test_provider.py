@@ -125,7 +125,8 @@ async def test_a_refusal_ends_the_run_and_its_call_is_neither_run_nor_kept(any_a
 
 async def test_other_servers_stop_reasons(agent):
     cut = streams.Stopped(calls=[("read", {"path": "."})], reason="model_length")
-    aborted, ended = streams.Stopped("Half", reason="abort"), streams.Stopped("Whole.", reason="eos")
+    aborted = streams.Stopped("Half", reason="abort")
+    ended = streams.Stopped("Whole.", reason="eos")
     assert "output limit" in await agent.result(cut, aborted, ended, model=CHAT)
     assert (agent.events[-1].text, len(agent.of_type("retry"))) == ("Whole.", 1)
 
@@ -160,7 +161,11 @@ async def test_a_window_learned_from_a_refusal_lasts_while_the_model_does(agent,
 
 
 async def test_another_providers_call_ids_and_invented_names_are_made_acceptable(agent, provider, monkeypatch):
-    whole, odd = streams.completions, lambda event: re.sub(r"call_\d+_0", "functions.read:0", json.dumps(event))
+    whole = streams.completions
+
+    def odd(event):
+        return re.sub(r"call_\d+_0", "functions.read:0", json.dumps(event))
+
     monkeypatch.setattr(streams, "completions", lambda *a: [json.loads(odd(event)) for event in whole(*a)])
     await agent.run(call("read", path="."), model=CHAT)
     await agent.run(call("functions.read", path="."), resume=True, model=CHAT, max_steps=1)

@@ -68,7 +68,8 @@ async def test_the_host_keeps_its_tools_retries_and_output_type(agent):
     class Finding(BaseModel):
         count: int
 
-    own, tries = host(agent.model, output_type=Finding, deny_tools=["read"]), []
+    own = host(agent.model, output_type=Finding, deny_tools=["read"])
+    tries = []
 
     @own.tool_plain
     def read(number: int) -> dict:
@@ -88,7 +89,8 @@ async def test_the_host_keeps_its_tools_retries_and_output_type(agent):
 
 
 async def test_summaries_shorten_the_hosts_requests_and_pointers_outlive_a_run(any_agent, project):
-    provider, own = any_agent.provider, host(any_agent.model, context_window=8000, mode="full", without="fold")
+    provider = any_agent.provider
+    own = host(any_agent.model, context_window=8000, mode="full", without="fold")
     write(project / "AGENTS.md", "Use tabs.")
     steps = [calls(call("shell", command=f"seq {n}000 {n}300"), thinking="Hm.") for n in range(1, 15)]
     provider.window = 8000

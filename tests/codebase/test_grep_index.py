@@ -279,7 +279,8 @@ def test_the_index_command(tree):
 
 async def test_the_tool_uses_the_index_for_dotfiles_too(agent, code, tree, monkeypatch):
     write(tree / ".github/ci.yml", "needle\n")
-    asked, original = [], index.Index.candidates
+    asked = []
+    original = index.Index.candidates
     monkeypatch.setattr(index.Index, "candidates", lambda *given: asked.append(original(*given)) or asked[-1])
     agent.provider.play(call("grep", pattern="needle"))
     async with agent.harness() as harness:

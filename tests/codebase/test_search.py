@@ -65,7 +65,9 @@ def hosted(monkeypatch):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.status, server.ready = [], 200, threading.Event()
+        server.requests = []
+        server.status = 200
+        server.ready = threading.Event()
         server.ready.set()
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         monkeypatch.setenv("VOYAGE_BASE_URL", f"http://127.0.0.1:{server.server_port}")
@@ -130,7 +132,9 @@ def test_an_interrupted_build_carries_on(project, monkeypatch):
         write(project / f"f{number:02}.py", f"def name{number}(): pass\n")
     monkeypatch.setattr(store, "_BATCH_BYTES", 1)
     monkeypatch.setattr(store, "_SECONDS_BETWEEN_COMMITS", -1)
-    read, original, stop = [], store.analysed, [KeyboardInterrupt]
+    read = []
+    original = store.analysed
+    stop = [KeyboardInterrupt]
 
     def analysed(root, largest, path):
         if path == "f03.py" and stop:
@@ -222,7 +226,8 @@ _TREES = st.dictionaries(st.sampled_from(["a", "b/a", "b/c/a", "b/c/d", "e/f/g"]
 
 @given(_TREES, _TREES)
 def test_merkle_trees_differ_where_their_files_do(one, other):
-    tree, differing = Merkle(one), {path for path, _ in one.items() ^ other.items()}
+    tree = Merkle(one)
+    differing = {path for path, _ in one.items() ^ other.items()}
     assert sorted(tree.differences(Merkle(other))) == sorted(differing)
     for path in differing:
         tree.put(path, other.get(path))
@@ -269,7 +274,7 @@ async def test_other_agents_get_the_tools_over_mcp(app, home):
 
         async def text(tool, **arguments):
             result = await client.call_tool(tool, arguments)
-            return "Error: " * result.is_error + result.content[0].text
+            return f"Error: {result.content[0].text}" if result.is_error else result.content[0].text
 
         assert [tool.name for tool in tools] == ["grep", "search", "symbols", "read"]
         assert all(tool.name in client.instructions for tool in tools)

@@ -8,7 +8,7 @@ from loopback import call
 from support import cli, write
 
 from dynctx import Codebase
-from dynctx.codebase.symbols import outline
+from dynctx.codebase.symbols import links, outline
 from dynctx.codebase.symbols.languages import language_of
 from dynctx.codebase.symbols.uses import Parsed
 
@@ -244,14 +244,87 @@ AB = "class A:\n    def go(self): pass\nclass B:\n    def go(self): pass\n"
             "callers f",
             "g",
         ),
-        ({"A.java": "class A {\n void f() {}\n void f(int x) {}\n void g() { f(); } }"}, "callers f", "g? g?"),
+        ({"A.java": "class A {\n void f() {}\n void f(int x) {}\n void g() { f(); } }"}, "callers f", "g g?"),
+        (
+            {"A.java": "class A { void f(int x) {} }\nclass B extends A {\n void f() {}\n void g() { f(1); } }"},
+            "callers A.f",
+            "g",
+        ),
+        (
+            {"U.java": "class U {\n U() {}\n U(int x) {}\n void a() { new U(); }\n void b() { new U(1); } }"},
+            "callers U.U",
+            "a b",
+        ),
+        (
+            {"s.js": "module.exports = function named() {}", "t.js": "const z = require('./s')\nfunction f() { z() }"},
+            "callers named",
+            "f",
+        ),
+        (
+            {
+                "s.js": "function inner() {}\nmodule.exports = { outer: inner }",
+                "t.js": "function f() { require('./s').outer() }",
+            },
+            "callers inner",
+            "f",
+        ),
+        (
+            {
+                "B.jsx": "function Button() {}\nexport default memo(Button)",
+                "t.jsx": "import X from './B'\nconst f = () => <X />",
+            },
+            "callers Button",
+            "f",
+        ),
+        (
+            {"v/About.tsx": "export default function Page() {}", "a.tsx": "const A = lazy(() => import('./v/About'))"},
+            "callers Page",
+            "A?",
+        ),
+        (
+            {"d.js": "export default function format() {}", "a.vue": "import fd from './d'"},
+            "callers format",
+            "<module>?",
+        ),
+        (
+            {
+                "a.py": "class K:\n def __init__(s): pass\nclass L(K): pass\nclass M(K):\n def __init__(s): pass\ndef f(): L()\ndef g(): M()"
+            },
+            "callers K.__init__",
+            "f",
+        ),
+        ({"a.py": "class K:\n def __call__(s): pass\ndef f(k: K): k()"}, "callers K.__call__", "f?"),
+        ({"a.rb": "class A\n def name=(v); end\nend\ndef f(a)\n a.name = 1\nend"}, "callers name=", "f?"),
+        ({"a.cs": "class AuditAttribute {}\n[Audit]\nclass B {}"}, "callers AuditAttribute", "B?"),
+        (
+            {
+                "a.py": AB
+                + "class C:\n def a(self): self.v = A()\n def b(self): self.v = B()\n def c(self): self.v.go()"
+            },
+            "callers B.go",
+            "c?",
+        ),
+        (
+            {"a.js": "class S {\n go() {}\n set(x) { this.s = { ...this.s, x } }\n run() { this.s.go() }\n}"},
+            "callers go",
+            "run?",
+        ),
+        ({"a.py": "def f(): pass\ndef g(): f()\ndef t(): patch('a.f')"}, "refs f", "g t?"),
+        ({"a.py": "def f(): pass", "b.py": "from a import (\n f,\n)\ndef g(): f()"}, "blast f", "g"),
+        ({"a.py": AB + "class C(A):\n def go(self): pass\ndef f(a: A): a.go()"}, "blast A.go", "go f"),
+        ({"a.cpp": "namespace util { void fr() {} }\nvoid g() { util::fr(); }"}, "def util::fr", "fr"),
+        ({"a.js": "const api = {\n save() {},\n}\nR.prototype.send = function () {}"}, "def api.save", "save"),
+        ({"a.js": "R.prototype.send = function () {}"}, "def R.prototype.send", "send"),
     ],
 )
 def test_what_is_certain_and_what_is_a_guess(project, files, question, expected):
     for path, text in files.items():
         write(project / path, text + "\n")
     with Codebase(project) as code:
-        assert " ".join(each.name + "?" * each.guess for each in code.symbols(*question.split())) == expected
+        assert (
+            " ".join(f"{each.name}?" if each.guess else each.name for each in code.symbols(*question.split()))
+            == expected
+        )
 
 
 def test_a_flood_of_guesses_is_counted_and_the_likely_ones_are_kept(project):
@@ -264,6 +337,13 @@ def test_a_flood_of_guesses_is_counted_and_the_likely_ones_are_kept(project):
         "50 more calls of some invoke could not be resolved (runner.invoke 50)"
         in cli("symbols", "callers", "invoke").stderr
     )
+
+
+@pytest.mark.parametrize("kind", ["callers", "subclasses", "blast"])
+def test_a_question_that_runs_out_of_time_says_so(project, monkeypatch, kind):
+    write(project / "a.py", "class A: pass\nclass B(A): pass\nA()\n")
+    monkeypatch.setattr(links, "SECONDS", -1)
+    assert "Stopped after" in cli("symbols", kind, "A").stderr
 
 
 def test_a_changed_tsconfig_is_followed(project):

@@ -50,7 +50,10 @@ def server(database):
 
 class Team:
     def __init__(self, database, url, folder, monkeypatch):
-        self.database, self.url, self.folder, self.set = database, url, folder, monkeypatch.setenv
+        self.database = database
+        self.url = url
+        self.folder = folder
+        self.set = monkeypatch.setenv
         self.name = secrets.token_hex(4)
         self.token = self.new_token(self.name)
         for name, value in {"URL": url, "TOKEN": self.token, "KEY": KEY}.items():
@@ -114,7 +117,8 @@ def test_a_second_clone_reuses_vectors_and_ranks_as_a_local_build_does(team, mon
     changed = FILES | {"kingdom/module_3.py": "def other(): pass\n", "new.py": "def fresh(): pass\n"}
     root = team.member("second", changed)
     before = {path: path.stat().st_mtime_ns for path in (root, *root.rglob("*"))}
-    second, again = team.sync(), team.sync()
+    second = team.sync()
+    again = team.sync()
     assert [(each["reused"], each["embedded"]) for each in (second, again)] == [(40, 2), (0, 0)]
     assert again["bytes_sent"] < 200
     assert {path: path.stat().st_mtime_ns for path in (root, *root.rglob("*"))} == before
@@ -192,10 +196,8 @@ def test_nothing_that_the_server_holds_or_hands_out_is_a_proof(team):
     with team.client("owner") as owner, team.client("prying") as client:
         publish(owner, {"a.py": "the text"})
         proof = owner.keys.chunk_proof("the text")
-        (stored,), (path, file) = (
-            team.sql("SELECT chunk FROM vectors WHERE space IN ({ours})")[0],
-            team.sql("SELECT path, file FROM entries WHERE index IN ({indexes})")[0],
-        )
+        (stored,) = team.sql("SELECT chunk FROM vectors WHERE space IN ({ours})")[0]
+        (path, file) = team.sql("SELECT path, file FROM entries WHERE index IN ({indexes})")[0]
         assert stored == seal(proof)
         asked = {"proofs": [base64.b64encode(each).decode() for each in (stored, file, path[:16], proof)]}
         assert [bool(each) for each in client._post(f"{client._space}/vectors/get", asked)["vectors"]] == [
@@ -249,7 +251,8 @@ def test_revoking_limits_and_health(team):
 
 @pytest.mark.parametrize("last", range(1, 11))
 def test_a_sync_cut_off_after_any_request_is_finished_by_the_next(team, monkeypatch, last):
-    post, left = Client._post, iter(range(last))
+    post = Client._post
+    left = iter(range(last))
 
     def cut(client, route, body):
         answer = post(client, route, body)
@@ -337,7 +340,9 @@ def test_work_grows_with_the_files_and_not_their_square_when_statistics_are_stal
     ((owner, name),) = team.sql("SELECT team, name FROM spaces WHERE id IN ({ours}) ORDER BY id DESC LIMIT 1")
     with psycopg.connect(team.database) as db:
         register_vector(db)
-        index, execute, work = Index(Space(db, owner, name), clone), db.execute, []
+        index = Index(Space(db, owner, name), clone)
+        execute = db.execute
+        work = []
 
         def explained(statement, given):
             work.append(steps(execute(f"EXPLAIN (ANALYZE, FORMAT JSON) {statement}", given).fetchone()[0][0]["Plan"]))

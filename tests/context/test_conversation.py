@@ -45,7 +45,8 @@ def test_a_new_prefix_drops_thinking_and_the_ids_that_are_bound_to_it(event):
 
 
 def test_each_runs_texts_stay_together():
-    talk, image = Talk(), Image(media_type="image/png", base64="")
+    talk = Talk()
+    image = Image(media_type="image/png", base64="")
     for event in (RUN, Note(source="", text="News."), UserMessage(text="Look.", images=[image])):
         talk.emit(event)
     assert talk.conversation.exchanges[0].texts == [["Do the task."], ["<note>News.</note>", "Look.", image]]
@@ -72,7 +73,8 @@ def test_each_call_keeps_its_first_result_and_the_rest_are_owed():
 
 
 def test_an_undo_takes_back_all_that_came_after_its_checkpoint():
-    talk, untouched = Talk().step(), Talk().step()
+    talk = Talk().step()
+    untouched = Talk().step()
     talk.emit(Checkpoint(number=1))
     talk.emit(UserMessage(text="More."))
     talk.emit(ToolResult(id="late", name="", text=""))

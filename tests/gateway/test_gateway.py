@@ -95,7 +95,8 @@ async def test_the_saving_that_it_reports_is_the_real_one(through, provider):
         await send(unfolded, *range(30), task="One.")
     async with through() as folded:
         await send(folded, *range(30), task="Two.")
-    before, after = unfolded.totals.usage(), folded.totals.usage()
+    before = unfolded.totals.usage()
+    after = folded.totals.usage()
     assert after.cost < 0.85 * before.cost
     assert folded.dollars_saved == pytest.approx(before.cost - after.cost, rel=0.1)
     assert folded.tokens_saved == pytest.approx(before.input_tokens - after.input_tokens, rel=0.05)

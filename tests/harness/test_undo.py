@@ -739,3 +739,11 @@ def test_pruning_a_session_takes_its_checkpoints_along(run, project):
     assert b"first text" not in stored_bytes(project)
     cli("sessions", "prune", find_session(project, None).id)
     assert not checkpoint_folder(project).path.exists()
+
+
+def test_an_undo_after_a_change_of_branch_says_where_git_stays(project, run):
+    git("init", "-b", "main")
+    git("add", write(project / "a", "1"))
+    git("commit", "-m", "first")
+    run("git switch -c side && echo 2 > a")
+    assert "git stays on side, but the files go back to how they were on main." in cli("undo", "--yes").output

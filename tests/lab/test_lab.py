@@ -23,7 +23,9 @@ CODE = "import os\n\n\ndef first():\n    return 1\n\n\nclass Box:\n    def secon
 
 class Lab:
     def __init__(self, project, provider):
-        self.project, self.provider, self.out = project, provider, project / "out"
+        self.project = project
+        self.provider = provider
+        self.out = project / "out"
         write(project / "repo/a.py", CODE)
         write(project / "repo/b.py", "def other():\n    return 3\n")
 
@@ -82,7 +84,8 @@ def test_runs_are_fresh_interleaved_and_billed_as_the_provider_did(lab, provider
     assert lab.summary["screened"]["set_aside"] == {"t1": "no arm solves it"}
     assert "The arm dynamic never called explore, search, symbols" in " ".join(done.output.split())
 
-    before, requests = {file: file.read_bytes() for file in lab.out.glob("*.*")}, len(provider.requests)
+    before = {file: file.read_bytes() for file in lab.out.glob("*.*")}
+    requests = len(provider.requests)
     for name in ("report.html", "summary.json", "runs.csv"):
         (lab.out / name).unlink()
     assert cli("report", "out").exit_code == lab.ab("--repeats", "2").exit_code == 0
@@ -94,7 +97,9 @@ def test_runs_are_fresh_interleaved_and_billed_as_the_provider_did(lab, provider
 
 def test_a_provider_failure_is_void_and_is_made_up_next_time(lab):
     lab.tasks({"check": "true"}, {"check": "true"})
-    lab.model(lambda request: [call("read", path="a.py"), *[Failure(400, "broken")] * ("Task 1" in request.text)])
+    lab.model(
+        lambda request: [call("read", path="a.py"), *([Failure(400, "broken")] if "Task 1" in request.text else [])]
+    )
     assert "void. The provider answered 400" in lab.ab().output
     assert (lab.summary["missing_runs"], lab.summary["arms"]["static"]["success"]) == (2, 1)
     lab.model(lambda _: [])
@@ -258,7 +263,8 @@ def test_the_judge_sees_the_answer_and_no_arm_and_can_be_retried_alone(lab, prov
         )
     )
     assert "The judge failed" in lab.ab().output
-    verdicts[0], before = say("It does.\n**PASS**"), len(provider.requests)
+    verdicts[0] = say("It does.\n**PASS**")
+    before = len(provider.requests)
     lab.ab()
     first, second = (request.text for request in provider.requests[before:])
     assert first == second

@@ -94,7 +94,8 @@ def test_a_swe_bench_row_gives_predictions_that_apply(project, provider, tmp_pat
         "problem_statement": "Fix.",
         "patch": PATCH,
     }
-    file, out = save(tmp_path, row), tmp_path / "out"
+    file = save(tmp_path, row)
+    out = tmp_path / "out"
     provider.play(*[call("edit", path="src/a.py", old="three", new="3"), say("Done.")] * 2)
     done = cli(
         "ab", str(file), "--repos", str(tmp_path), "--out", str(out), "--repeats", "1", "-j", "1", "-m", ANTHROPIC

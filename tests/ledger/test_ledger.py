@@ -81,7 +81,8 @@ _PIECES = st.lists(st.builds(Piece, st.sampled_from("abc"), st.integers(1, 500))
 
 @given(st.lists(st.tuples(_PIECES, _PIECES, st.lists(st.integers(0, 9000), min_size=4, max_size=4)), max_size=8))
 def test_shares_sum_whatever_a_provider_reports(requests):
-    window, prices = Window(), PriceList(None, "m", Prices(**PRICES))
+    window = Window()
+    prices = PriceList(None, "m", Prices(**PRICES))
     window.pieces.append(Piece("prompt", 100))
     for added, written, (fresh, read, stored, output) in requests:
         window.pieces += added

@@ -47,10 +47,11 @@ def collector(monkeypatch):
 def test_only_the_provider_and_a_collector_that_was_asked_for_are_contacted(provider, project, collector, model, otel):
     write(project / "a.py", "def sesame(): pass\n")
     provider.play(call("search", query="sesame"), say("sesame"))
-    log, flags = project.parent / "addresses", ["--model", model, "--base-url", provider.url]
+    log = project.parent / "addresses"
+    flags = ["--model", model, "--base-url", provider.url]
     environment = os.environ | ({"DYNCTX_OTEL": "true"} if otel else {})
     command = [sys.executable, "-c", WATCHED, log, "run", *flags, "Open sesame."]
     assert subprocess.check_output(command, stdin=subprocess.DEVNULL, env=environment) == b"sesame\n"
-    ports = [int(provider.url.rpartition(":")[2]), *[collector.server_port] * otel]
+    ports = [int(provider.url.rpartition(":")[2]), *([collector.server_port] if otel else [])]
     assert {tuple(json.loads(line)) for line in log.read_text().splitlines()} == {("127.0.0.1", port) for port in ports}
     assert (b"execute_tool search" in collector.received, b"sesame" in collector.received) == (otel, False)

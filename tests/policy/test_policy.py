@@ -515,6 +515,7 @@ def test_a_survey_that_follows_changes_finds_what_a_new_one_does(tmp_path_factor
             else:
                 with suppress(OSError):
                     (root / folder).rename(root / what)
-        kept, new = following.current(), Survey(guards, watch=False).current()
+        kept = following.current()
+        new = Survey(guards, watch=False).current()
         for kind in ("denied", "hidden", "uneditable", "protected"):
             assert sorted(getattr(kept, kind)) == sorted(getattr(new, kind))

@@ -12,7 +12,7 @@ from dynctx import DynctxError
 @pytest.fixture(params=["litellm:anthropic/claude-sonnet-5-5", "hosted_vllm:some-model"])
 def options(request, provider, monkeypatch):
     monkeypatch.setenv("HOSTED_VLLM_API_KEY", provider.environment["OPENAI_API_KEY"])
-    return {"model": request.param, "base_url": provider.url + "/v1" * ("vllm" in request.param)}
+    return {"model": request.param, "base_url": f"{provider.url}/v1" if "vllm" in request.param else provider.url}
 
 
 async def test_it_streams_calls_tools_and_keeps_cache_tokens(agent, provider, options):
@@ -31,7 +31,8 @@ async def test_failures_are_retried_by_us_alone(agent, provider, project, option
     assert (result.status, len(provider.requests), len(agent.of_type("retry"))) == ("done", 3, 2)
     assert agent.of_type("retry")[0].seconds == 0.05
     assert not (project / "x").exists()
-    precise, final = Failure(429, "slow", {"retry-after-ms": "40"}), Failure(500, "no", {"x-should-retry": "false"})
+    precise = Failure(429, "slow", {"retry-after-ms": "40"})
+    final = Failure(500, "no", {"x-should-retry": "false"})
     assert (await agent.run(precise, final, **options)).status == "error"
     assert [retry.seconds for retry in agent.of_type("retry")] == [0.04]
 

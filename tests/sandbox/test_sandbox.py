@@ -54,7 +54,8 @@ async def test_commands_run_unasked_and_write_only_to_the_project_temp_and_cache
 
 
 async def test_a_blocked_command_runs_outside_only_once_approved(agent):
-    again, asked = shell("touch ~/x", no_sandbox=True), []
+    again = shell("touch ~/x", no_sandbox=True)
+    asked = []
     assert "outside the sandbox needs approval" in await agent.result(again, mode="auto")
     assert not (Path.home() / "x").exists()
     await agent.run(shell("touch ~/x"), again, mode="auto", approve=lambda action: asked.append(action) or True)
@@ -287,7 +288,8 @@ def history(project):
 
 
 async def test_a_command_cannot_destroy_or_replace_the_repository(agent, project, history):
-    before, seen = history(), []
+    before = history()
+    seen = []
     commands = [
         "rm -rf .git",
         "find .git -delete",
@@ -477,3 +479,22 @@ async def test_a_denial_recommends_no_mode_that_would_block_the_command(agent, p
     assert "can't ask. --mode full would" in hidden
     assert "--mode auto" not in protected
     assert "No flag would allow it" in denied
+
+
+@pytest.mark.parametrize("mode", ["auto", "read-only", "full"])
+async def test_a_guarded_file_that_only_history_has_is_in_no_diff(agent, project, history, mode):
+    git("switch", "-c", "side")
+    git("add", write(project / ".env", "sesame\n"))
+    git("commit", "-m", "secret")
+    git("switch", "main")
+    write(project / "src/loose", "changed\n")
+    commands = ["git diff main..side", "git show side", "git log -p --all", "git diff", "git diff src/loose"]
+    results = await agent.results(*map(shell, commands), mode=mode, deny=["read(.env)"])
+    assert [result for result in results if "sesame" in result] == []
+    assert all("+changed" in result for result in results[-2:])
+
+
+async def test_our_own_grep_is_judged_as_ripgrep_is(agent, project):
+    write(project / "secret.py", "sesame\n")
+    result = await agent.result(shell("dynctx grep sesame"), mode="full", deny=["read(secret.py)"])
+    assert "could read secret.py" in result

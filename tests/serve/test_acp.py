@@ -21,7 +21,9 @@ from dynctx.serve.acp import _Agent
 
 class Editor:
     def __init__(self):
-        self.updates, self.questions, self.choices = [], [], []
+        self.updates = []
+        self.questions = []
+        self.choices = []
 
     async def session_update(self, session_id, update, **_):
         self.updates.append(update)
@@ -48,7 +50,8 @@ class Editor:
 @asynccontextmanager
 async def connected():
     """To an agent in this process."""
-    editor, agent = Editor(), _Agent({})
+    editor = Editor()
+    agent = _Agent({})
     (ours, to_agent), (theirs, to_us) = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
     serving = asyncio.create_task(run_agent(agent, to_us, theirs))
     editor.agent = connect_to_agent(editor, to_agent, ours)
@@ -93,7 +96,8 @@ async def test_a_session_with_calls_and_permissions_is_listed_and_loaded_again(p
             "failed",
         ]
         assert [asked.status for asked, _ in editor.questions] == ["pending"] * 3
-        asked, first = editor.questions[0][0], editor.of("tool_call")[0]
+        asked = editor.questions[0][0]
+        first = editor.of("tool_call")[0]
         assert (asked.tool_call_id, first.locations[0].path) == (first.tool_call_id, str(project / "a.py"))
         assert (asked.content[0].old_text, asked.content[0].new_text) == ("x = 1\n", "x = 2\n")
         assert editor.of("usage_update")[-1].cost.amount > 0

@@ -24,7 +24,8 @@ async def test_only_the_checked_answer_comes_back_and_all_is_on_the_ledger(agent
         say(answer),
     )
     result = await agent.result(*script)
-    main, sub = provider.requests[0], provider.requests[1]
+    main = provider.requests[0]
+    sub = provider.requests[1]
     assert (sub.system, sub.tool_names, result) == snapshot
     assert "Do the task" not in sub.user_text
     assert "bulky_text" not in str(provider.last.body)
@@ -66,7 +67,8 @@ async def test_a_failure_is_a_failed_call(agent):
 
 
 async def test_a_cancel_reaches_it(agent, provider):
-    asked, release = threading.Event(), threading.Event()
+    asked = threading.Event()
+    release = threading.Event()
 
     def hang(request):
         asked.set()

@@ -202,7 +202,8 @@ def test_a_capped_file_accounts_for_every_byte(tmp_path_factory, pieces, flushin
         if flushing:
             file.flush()
     file.close()
-    whole, saved = "".join(piece * 9 for piece in pieces), file.path.read_text()
+    whole = "".join(piece * 9 for piece in pieces)
+    saved = file.path.read_text()
     assert len(saved.encode()) <= 1000
     if not file.loss:
         assert saved == whole

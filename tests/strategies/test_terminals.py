@@ -133,7 +133,7 @@ async def test_the_users_terminal_is_recorded_but_not_their_password(agent, prov
         ("hunter2-hidden", "got 14"),
         ("sh build", "no such header"),
     ]:
-        term.send(f"{keys}\r" * bool(keys))
+        term.send(f"{keys}\r" if keys else "")
         term.expect(answer)
         screen += term.before
         if answer not in ("mine> ", "Password: "):

@@ -71,7 +71,8 @@ def ours(code, pattern, **options):
 
 class World:
     def __init__(self, root, seed):
-        self.root, self.chance = root, random.Random(seed)
+        self.root = root
+        self.chance = random.Random(seed)
         self.counts = Counter()
         subprocess.run(["git", "init", "-q", root], check=True)
         for _ in range(40):
@@ -120,7 +121,8 @@ class World:
         return pick.choice(["\n", "\n", "\r\n"]).join(lines) + pick.choice(["\n", ""])
 
     def content(self):
-        text, pick = self.text(), self.chance
+        text = self.text()
+        pick = self.chance
         data = text.encode(pick.choice(["utf-8"] * 8 + ["utf-8-sig", "utf-16", "latin-1", "utf-16-le"]), "replace")
         cut = pick.randint(0, len(data))
         return data[:cut] + b"\0" + data[cut:] if pick.random() < 0.1 else data
@@ -136,7 +138,8 @@ class World:
     def change(self):
         pick = self.chance
         files = sorted(file for folder in FOLDERS for name in NAMES if (file := self.root / folder / name).is_file())
-        file, folder = pick.choice(files or [None]), self.root / pick.choice(FOLDERS[2:])
+        file = pick.choice(files or [None])
+        folder = self.root / pick.choice(FOLDERS[2:])
         match pick.choice(
             "write write write write append same remove rename move wipe rule rule unrule link repo".split()
         ):
@@ -178,7 +181,8 @@ class World:
         return self.place() / self.chance.choice([".gitignore", ".gitignore", ".ignore", ".rgignore"])
 
     def pattern(self, depth=0):
-        pick, parts = self.chance, []
+        pick = self.chance
+        parts = []
         for _ in range(pick.choice([1, 1, 2, 2, 3, 4])):
             kind = pick.random()
             if kind < 0.55:

@@ -10,8 +10,10 @@ from dynctx.harness.interactive import Interactive
 
 class Person:
     def __init__(self, project, provider):
-        self.project, self.provider = project, provider
-        self.asked, self.answer = [], Answer("once")
+        self.project = project
+        self.provider = provider
+        self.asked = []
+        self.answer = Answer("once")
 
     @asynccontextmanager
     async def session(self, **options):

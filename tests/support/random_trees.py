@@ -14,7 +14,8 @@ def tree(root):
     """Return the mode and content of every file and link, and the mode of every folder under a name with a slash."""
     found = {}
     for path in sorted(root.rglob("*")):
-        name, mode = str(path.relative_to(root)), path.lstat().st_mode
+        name = str(path.relative_to(root))
+        mode = path.lstat().st_mode
         if path.is_symlink():
             found[name] = (mode, os.fsencode(path.readlink()))
         elif path.is_dir():

@@ -9,7 +9,8 @@ def verdicts(seed, *, saving=0.0, tasks=30, repeats=3, noise=0.3):
     """Tasks differ widely in size and difficulty. A run's tokens vary by `noise`, a failure wanders for half as long
     again, and the share that is cached varies too."""
     random = np.random.default_rng(seed)
-    sizes, chances = random.lognormal(12, 1, (tasks, 1)), random.beta(1, 1, (tasks, 1))
+    sizes = random.lognormal(12, 1, (tasks, 1))
+    chances = random.beta(1, 1, (tasks, 1))
     arms = []
     for factor in (1, 1 - saving):
         success = random.random((tasks, repeats)) < chances

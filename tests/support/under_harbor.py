@@ -21,7 +21,8 @@ class LocalShell:
         return ExecResult(stdout=done.stdout, stderr=done.stderr, return_code=done.returncode)
 
 
-logs, context = Path(sys.argv[1]), AgentContext()
+logs = Path(sys.argv[1])
+context = AgentContext()
 agent = AgentFactory.create_agent_from_import_path(
     "dynctx.harbor:Dynctx",
     logs_dir=logs,

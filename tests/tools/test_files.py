@@ -65,11 +65,18 @@ async def test_a_line_of_a_megabyte_is_paged_and_windowed(agent, project):
 @given(st.lists(st.text("aé日 ", max_size=60), min_size=1, max_size=9), st.integers(8, 50))
 def test_following_pages_gives_back_the_whole_file(tmp_path_factory, lines, size):
     file = write(tmp_path_factory.getbasetemp() / "paged", text := "".join(f"{line}\n" for line in lines))
-    seen, first, column, more = "", 1, 0, True
+    seen = ""
+    first = 1
+    column = 0
+    more = True
     while more:
         page = read_page(file, first, 3, size, column)
-        seen += "\n".join(page.lines) + "\n" * (page.cut_at is None)
-        first, column, more = first + len(page.lines) * (page.cut_at is None), page.cut_at or 0, page.more
+        seen += "\n".join(page.lines)
+        if page.cut_at is None:
+            seen += "\n"
+            first += len(page.lines)
+        column = page.cut_at or 0
+        more = page.more
     assert seen == text
 
 

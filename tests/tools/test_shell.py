@@ -137,14 +137,16 @@ async def test_output_is_plain_valid_text(agent, printed, expected):
 def test_plain_text_does_not_depend_on_how_the_bytes_arrive(pieces, data):
     raw = b"".join(pieces)
     cut = data.draw(st.integers(0, len(raw)))
-    whole, split = PlainText(), PlainText()
+    whole = PlainText()
+    split = PlainText()
     text = whole.feed(raw) + whole.finish()
     assert split.feed(raw[:cut]) + split.feed(raw[cut:]) + split.finish() == text
     assert plain_text(text.decode()) == text.decode()
 
 
 def test_a_long_line_is_released_whole_characters_at_a_time():
-    raw, text = ("é" * 100_000).encode(), PlainText()
+    raw = ("é" * 100_000).encode()
+    text = PlainText()
     pieces = [text.feed(raw[start : start + 4097]) for start in range(0, len(raw), 4097)]
     assert any(pieces)
     assert b"".join([*pieces, text.finish()]) == raw

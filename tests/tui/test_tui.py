@@ -43,7 +43,8 @@ if grams <= limit:  # inclusive
 
 class User:
     def __init__(self, app, pilot):
-        self.app, self.pilot = app, pilot
+        self.app = app
+        self.pilot = pilot
 
     @property
     def screen(self):
@@ -416,7 +417,8 @@ async def test_scrolling_stays_put_while_more_arrives(opened, provider):
 
 @given(st.lists(st.integers(0, len(MARKDOWN) * 2), max_size=8))
 def test_streamed_markdown_ends_as_the_whole_would_be_drawn(cuts):
-    text, streamed = f"{MARKDOWN}\n{MARKDOWN}", StreamedMarkdown(60)
+    text = f"{MARKDOWN}\n{MARKDOWN}"
+    streamed = StreamedMarkdown(60)
     for cut in sorted(cuts):
         streamed.draw(text[:cut])
     assert [row.text for row in streamed.draw(text)] == [row.text for row in StreamedMarkdown(60).draw(text)]

@@ -64,6 +64,7 @@ class Planner:
             changed_since=[path for path in paths if after.state(path) != self.now.state(path)],
             reasons=self._grouped(reasons),
             lost=lost,
+            branches=(self.before.remarks.branch, self.now.remarks.branch),
             may_hold_lost=[path for path in novel if lost and path not in reasons],
         )
 

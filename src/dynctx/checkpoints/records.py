@@ -57,6 +57,8 @@ class Remarks:
     """The permissions of those saved files that have unusual ones."""
     folders: dict[str, int] = field(default_factory=dict)
     """The permissions of empty folders, and of those that have unusual ones."""
+    branch: str = ""
+    """The branch that the project's own repository was on, if any."""
     time: float = 0
     version: int = VERSION
 

@@ -26,6 +26,8 @@ class Reversal:
     """Files that the turn removed or rewrote, and whose earlier content was never saved."""
     may_hold_lost: list[str] = field(default_factory=list)
     """Those of the restored and deleted files into which the turn may have copied that content."""
+    branches: tuple[str, str] = ("", "")
+    """The git branch before the turn, and the one now. An undo does not switch back."""
 
     @property
     def unsaved(self) -> list[str]:
@@ -41,6 +43,9 @@ class Reversal:
         for path in self.changed_since:
             verb = "delete " if path in deleted else "restore"
             lines.append(f"{verb} {_shown(path)}, and lose what changed after the {self.reverses}")
+        earlier, now = self.branches
+        if earlier and now and earlier != now:
+            lines.append(f"git stays on {_shown(now)}, but the files go back to how they were on {_shown(earlier)}.")
         if self.may_hold_lost:
             lost = _shown(first_few(self.lost, _MOST_NAMED))
             holders = _shown(first_few(self.may_hold_lost, _MOST_NAMED))

@@ -23,6 +23,7 @@ from dynctx.checkpoints.survey import Survey
 from dynctx.config.paths import home
 from dynctx.errors import DynctxError
 from dynctx.store.checkpoints import checkpoint_folder
+from dynctx.workspace.git import run_git
 
 LARGEST_FILE = 50_000_000
 MOST_FILES = 200_000
@@ -61,7 +62,7 @@ class Snapshots:
         """
         if not self.root.is_dir():
             raise DynctxError(f"{self.root} no longer exists")
-        remarks = Remarks(time=time.time())
+        remarks = Remarks(time=time.time(), branch=_branch_of(self.root))
         new = self._new_files(self._excludes())
         known = set(self.git.records("ls-files", "-z"))
         found = {*known, *new, *also, *tracked(self.root)}.difference(without)
@@ -218,3 +219,10 @@ class Snapshots:
 
 def _ref(name: str) -> str:
     return f"refs/saved/{name}"
+
+
+def _branch_of(root: Path) -> str:
+    """Return the branch that is checked out, "HEAD" if there is none, or an empty string outside a repository."""
+    with suppress(DynctxError):
+        return os.fsdecode(run_git(root, "rev-parse", "--abbrev-ref", "HEAD")).strip()
+    return ""

@@ -126,7 +126,8 @@ def _log_notes(answer: Answer[_Item]) -> list[_Item]:
 def _gc_paused() -> Iterator[None]:
     """Pause the garbage collector. Matches hold no cycles, and walking them would take half of a large search."""
     was_on = gc.isenabled()
-    gc.disable()
+    if was_on:
+        gc.disable()
     try:
         yield
     finally:

@@ -15,7 +15,7 @@ from dynctx.codebase.grep.relevance import Relevance
 from dynctx.codebase.grep.scope import Scope
 from dynctx.codebase.search.documents import content, outlined
 from dynctx.codebase.symbols.languages import family_of
-from dynctx.codebase.symbols.outline import Definition, Outline
+from dynctx.codebase.symbols.outline import Definition, Outline, name_parts
 from dynctx.workspace.file_kinds import is_aside, is_test
 
 LARGEST_PARSED = 2_000_000
@@ -23,8 +23,6 @@ LARGEST_PARSED = 2_000_000
 _MOST_PARSED_FILES = 60
 _MOST_NEAR_NAMES = 5
 _MOST_LINES_FOR_NEAR_NAMES = 20_000
-_SEPARATOR = re.compile(r"::|->|[.#\\]")
-_KEYWORD = re.compile(r"^(?:async |def |class |func |fn |function )+")
 _ABOVE = re.compile(r"\s*(?://|/\*|\*(?:\s|/|$)|#\[|#(?:\s|$)|@\w|template\b)")
 """A line that belongs to the definition below it: a comment, an attribute or a decorator."""
 _DOCSTRING = re.compile(r"\s*[rRuU]?(\"\"\"|''')")
@@ -131,11 +129,6 @@ class Located(NamedTuple):
     def __str__(self) -> str:
         definition = self.definition
         return f"{self.path}:{definition.start}-{definition.end} {self.source.qualified(definition)}"
-
-
-def name_parts(name: str) -> list[str]:
-    """Split a qualified name. A keyword before it and brackets after it are dropped."""
-    return _SEPARATOR.split(_KEYWORD.sub("", name.strip()).removesuffix("()"))
 
 
 def read_source(file: Path) -> Source:

@@ -17,6 +17,8 @@ _HEADINGS = {
     "implementations": "Derived from",
     "blast": "Reached by a change to",
 }
+_GUESSED_TESTS = "Tests, guessed by name:"
+_MOST_GUESSED_TESTS_A_FILE = 3
 _WIDTH = 140
 
 
@@ -49,8 +51,11 @@ def _related(kind: str, places: list["Place"]) -> Iterator[str]:
             if kind in ("refs", "callers"):
                 yield path
                 yield from (f"  {each.line} in {each.symbol}: {each.text[:_WIDTH]}" for each in in_file)
-            else:
-                yield f"{path}: {', '.join(f'{each.symbol}:{each.line}' for each in in_file)}"
+                continue
+            names = [f"{each.symbol}:{each.line}" for each in in_file]
+            if heading == _GUESSED_TESTS and len(names) > _MOST_GUESSED_TESTS_A_FILE:
+                names = [f"{len(names)} of them"]
+            yield f"{path}: {', '.join(names)}"
     if kind == "blast" and not any(each.test for each in places):
         yield "No test was found that reaches it."
 
@@ -61,7 +66,7 @@ def _heading(kind: str, place: "Place") -> str:
     if kind == "callers" and place.kind == "use":
         return "Used without a call:"
     if kind == "blast" and place.test:
-        return "Tests, guessed by name:" if place.guess else "Tests:"
+        return _GUESSED_TESTS if place.guess else "Tests:"
     return "Guessed by name:" if place.guess else ""
 
 

@@ -24,7 +24,7 @@ def distinctive_identifiers(text: str, known: Container[str], most: int) -> list
     counts = Counter(names_in(text))
     defined = set(_DEFINED.findall(text))
     unknown = (name for name in counts if name not in known and not _ID.search(name))
-    return sorted(unknown, key=lambda name: -counts[name] - 2 * (name in defined))[:most]
+    return sorted(unknown, key=lambda name: -counts[name] - (2 if name in defined else 0))[:most]
 
 
 def paths_in(text: str) -> set[str]:

@@ -96,6 +96,7 @@ class Reach:
             return
         from_input = not _TAKE_FILES_FROM_INPUT.isdisjoint(texts)
         searches = bool(programs & _SEARCH_THE_FOLDER or (programs & _GREPS and any(map(_RECURSIVE.fullmatch, texts))))
+        searches |= "dynctx" in programs and "grep" in texts
         reads = searches or bool(programs & (_READERS | _GREPS))
         changes = files_looked_at(command) is None
         named = [*self._places.named_by(command)]
@@ -149,6 +150,15 @@ class Reach:
             files = [file for file in files if _first_in([file], named or [self._guards.top])]
             if file := _first_in(files if _GIT_UNTRACKED.intersection(texts) else self._tracked(files), None):
                 yield Risk(f"show {self._name(file)}", denied)
+        before_paths = texts[: texts.index("--")] if "--" in texts else texts
+        verb = _git_verb(command)
+        # `git diff FILE` and `git grep PATTERN FILE` read no commit. Any other argument may be one.
+        operands = [word for word in command.words[: len(before_paths)] if not word.text.startswith("-")]
+        operands = operands[3 if verb == "grep" else 2 :]
+        are_files = all(any(map(os.path.lexists, self._places.paths(word) or ())) for word in operands)
+        reads_history = verb not in ("diff", "grep") or not are_files
+        if reads_history and (file := _first_in(self._guarded.in_history, named or None)):
+            yield Risk(f"show {self._name(file)} from git's history", bool(self._guards.deny.for_path("read", file)))
 
     def _tracked(self, files: list[Path]) -> list[Path]:
         top = self._guards.top

@@ -11,6 +11,7 @@ from pathlib import Path
 from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
 from dynctx.policy.guards import PROTECTED_NAMES, Guards
+from dynctx.policy.history import History
 from dynctx.sandbox.box import Sandbox
 from dynctx.sandbox.guarded import Guarded
 from dynctx.workspace.hidden import IGNORE_FILES, HiddenFiles
@@ -51,6 +52,7 @@ class Survey:
         self._has_rules = self._any_rules()
         self._in_tree = _Listing()
         self._wants_watch = watch
+        self._history = History(guards)
 
     @cached_property
     def _watch(self) -> Watch:
@@ -74,11 +76,13 @@ class Survey:
                 *guards.protected_in_added_folders(),
             ],
             hooks_folder=guards.hooks.folder(),
+            in_history=self._history.absent() if any(self._rules_seen.values()) or guards.deny.patterns("read") else [],
         )
 
     def rules_changed(self) -> None:
         """Have the next question list the whole tree again."""
         self._has_rules = self._any_rules()
+        self._history.rules_changed()
         self._forget(self._start)
 
     def _any_rules(self) -> bool:
@@ -203,7 +207,10 @@ class Survey:
             found.ignore_files += listing.ignore_files
         above = (folder for folder in Path(self._start).parents if folder.is_relative_to(self._guards.top))
         files = [*found.ignore_files, *(str(folder / name) for folder in above for name in IGNORE_FILES)]
-        self._rules_seen = {file: _content(file) for file in files}
+        rules_seen = {file: _content(file) for file in files}
+        if rules_seen != self._rules_seen:
+            self._history.rules_changed()
+        self._rules_seen = rules_seen
 
 
 def guarded_sandbox(root: Path, settings: Settings) -> Sandbox:

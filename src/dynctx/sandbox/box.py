@@ -74,7 +74,7 @@ class Sandbox:
         unreadable = guarded.unreadable
         replaced: dict[Path, Path] = {}
         for repository in self._repositories_among(git_folders, guarded.top):
-            view = repository.prepare([*guarded.denied, *guarded.hidden])
+            view = repository.prepare([*guarded.denied, *guarded.hidden], guarded.in_history)
             read_only += view.read_only
             unreadable += view.unreadable
             replaced |= view.replaced

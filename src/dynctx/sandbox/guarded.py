@@ -22,6 +22,8 @@ class Guarded:
     """Each `.git`, git's hooks, and the files that set policy or start programs."""
     hooks_folder: Path
     """Where git looks for hooks. It may not exist yet."""
+    in_history: list[Path]
+    """Denied and hidden files that only git's recent commits have."""
 
     @property
     def unreadable(self) -> list[Path]:

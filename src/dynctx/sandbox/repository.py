@@ -52,7 +52,7 @@ class Repository:
         self._untracked: tuple[list[str], int] | None = None
         """Names that git was found not to track, and the stamp of its index at that time."""
 
-    def prepare(self, unreadable: Sequence[Path]) -> GitView:
+    def prepare(self, unreadable: Sequence[Path], in_history: Sequence[Path]) -> GitView:
         """Get ready for a command. If no spare copy can be made, all of `.git` is read-only to it."""
         try:
             if not self._lock.is_locked:
@@ -63,9 +63,11 @@ class Repository:
             return GitView(read_only=[self.folder, *self._hooks.paths()], unreadable=[self.folder / OURS])
         self._kept = True
         view = GitView([*self._run_by_git(), *self._hooks.paths()], [self.folder / OURS])
-        inside = (path for path in unreadable if path.is_relative_to(self._tree))
-        if names := [str(path.relative_to(self._tree)) for path in inside]:
-            view.replaced = self._instructions_to_pass_over(names)
+        names = self._names_of(unreadable)
+        absent = self._names_of(in_history)
+        if names or absent:
+            view.replaced = self._instructions_to_pass_over(names, absent)
+        if names:
             self._freeze(names)
         return view
 
@@ -112,14 +114,17 @@ class Repository:
         for folder in self.folder.glob("worktrees/*"):
             yield from (folder / name for name in _RUN_BY_GIT)
 
-    def _instructions_to_pass_over(self, names: list[str]) -> dict[Path, Path]:
+    def _names_of(self, paths: Sequence[Path]) -> list[str]:
+        return [str(path.relative_to(self._tree)) for path in paths if path.is_relative_to(self._tree)]
+
+    def _instructions_to_pass_over(self, names: list[str], absent: list[str]) -> dict[Path, Path]:
         """In the sandbox, git ignores the files that it can't read, and shows no diff of their committed versions."""
         if not make_folder_within(self.folder / "info", self.folder.resolve()):
             return {}
-        patterns = [re.sub(r"[\\*?\[]", r"\\\g<0>", f"/{name}") for name in names]
+        patterns = [re.sub(r"[\\*?\[]", r"\\\g<0>", f"/{name}") for name in (*names, *absent)]
         patterns = [re.sub(r"\s", "?", pattern) for pattern in patterns]
         added = {
-            "exclude": patterns,
+            "exclude": patterns[: len(names)],
             "attributes": [f"{pattern}{inside} -diff" for pattern in patterns for inside in ("", "/**")],
         }
         replaced = {}

@@ -72,7 +72,7 @@ async def grep(
     if pattern and ignore_case:
         pattern = f"(?i){pattern}"
     only_counts = count or output_mode in ("count", "files_with_matches")
-    around = None if only_counts else Around(context or 0, after or context or 0)
+    around = None if only_counts else Around(context or 0, (context or 0) if after is None else after)
     if not (target.is_dir() or target.is_file()):
         raise DynctxError(f"{path} is not a regular file.")
     loop = asyncio.get_running_loop()

@@ -87,7 +87,8 @@ class Bedrock(Dialect):
 
     def encoded(self, event):
         """Return one frame of AWS's event stream: two lengths, a checksum, headers, the payload, and a checksum."""
-        name, payload = event[0], json.dumps(event[1]).encode()
+        name = event[0]
+        payload = json.dumps(event[1]).encode()
         kind = "exception" if name.endswith("Exception") else "event"
         headers = b""
         for key, value in {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}.items():

@@ -83,7 +83,8 @@ class Request:
         return earlier.prefixes[-1] in self.prefixes
 
     def check(self):
-        owed, seen = set(), set()
+        owed = set()
+        seen = set()
         for index, block in enumerate(self.blocks):
             if block.kind in ("text", "result") and not block.text.strip():
                 raise Refusal("text content blocks must be non-empty")

@@ -165,9 +165,11 @@ class Provider:
 
         An entry lasts for `cache_seconds` from its last use.
         """
-        count, explicit = len(request.blocks), request.dialect.marks_cache
+        count = len(request.blocks)
+        explicit = request.dialect.marks_cache
         points = [index + 1 for index, block in enumerate(request.blocks) if block.breakpoint]
-        points += [count] * ("cache_control" in request.body or not explicit)
+        if "cache_control" in request.body or not explicit:
+            points.append(count)
         reach = [end for point in points for end in range(max(0, point - _LOOKBACK) * explicit, point + 1)]
         now = time.time()
         is_alive = lambda end: self._cache.get(request.prefixes[end], 0) >= now - self.cache_seconds  # noqa: E731

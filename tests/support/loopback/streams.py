@@ -31,7 +31,7 @@ def stop_reason(reply, out_of_tokens, calling, done):
 
 
 def parts_of(reply, number):
-    parts = [("text", None, None, reply.text)] * bool(reply.text)
+    parts = [("text", None, None, reply.text)] if reply.text else []
     for index, (name, arguments) in enumerate(reply.calls):
         text = arguments if isinstance(arguments, str) else json.dumps(arguments)
         parts.append(("call", f"call_{number}_{index}", name, text))

@@ -20,8 +20,10 @@ class Approving:
     """An authorization server whose user always agrees."""
 
     def __init__(self):
-        self.clients, self.codes = {}, {}
-        self.access, self.refresh = {TOKEN}, set()
+        self.clients = {}
+        self.codes = {}
+        self.access = {TOKEN}
+        self.refresh = set()
         """The tokens that are valid. One for refreshing works only once."""
 
     async def get_client(self, client_id):
@@ -100,12 +102,14 @@ class Sessions:
 
         async def guarded(scope, receive, send):
             headers = dict(scope.get("headers", ()))
-            session, status = headers.get(b"mcp-session-id"), None
+            session = headers.get(b"mcp-session-id")
+            status = None
             if scope.get("method") == "POST":
                 messages = [await receive()]
                 while messages[-1].get("more_body"):
                     messages.append(await receive())
-                body, rest = b"".join(message.get("body", b"") for message in messages), receive
+                body = b"".join(message.get("body", b"") for message in messages)
+                rest = receive
 
                 async def receive():
                     return messages.pop(0) if messages else await rest()

@@ -19,6 +19,7 @@ from dynctx.codebase.grep.scan import Candidate, Scanned, scan_files
 from dynctx.workspace.workers import cores
 
 _MOST_HELPERS = 3
+_MOST_STARTS = 100
 _SECONDS_TO_START = 1
 _READY = b"!"
 
@@ -44,6 +45,10 @@ class Helper:
             waiting.register(self._answers)
             self._has_started = bool(waiting.poll(patience * 1000)) and self._answers.read(1) == _READY
         return self._has_started
+
+    def is_spent(self) -> bool:
+        """Return whether it has died, or has an answer in its pipe that the next search must not take for its own."""
+        return self.owes_an_answer or self._process.poll() is not None
 
     def give(self, root: str, pattern: Pattern, files: list[Candidate]) -> None:
         self.owes_an_answer = True
@@ -71,6 +76,7 @@ class Helpers:
         self._all: list[Helper] = []
         self._in_use = threading.Lock()
         self._closed = False
+        self._starts_left = _MOST_STARTS
         with self.borrowed(_SECONDS_TO_START):
             pass
 
@@ -82,12 +88,12 @@ class Helpers:
             return
         try:
             with suppress(OSError):
-                while not self._closed and len(self._all) < min(cores() - 1, _MOST_HELPERS):
+                while not self._closed and self._starts_left and len(self._all) < min(cores() - 1, _MOST_HELPERS):
+                    self._starts_left -= 1
                     self._all.append(Helper())
             yield [each for each in self._all if each.is_ready(patience)]
         finally:
-            # A search that was given up leaves an answer in the pipe, which the next must not take for its own.
-            for each in [each for each in self._all if each.owes_an_answer or self._closed]:
+            for each in [each for each in self._all if each.is_spent() or self._closed]:
                 self._all.remove(each)
                 each.close()
             self._in_use.release()

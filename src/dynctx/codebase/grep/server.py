@@ -4,6 +4,7 @@ import marshal
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -47,12 +48,16 @@ class GrepServer:
 
     def _serve(self) -> None:
         while not self._closed:
-            # After any failure the client gets no answer, and searches by itself.
-            with suppress(OSError, EOFError, ValueError, TypeError, DynctxError):
+            try:
                 connection, _ = self._socket.accept()
-                with connection, connection.makefile("rb") as stream:
-                    connection.settimeout(_SECONDS_FOR_A_CLIENT)
-                    connection.sendall(marshal.dumps(self._answer(*marshal.loads(stream.read()))))
+            except OSError:  # Such as having no file descriptor to spare.
+                time.sleep(_SECONDS_FOR_A_CLIENT)
+                continue
+            # After any failure the client gets no answer, and searches by itself.
+            failures = suppress(OSError, EOFError, ValueError, TypeError, DynctxError)
+            with failures, connection, connection.makefile("rb") as stream:
+                connection.settimeout(_SECONDS_FOR_A_CLIENT)
+                connection.sendall(marshal.dumps(self._answer(*marshal.loads(stream.read()))))
 
     def _answer(self, circumstances: list[str | None], cwd: str, piped: bool, words: list[str]) -> list[str] | None:
         """Return the command for a client to run, or None if this process does not see what the client sees."""

@@ -55,7 +55,10 @@ class Summarised(NamedTuple):
 
 
 class Catalogue:
-    """The database of indexed files. The caller keeps threads apart, and writes only under the index's file lock."""
+    """The database of indexed files. The caller keeps threads apart.
+
+    Files are written under the index's lock, and vectors and summaries under their builders' own.
+    """
 
     def __init__(self, file: Path) -> None:
         self._db = sqlite3.connect(file, timeout=60, check_same_thread=False)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dynctx.codebase.search.corruption import DAMAGE, Cleared
+from dynctx.codebase.search.embedding import RETRY_SECONDS, Embedding
 from dynctx.codebase.search.remote import PROBLEM, Remote
 from dynctx.codebase.search.reranker import Reranker
 from dynctx.errors import DynctxError
@@ -27,8 +28,9 @@ if TYPE_CHECKING:
     from dynctx.codebase.search.sync import Sync
     from dynctx.codebase.search.view import View
 
-FOLDER = "search-2"
-"""The index's folder. Raise its number whenever chunks, their terms or the embedded text change."""
+_VERSION = 3
+"""Raise this whenever outlines, chunks, their terms or the embedded text change."""
+FOLDER = f"search-{_VERSION}"
 MOST_FILES = 200_000
 # Changes up to these sizes are made in this process, before the question is answered.
 _AT_ONCE_FILES = 100
@@ -36,11 +38,10 @@ _AT_ONCE_BYTES = 3_000_000
 _AT_ONCE_CHUNKS = 3000
 _WAIT_FOR_VECTORS = 3.0
 _POLL_SECONDS = 0.1
-_PAUSE_A_LOOK = 5
+_PAUSE_FACTOR = 5
 """While waiting for a build, pause this many times as long as it took to look at its state."""
 _MOST_BUILDS = 4
 """The most builds that one question waits for, since files may go on changing."""
-_RETRY_SECONDS = 300
 
 
 @dataclass
@@ -74,8 +75,7 @@ class SearchIndex:
         self._remote = remote
         self._tree = tree
         self._folder = folder / FOLDER
-        self._embedders = list(embedders)
-        self._wants_vectors = bool(embedders) and embedders[0].lower() != "none"
+        self._embedding = Embedding(embedders)
         self._conceals = conceals
         self._largest = largest
         self._builder = IndexProcess(
@@ -87,10 +87,6 @@ class SearchIndex:
         self.reranker = Reranker(reranker, tree.root, self._folder, largest) if reranker else None
         self._lock = threading.RLock()
         self._sync: Sync | None = None
-        self._embedder: Embedder | None = None
-        self._opened_ahead: dict[str, Embedder] = {}
-        self._is_at_hand: bool | None = None
-        """Whether the first choice of embedder is on this machine, once that has been looked into."""
         self._thread: threading.Thread | None = None
         self._failure: DynctxError | None = None
         self._given: set[Change] = set()
@@ -118,7 +114,7 @@ class SearchIndex:
             if self._failure:
                 raise self._failure
             needs_reranking = self.reranker and self.reranker.is_behind(current.view)
-        if self._remote and self._wants_vectors and self._thread is earlier:
+        if self._remote and self._embedding.is_wanted and self._thread is earlier:
             self.run_builder()
         if self.reranker and needs_reranking:
             self.reranker.build(progress)
@@ -155,7 +151,7 @@ class SearchIndex:
                         yield self._current_with_notes(behind, unembedded, vectors=vectors)
                         return
                 # The words may be indexed, or the remote able to stand in, long before the build ends.
-                pause = max(_POLL_SECONDS, _PAUSE_A_LOOK * (time.monotonic() - looked_at))
+                pause = max(_POLL_SECONDS, _PAUSE_FACTOR * (time.monotonic() - looked_at))
                 thread.join(None if whole else min(left, pause))
         finally:
             if progress:
@@ -184,26 +180,17 @@ class SearchIndex:
             notes.append(why)
         if vectors:
             notes += self._vector_notes(unembedded)
-        return Current(self._sync.view, self._embedder, notes, self._stand_in(unembedded), self.reranker)
+        return Current(self._sync.view, self._embedding.embedder, notes, self._stand_in(unembedded), self.reranker)
 
     def _is_fetching(self) -> bool:
         """Return whether the builder may have to download or distil a model before it can make any vector."""
-        from dynctx.codebase.embedders import open_embedder
-
-        if self._embedder or not self._wants_vectors or not self._busy:
-            return False
-        if self._is_at_hand is None:
-            self._is_at_hand = False
-            with suppress(DynctxError):
-                name = self._embedders[0]
-                self._opened_ahead[name] = self._opened_ahead.get(name) or open_embedder(name, fetch=False)
-                self._is_at_hand = True
-        return not self._is_at_hand
+        embedding = self._embedding
+        return embedding.is_wanted and self._busy and not (embedding.embedder or embedding.first_choice)
 
     def _stand_in(self, unembedded: int) -> Remote | None:
         """Return the remote if some vectors are missing and it can answer for them."""
         remote = self._remote
-        embedder = self._embedder
+        embedder = self._embedding.embedder
         sync = self._sync
         if unembedded and remote and embedder and sync and remote.can_answer(sync.view, embedder):
             return remote
@@ -212,7 +199,7 @@ class SearchIndex:
     def run_builder(self) -> None:
         """Run the builder and wait for it, even if no vector is missing, because a remote's builder also syncs."""
         with self.current(None, whole=True):
-            self._start_build([], self._embedders)
+            self._start_build([], self._embedding.names)
             thread = self._thread
         if thread:
             thread.join()
@@ -225,7 +212,7 @@ class SearchIndex:
             sync = self._open()
             catalogue = sync.view.store.catalogue
             entries = sync.view.by_id.values()
-            why_none = (catalogue.fact("problem") or "not chosen yet") if self._wants_vectors else "as set"
+            why_none = (catalogue.fact("problem") or "not chosen yet") if self._embedding.is_wanted else "as set"
             status = {
                 "files": len(entries),
                 "chunks": sum(each.chunks for each in entries),
@@ -250,10 +237,10 @@ class SearchIndex:
         """Have the vectors that are being made finished by processes that outlive this one. Call it before `close`."""
         if self.reranker:
             self.reranker.leave_running()
-        if self._thread and self._busy and self._wants_vectors:
+        if self._thread and self._busy and self._embedding.is_wanted:
             self._builder.cancel()
             self._thread.join()
-            self._builder.detach(self._input([], self._embedders), self._folder.with_suffix(".embedding"))
+            self._builder.detach(self._input([], self._embedding.names), self._folder.with_suffix(".embedding"))
 
     def close(self) -> None:
         self._closed = True
@@ -268,7 +255,8 @@ class SearchIndex:
     def _release(self) -> None:
         if self._sync:
             self._sync.close()
-        self._sync = self._embedder = None
+        self._sync = None
+        self._embedding.embedder = None
 
     def _open(self) -> "Sync":
         """Open or reload the index. If it is damaged, or mostly unused chunk numbers, start an empty one."""
@@ -279,9 +267,8 @@ class SearchIndex:
         if self._sync and self._sync.was_replaced():
             self._release()
         if not self._sync:
-            for other in self._folder.parent.glob("search-*/"):
-                if other.name < FOLDER:  # An earlier release made it.
-                    shutil.rmtree(other, ignore_errors=True)
+            for earlier in range(1, _VERSION):
+                shutil.rmtree(self._folder.with_name(f"search-{earlier}"), ignore_errors=True)
         for last_try in (False, True):
             try:
                 self._sync = self._sync or Sync(self._tree, self._folder, self._largest, self._conceals)
@@ -308,7 +295,7 @@ class SearchIndex:
         Return how many files are still out of date, and how many are waiting for vectors.
         """
         sync = self._open()
-        vectors = vectors and self._wants_vectors
+        vectors = vectors and self._embedding.is_wanted
         changes = sync.changes(MOST_FILES)
         if len(changes) <= _AT_ONCE_FILES and sync.apply_if_small(changes, _AT_ONCE_BYTES):
             return 0, self._embed(sync) if vectors else 0
@@ -317,47 +304,29 @@ class SearchIndex:
             self._thread.join()
         if may_build and not self._busy:
             may_embed = vectors and time.monotonic() >= self._retry_at
-            self._start_build(changes, self._embedders if may_embed else None)
-            if vectors and self._remote and not self._embedder:
-                self._prepare_for(self._remote)
+            self._start_build(changes, self._embedding.names if may_embed else None)
+            if vectors and self._remote and not self._is_fetching():
+                # The embedder is loaded now. Doing this too while the builder starts shortens a new clone's wait.
+                self._remote.prepare()
         return len(changes), 0
-
-    def _prepare_for(self, remote: Remote) -> None:
-        """Load the remote's client and the embedder while the builder starts.
-
-        Done afterwards, this would be a fifth of a new clone's wait for its first search.
-        """
-        from dynctx.codebase.embedders import open_embedder
-
-        remote.prepare()
-        with suppress(DynctxError):
-            self._opened_ahead = {name: open_embedder(name, fetch=False) for name in self._embedders[:1]}
 
     def _embed(self, sync: "Sync") -> int:
         """Make a few missing vectors at once, or start a build for them. Return how many files wait for that build."""
-        from dynctx.codebase.embedders import open_embedder
-
         store = sync.view.store
-        name = store.catalogue.fact("embedder")
         waiting = store.catalogue.unembedded()
-        chosen = store.catalogue.fact("embedders") == repr(self._embedders)
-        if not chosen or (self._embedder and self._embedder.identity != store.catalogue.fact("identity")):
-            self._embedder = None
-        with suppress(DynctxError):
-            if name and chosen and not self._embedder:
-                opened = self._opened_ahead.pop(name, None) or open_embedder(name, fetch=False)
-                self._embedder = opened if opened.identity == store.catalogue.fact("identity") else None
-        if self._embedder and not waiting:
+        self._embedding.follow(store.catalogue)
+        embedder = self._embedding.embedder
+        if embedder and not waiting:
             self._failure = None
             return 0
         is_small = sum(chunks for *_, chunks in waiting) <= _AT_ONCE_CHUNKS
-        if self._embedder and self._embedder.is_quick and is_small and not self._busy:
-            store.embed(self._embedder, map, lambda *_: None)
+        if embedder and embedder.is_quick and is_small and not self._busy:
+            store.embed(embedder, map, lambda *_: None)
             return 0
-        tried = float(store.catalogue.fact("tried") or 0) if chosen and not name else 0
-        if time.monotonic() >= self._retry_at and (self._insist or time.time() > tried + _RETRY_SECONDS):
+        is_worth_trying = self._insist or not self._embedding.was_sought_in_vain(store.catalogue)
+        if is_worth_trying and time.monotonic() >= self._retry_at:
             self._insist = False
-            self._start_build([], self._embedders)
+            self._start_build([], self._embedding.names)
         return max(1, len(waiting)) if self._busy else 0
 
     def _start_build(self, changes: list["Change"], embedders: list[str] | None) -> None:
@@ -369,7 +338,7 @@ class SearchIndex:
             except DynctxError as error:
                 self._failure = error
             if embedders is not None and self._failure:
-                self._retry_at = time.monotonic() + _RETRY_SECONDS
+                self._retry_at = time.monotonic() + RETRY_SECONDS
 
         if not self._busy:
             self._failure = None
@@ -394,4 +363,4 @@ class SearchIndex:
         if self._failure:
             return [f"Some files have no vectors. {self._failure}"]
         reason = self._sync.view.store.catalogue.fact("problem") or "the embedder is set to none"
-        return [] if self._embedder else [f"Searched without vectors: {reason}."]
+        return [] if self._embedding.embedder else [f"Searched without vectors: {reason}."]

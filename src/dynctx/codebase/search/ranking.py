@@ -1,6 +1,7 @@
 """From a query to hits: a definition scores what its file does, less how far it falls short of the file's best."""
 
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
@@ -44,19 +45,27 @@ def gather(current: Current, question: Query, within: str = "") -> Evidence:
     """Collect the evidence for a question. If the vectors can't be had, add a note and do without."""
     view = current.view
     meanings = Meanings(current.embedder)
-    try:
-        if current.embedder and len(view.ends):
+    if current.embedder and len(view.ends):
+        with _doing_without("vectors", current.notes):
             vectors = current.embedder.embed([question.text], query=True)
             matrix = view.store.matrix(current.embedder)
             meanings.chunks = matrix.similarities(vectors, _scanned(view, question, within), int(view.ends[-1]) + 1)
-        if current.reranker and question.kind != "symbol":
+            if current.remote:
+                with _doing_without("the team's vectors", current.notes):
+                    current.remote.fill(view, current.embedder, vectors, meanings.chunks)
+    if current.reranker and question.kind != "symbol":
+        with _doing_without("the reranker", current.notes):
             texts = [question.text, question.title] if question.kind == "issue" else [question.text]
             meanings.summaries = current.reranker.similarities(view, texts)
-        if current.remote and current.embedder and meanings.chunks is not None:
-            current.remote.fill(view, current.embedder, vectors, meanings.chunks)
-    except DynctxError as error:
-        current.notes.append(f"Searched without {'vectors' if meanings.chunks is None else 'those'}: {error}")
     return Evidence(view, question, meanings, within)
+
+
+@contextmanager
+def _doing_without(source: str, notes: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except DynctxError as error:
+        notes.append(f"Searched without {source}: {error}")
 
 
 def _scanned(view: View, question: Query, within: str) -> list[tuple[int, int]]:
@@ -136,7 +145,7 @@ def _best_chunks(current: Current, evidence: Evidence, question: Query, entry: E
 
 
 def _is_imports(view: View, path: str, chunk: Chunk) -> bool:
-    """Return whether a chunk is a block of imports, with hardly a line of anything but those and comments."""
+    """Return whether at least half of a chunk's lines of code are imports."""
     imports = view.outline(path).imports
     imported = {line for each in imports if each.module for line in range(each.line, each.end + 1)}
     if imported.isdisjoint(range(chunk.start, chunk.end + 1)):

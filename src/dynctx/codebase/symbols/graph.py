@@ -8,7 +8,7 @@ from dataclasses import replace
 from dynctx.codebase.symbols.languages import family_of
 from dynctx.codebase.symbols.links import Certainty, Links, Mentions
 from dynctx.codebase.symbols.notes import Notes, files_holding, problem
-from dynctx.codebase.symbols.outline import Outline
+from dynctx.codebase.symbols.outline import Outline, name_parts
 from dynctx.codebase.symbols.places import Place, Sources, definition_place, enclosing, label, use_place
 from dynctx.codebase.symbols.references import References
 from dynctx.codebase.symbols.subtypes import Subtypes
@@ -95,7 +95,7 @@ class Graph:
         A guess is followed only if no other definition has that name.
         """
         outline = self._sources.outline(name) if self._shown(name) else Outline([], [])
-        starts = [Symbol(name, each) for each in outline.definitions] or self._lookup(name)
+        starts = [Symbol(name, each) for each in outline.definitions] or self._targets(name)
         reached: dict[Symbol, Place] = {}
         waiting = [(each, each, 1, False) for each in starts]
         for target, origin, depth, doubtful in waiting:
@@ -103,7 +103,7 @@ class Graph:
             for path, use, certainty in self._links.to(target):
                 user = Symbol(path, enclosing(self._sources, path, use.line))
                 guess = doubtful or certainty is not Certainty.SURE
-                is_import = any(each.line == use.line for each in self._sources.outline(path).imports)
+                is_import = self._sources.outline(path).is_import(use.line)
                 already_reached = user in reached and (guess or not reached[user].guess)
                 if is_import or user in starts or already_reached:
                     continue
@@ -124,11 +124,15 @@ class Graph:
             if len(reached) >= _MOST_REACHED:
                 self._notes.add(f"Stopped after {len(reached)} definitions, {depth} steps out. It reaches more.")
                 break
+        places = list(reached.values())
+        if not outline.definitions:  # A change to a method's signature is also one to its overrides.
+            subtypes = Subtypes(self._sources, self._links, self._shown)
+            known = {(each.path, each.line) for each in places}
+            overrides = (place for each in starts if each.definition.kind == "method" for place in subtypes.of(each))
+            places += [each for each in overrides if (each.path, each.line) not in known]
         if starts and not reached:
             self._notes.add(f"No use of {name} was resolved. refs shows any other line that holds a name.")
-        return sorted(
-            reached.values(), key=lambda each: (each.of, each.test, each.guess, each.depth, each.path, each.line)
-        )
+        return sorted(places, key=lambda each: (each.of, each.test, each.guess, each.depth, each.path, each.line))
 
     def outline(self, path: str) -> list[Place]:
         """Return the definitions of one file, each with its nesting depth."""
@@ -155,17 +159,22 @@ class Graph:
 
     def _lookup(self, asked: str) -> list[Symbol]:
         """Return the definitions meant by `name`, `Class.name`, `module.name` or `path:name`, with tests last."""
-        where, _, name = re.sub(r"::|\.?#|->|\\", ".", asked.strip().removesuffix("()")).rpartition(":")
-        *outer, last = name.lstrip(".").split(".")
+        where, _, name = asked.strip().replace("::", ".").rpartition(":")
+        *outer, last = [part for part in name_parts(name) if part not in ("", "prototype")] or [""]
         found = self._sources.named(".".join([*outer[-1:], last]))
         if outer and not found:
-            found = [each for each in self._sources.named(last) if outer[-1] in re.split(r"[/.]", each.path)]
+            found = [each for each in self._sources.named(last) if outer[-1] in self._surroundings(each)]
         ending = f"/{where.removeprefix('./')}" if where else ""
         found = [each for each in found if self._shown(each.path) and f"/{each.path}".endswith(ending)]
         found = [each for each in found if each.definition.kind not in ("extension", "constructor")] or found
         if not found:
             self._note_not_found(asked, last)
         return sorted(found, key=lambda each: (is_test(each.path), each.path, each.definition.line))
+
+    def _surroundings(self, symbol: Symbol) -> list[str]:
+        """Return the names of the folders, the file, the namespaces and the objects that a definition lies in."""
+        around = self._sources.outline(symbol.path).enclosing(symbol.definition.line)
+        return [*re.split(r"[/.]", symbol.path), *(each.name for each in around)]
 
     def _note_not_found(self, asked: str, name: str) -> None:
         """Note that `asked` has no definition, with similar names and the files that mention its last part, `name`."""

@@ -57,16 +57,16 @@ def _script(text: str) -> Iterator[Import]:
 
 
 def _script_names(text: str) -> Iterator[Import]:
-    if exported := re.match(
-        r"(?:export\s+default\s+(?:async\s+|abstract\s+|class\s+|function\W*)*|module\.exports\s*=\s*)([\w$]+)", text
-    ):
-        yield Import(DEFAULT, "", exported[1])
+    if exported := re.match(r"(?:export\s+default\b|module\.exports\s*=)\s*", text):
+        yield from _default_export(text[exported.end() :])
         return
-    if assigned := re.match(r"(?:module\.)?exports\.([\w$]+)\s*=\s*([\w$]+)", text):
+    if assigned := re.match(r"(?:module\.)?exports\.([\w$]+)\s*=\s*([\w$]+)$", text):
         yield Import(assigned[1], "", assigned[2])
         return
+    if re.match(r"(?:module\.)?exports\b", text):
+        return
     source = re.search(r"""(?:\bfrom|^import|\b(?:require|import)\s*\()\s*["']([^"']+)["']""", text)
-    if text.startswith("export default") or not (source or text.startswith("export")):
+    if not (source or text.startswith("export")):
         return
     module, clause = (source[1], text[: source.start()]) if source else ("", text)
     clause = re.sub(r"\b(?:import|export|type|await)\s|[=;]", " ", clause)
@@ -81,6 +81,16 @@ def _script_names(text: str) -> Iterator[Import]:
             yield Import(name, module, "", is_namespace=True)
         else:
             yield Import(name, module, "" if "require" in text else DEFAULT)
+
+
+def _default_export(value: str) -> Iterator[Import]:
+    """Read what follows `export default` or `module.exports =`."""
+    if value.startswith("{"):
+        yield from (Import(key, "", name) for key, name in re.findall(r"([\w$]+)\s*:\s*([\w$]+)\s*[,}]", value))
+    elif wrapped := re.fullmatch(r"[\w$.]+\((?:[\w$.,\s()]*\()?([A-Z][\w$]*)\)+;?", value):  # As in `memo(Button)`.
+        yield Import(DEFAULT, "", wrapped[1])
+    elif named := re.match(r"(?:async\s+|abstract\s+|class\s+|function[\s*]+)*([\w$]+)", value):
+        yield Import(DEFAULT, "", named[1])
 
 
 def _go(text: str) -> Iterator[Import]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from dynctx.codebase.symbols.imports import DEFAULT
 from dynctx.codebase.symbols.languages import family_of
 from dynctx.codebase.symbols.notes import Notes
+from dynctx.codebase.symbols.outline import Definition
 from dynctx.codebase.symbols.places import Sources
 from dynctx.codebase.symbols.resolve import Resolver
 from dynctx.codebase.symbols.uses import Use
@@ -16,7 +17,7 @@ from dynctx.codebase.symbols.values import Symbol
 
 SECONDS = 20.0
 """The time that one question may spend on resolving uses."""
-CONSTRUCTORS = ("__init__", "__new__", "constructor", "initialize", "__construct")
+_CONSTRUCTORS = ("__init__", "__new__", "constructor", "initialize", "__construct")
 
 Mentions = dict[str, dict[int, str]]
 """For each file that holds a word, the texts of those lines by their numbers."""
@@ -38,6 +39,10 @@ class Link(NamedTuple):
     certainty: Certainty
 
 
+def is_constructor(definition: Definition) -> bool:
+    return definition.name in _CONSTRUCTORS or definition.kind == "constructor"
+
+
 class Links:
     """Finds uses, for one question. `mentions` returns the lines that hold a word."""
 
@@ -54,21 +59,53 @@ class Links:
 
         A call of a method that it overrides may reach it too. If it is a constructor, so does a call of its class.
         """
+        if self.is_out_of_time():
+            return
         definition = target.definition
         cls = self.resolver.hierarchy.class_of(target)
-        constructs = definition.name in CONSTRUCTORS or definition.kind == "constructor"
+        constructs = is_constructor(definition)
         ancestors = self.resolver.hierarchy.ancestors(cls) if cls and not constructs else []
         above = {(each.path, each.definition.name) for each in ancestors}
         for path, name in self.local_names(target):
             for use, symbols, guess in self.resolved(path, name):
                 if target in symbols:
                     yield Link(path, use, Certainty.BY_NAME if guess else Certainty.SURE)
+                elif guess and name != definition.name and not symbols:  # It may be the target, under another name.
+                    yield Link(path, use, Certainty.BY_NAME)
                 elif any((each.path, each.definition.owner) in above for each in symbols):
                     yield Link(path, use, Certainty.BY_DISPATCH)
                 elif definition.kind == "method" and any(each.definition.is_signature for each in symbols):
                     yield Link(path, use, Certainty.BY_DISPATCH)  # A type need not name the interfaces that it fits.
         if constructs and cls:
-            yield from (each for each in self.to(cls) if each.use.is_call)
+            for each in self._built_by(cls, definition.name):
+                yield from (link for link in self.to(each) if link.use.is_call and definition.takes(link.use.arguments))
+
+    def _built_by(self, cls: Symbol, constructor: str) -> list[Symbol]:
+        """Return a class, and the classes below it that inherit its constructor."""
+        found = [cls]
+        for each in found if constructor in _CONSTRUCTORS else ():
+            below = (subclass for subclass, guess in self.subclasses(each) if not guess and subclass not in found)
+            found += [each for each in below if not self.resolver.hierarchy.own_members(each, constructor)]
+        return found
+
+    def subclasses(self, cls: Symbol) -> Iterator[tuple[Symbol, bool]]:
+        """Yield the types that name `cls` as a base, and whether that is a guess by the name alone."""
+        for path, name in () if self.is_out_of_time() else self.local_names(cls):
+            for each in self._sources.outline(path).definitions:
+                if name in (base.rpartition(".")[2] for base in each.bases):
+                    subtype = Symbol(path, each)
+                    bases = self.resolver.hierarchy.bases(subtype)
+                    if any(isinstance(base, list) and cls in base for base in bases):
+                        yield subtype, False
+                    elif None in bases:
+                        yield subtype, True
+
+    def is_out_of_time(self) -> bool:
+        """Return whether the question's time is up, and note that if it is."""
+        if time.monotonic() <= self._deadline:
+            return False
+        self._notes.add(f"Stopped after {SECONDS:g} s: some files were not looked at. grep finds every mention.")
+        return True
 
     def local_names(self, target: Symbol) -> list[tuple[str, str]]:
         """Return each file that may use `target`, with the name that it has there. Imports may rename it."""
@@ -82,7 +119,7 @@ class Links:
                 renamed: list[tuple[str, str]] = []
                 if each.name == name and each.local == DEFAULT and each.is_export:
                     renamed = list(self._default_imports(path))
-                elif each.name == name != each.local:
+                elif each.name == name and each.local != name:
                     renamed = self._holders(each.local, family_of(home))
                 waiting += [pair for pair in renamed if pair not in found]
                 found.update(dict.fromkeys(renamed))
@@ -104,8 +141,7 @@ class Links:
 
     def _resolve(self, path: str, name: str) -> list[tuple[Use, list[Symbol], bool]]:
         """Return each use of `name` in a file, with its possible definitions and whether they are a guess."""
-        if time.monotonic() > self._deadline:
-            self._notes.add(f"Stopped after {SECONDS:g} s: some files were not looked at. grep finds every mention.")
+        if self.is_out_of_time():
             return []
         parsed = self._sources.parsed(path)
         return [(use, *self.resolver.targets(path, use)) for use in (parsed.uses_of(name) if parsed else ())]

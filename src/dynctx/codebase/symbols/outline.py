@@ -20,6 +20,8 @@ _LONGEST_RETURN_TYPE = 200
 _DEEPEST_GENERICS = 4
 _CALLABLE = ("function", "method", "constructor")
 _KINDS = ("class", "function", "constructor", "extension", "module", "macro", "type", "variable")
+_SEPARATOR = re.compile(r"::|->|[.#\\]")
+_KEYWORD = re.compile(r"^(?:async |def |class |func |fn |function )+")
 _GENERICS = re.compile(r"<[^<>]*>|\[[^\[\]]*\]")
 _NOT_A_BASE = re.compile(r"\b(?:extends|implements|public|private|protected|virtual)\b|\w+\s*=[^,]*")
 _PATH = re.compile(r"[^\W\d][\w$]*(?:(?:\.|::|\\)[\w$]+)*")
@@ -45,10 +47,16 @@ class Definition(NamedTuple):
     """Whether it is a method of an interface, in a language where a type fits one without naming it."""
     is_local: bool = False
     """Whether it lies in a block of JavaScript, such as the body of a callback that has no name."""
+    parameters: int | None = None
+    """How many arguments it takes, in a language with overloads. None means any number."""
 
     @property
     def is_callable(self) -> bool:
         return self.kind in _CALLABLE
+
+    def takes(self, arguments: int | None) -> bool:
+        """Return whether a call with this many arguments may mean it."""
+        return self.parameters is None or arguments in (None, self.parameters)
 
     @property
     def qualified(self) -> str:
@@ -71,6 +79,9 @@ class Outline(NamedTuple):
         for each in self.definitions:
             depths.append(depths[each.parent] + 1 if each.parent >= 0 else 0)
         return depths
+
+    def is_import(self, line: int) -> bool:
+        return any(each.line <= line <= each.end for each in self.imports)
 
     def enclosing(self, line: int) -> list[Definition]:
         """Return the definitions that hold `line`, innermost first."""
@@ -136,7 +147,7 @@ def _capture(language: Language, source: bytes, tree: Tree) -> tuple[list[_Captu
             end = min(node.end_byte, node.start_byte + _LONGEST_IMPORT)
             statement = source[node.start_byte : end].decode(errors="replace")
             first = node.start_point[0] + 1
-            last = first if statement.startswith("export default") else node.end_point[0] + 1
+            last = first if statement.startswith(("export default", "module.exports")) else node.end_point[0] + 1
             imports += [each._replace(line=first, end=last) for each in read_import(language.family, statement)]
             continue
         kind = next(kind for kind in _KINDS if kind in captures)
@@ -176,6 +187,9 @@ def outline_of(language: Language, source: bytes, tree: Tree, problem: str) -> O
             and parent.start == node.start_point[0] + 1
         ):
             continue  # As in `f = function f() {}`.
+        value = node.child_by_field_name("right")
+        if own_name == "exports" and value and value.child_by_field_name("name"):
+            continue  # As in `module.exports = function f() {}`.
         if kind == "variable" and own_name in bound and language.family == "script":
             continue  # As in `f = require("f")`.
         if "owner" in captures:
@@ -205,11 +219,20 @@ def outline_of(language: Language, source: bytes, tree: Tree, problem: str) -> O
                 returns,
                 node.type in ("method_elem", "method_signature"),
                 language.family == "script" and _is_in_a_block(node),
+                _parameter_count(node) if language.family in ("java", "csharp") else None,
             )
         )
         if kind != "variable":
             enclosing_stack.append((node.end_byte, len(definitions) - 1))
     return Outline(definitions, imports, problem, package)
+
+
+def _parameter_count(node: Node) -> int | None:
+    """Return a function's number of parameters, or None if some may be left out or repeated."""
+    parameters = node.child_by_field_name("parameters")
+    if not parameters or re.search(rb"\.\.\.|=|\b(?:params|this)\b", parameters.text or b""):
+        return None
+    return sum(not each.is_extra for each in parameters.named_children)
 
 
 def _is_in_a_block(node: Node) -> bool:
@@ -224,6 +247,11 @@ def declared(node: Node | None) -> Node | None:
     while node and node.type.endswith("declarator"):
         node = node.child_by_field_name("declarator") or next(iter(node.named_children[-1:]), None)
     return node
+
+
+def name_parts(name: str) -> list[str]:
+    """Split a qualified name. A keyword before it and brackets after it are dropped."""
+    return _SEPARATOR.split(_KEYWORD.sub("", name.strip()).removesuffix("()"))
 
 
 def type_names(text: str) -> tuple[str, ...]:

@@ -1,10 +1,14 @@
 """Choosing which uses of a definition to show, so that an answer is neither falsely empty nor a flood of guesses."""
 
+import re
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
+from dynctx.codebase.symbols.imports import DEFAULT
 from dynctx.codebase.symbols.languages import is_code
-from dynctx.codebase.symbols.links import Certainty, Link, Links
+from dynctx.codebase.symbols.links import Certainty, Link, Links, is_constructor
+from dynctx.codebase.symbols.modules import module_name
 from dynctx.codebase.symbols.notes import Notes
 from dynctx.codebase.symbols.places import LONGEST_LINE, Place, Sources, label, use_place
 from dynctx.codebase.symbols.values import Symbol
@@ -13,6 +17,9 @@ from dynctx.workspace.file_kinds import is_test
 _MOST_GUESSES = 10
 """The most calls that are shown by their name alone, when others are resolved."""
 _MOST_MENTIONS = 20
+
+_Line = tuple[str, int]
+"""A path and a line number."""
 
 
 class References:
@@ -24,12 +31,16 @@ class References:
         self._notes = notes
 
     def uses(self, target: Symbol) -> list[Place]:
-        """Return all the uses of `target`, the likeliest first. If none is resolved, add what grep finds."""
+        """Return all the uses of `target`, the likeliest first. Then come the mentions that may be uses."""
         links = self._ranked(target)
         places = self._places(links, target)
         if all(each.certainty is Certainty.BY_NAME for each in links):
-            places += self._mentions(target, places, "use")
-        return places
+            return places + self._mentions(target, places, "use")
+        # A string that ends in the name may reach it too, as in `patch("app.save")`.
+        in_a_string = re.compile(rf"[\"'](?:[\w.:]*[.:])?{re.escape(target.definition.name)}[\"']")
+        lines = self._other_lines(target, places)
+        strings = {place: text for place, text in lines.items() if is_code(place[0]) and in_a_string.search(text)}
+        return places + self._first_of(strings, target)
 
     def calls(self, target: Symbol) -> list[Place]:
         """Return the calls of `target`, the likeliest first. If none is resolved, add its other uses and mentions."""
@@ -46,7 +57,8 @@ class References:
             self._count(guesses[len(likely) :], target)
             guesses = likely
         passed = {(each.path, each.use.line) for each in others if each.certainty is Certainty.SURE}
-        if target.definition.is_callable and (count := sum(not self._is_import(*each) for each in passed)):
+        count = sum(not self._sources.outline(path).is_import(line) for path, line in passed)
+        if count and target.definition.is_callable:
             self._notes.add(f"{label(target)} is also used without a call, on {_lines(count)}: refs shows where.")
         return self._places(kept + guesses, target)
 
@@ -82,32 +94,55 @@ class References:
         )
 
     def _mentions(self, target: Symbol, shown: list[Place], sought: str) -> list[Place]:
-        """Return the other lines that hold the name, such as strings and templates, and note that none was resolved."""
-        name = target.definition.name
-        known = {(each.path, each.line) for each in shown}
-        known |= {(path, definition.line) for path, definition in self._sources.named(name)}
-        of_others = self._belonging_to_others(target) - known
-        mentions = self._links.mentions(name)
-        lines = [(path, line) for path in mentions for line in mentions[path] if (path, line) not in known]
-
-        def rank(place: tuple[str, int]) -> tuple[bool, ...]:
-            path, line = place
-            return place in of_others, f"{name}(" not in mentions[path][line], not is_code(path), is_test(path)
-
-        lines.sort(key=rank)
+        """Return the other lines that may mean `target`, such as strings, and note that no use was resolved."""
+        lines = self._other_lines(target, shown)
+        of_others = self._belonging_to_others(target)
         # A method may be reached through a type that only resembles its own, so others' calls beat an empty answer.
         if shown or target.definition.kind != "method":
-            lines = [each for each in lines if each not in of_others]
+            lines = {place: text for place, text in lines.items() if place not in of_others}
+
+        def rank(place: _Line) -> tuple[bool, ...]:
+            looks_like_a_call = f"{target.definition.name}(" in lines[place]
+            return place in of_others, not looks_like_a_call, not is_code(place[0]), is_test(place[0])
+
         note = f"No {sought} of {label(target)} was resolved."
         if not shown and not lines:
-            note += " No other line that could mean it holds its name. Code outside the project may still use it."
-        if len(lines) > _MOST_MENTIONS:
-            note += f" grep finds the name on {_lines(len(lines) - _MOST_MENTIONS)} more."
+            note += " No other line names it. The language, a framework or outside code may still call it."
         self._notes.add(note)
-        places = (use_place(self._sources, *each, "mention", target, guess=True) for each in lines[:_MOST_MENTIONS])
-        return [replace(each, text=mentions[each.path][each.line].strip()[:LONGEST_LINE]) for each in places]
+        return self._first_of({place: lines[place] for place in sorted(lines, key=rank)}, target)
 
-    def _belonging_to_others(self, target: Symbol) -> set[tuple[str, int]]:
+    def _other_lines(self, target: Symbol, shown: list[Place]) -> dict[_Line, str]:
+        """Return the lines that spell `target` in some way or load its file, but are neither shown nor definitions."""
+        path, definition = target
+        # Ruby's `name=` is called as `a.name = 1`, and C#'s `AuditAttribute` is written `[Audit]`.
+        spellings = [definition.name, definition.name.removesuffix("=")]
+        if path.endswith(".cs"):
+            spellings.append(definition.name.removesuffix("Attribute") or definition.name)
+        if definition.owner and (is_constructor(definition) or definition.name.endswith("__")):
+            spellings = [definition.owner]  # The language calls such a method for the class's objects.
+        lines = {place: text for word in spellings for place, text in self._holding(word).items()}
+        if any(each.local == DEFAULT and each.name == definition.name for each in self._sources.outline(path).imports):
+            stem = module_name(path).partition(".")[0] or "index"
+            loads = re.compile(rf"/{re.escape(stem)}(?:/index)?(?:\.\w+)*[\"'`]")
+            lines |= {place: text for place, text in self._holding(stem).items() if loads.search(text)}
+        known = {(each.path, each.line) for each in shown}
+        known |= {(each.path, each.definition.line) for word in spellings for each in self._sources.named(word)}
+        return {place: text for place, text in lines.items() if place not in known}
+
+    def _holding(self, word: str) -> dict[_Line, str]:
+        mentions = self._links.mentions(word)
+        return {(path, line): text for path, lines in mentions.items() for line, text in lines.items()}
+
+    def _first_of(self, lines: dict[_Line, str], target: Symbol) -> list[Place]:
+        """Return places for the first few of some mentions, and note how many more there are."""
+        if len(lines) > _MOST_MENTIONS:
+            self._notes.add(f"grep finds {_lines(len(lines) - _MOST_MENTIONS)} more that may mean {label(target)}.")
+        return [
+            replace(use_place(self._sources, *place, "mention", target, guess=True), text=text.strip()[:LONGEST_LINE])
+            for place, text in islice(lines.items(), _MOST_MENTIONS)
+        ]
+
+    def _belonging_to_others(self, target: Symbol) -> set[_Line]:
         """Return the lines on which the name was resolved to another of the project's definitions."""
         return {
             (path, use.line)
@@ -115,9 +150,6 @@ class References:
             for use, symbols, guess in self._links.resolved(path, name)
             if symbols and not guess
         }
-
-    def _is_import(self, path: str, line: int) -> bool:
-        return any(each.line <= line <= each.end for each in self._sources.outline(path).imports)
 
 
 def _resembles(link: Link, target: Symbol) -> bool:

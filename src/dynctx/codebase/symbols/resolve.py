@@ -80,7 +80,18 @@ class Resolver:
             members = use.receiver is not None or (language and language.implicit_self)
             return [each for each in self._names.named(use.name, path) if members or not each.definition.owner], True
         symbols = value if isinstance(value, list) else []
+        if use.arguments is not None:
+            symbols = self._overloads(symbols, use) or symbols
         return symbols, _is_ambiguous(symbols, family_of(path))
+
+    def _overloads(self, symbols: list[Symbol], call: Use) -> list[Symbol]:
+        """Return those of some methods that take the call's number of arguments, or else inherited ones that do."""
+        cls = self.hierarchy.class_of(symbols[0]) if symbols else None
+        inherited = (
+            (self.hierarchy.own_members(each, call.name) for each in self.hierarchy.ancestors(cls)) if cls else ()
+        )
+        fitting = ([each for each in own if each.definition.takes(call.arguments)] for own in (symbols, *inherited))
+        return next(filter(None, fitting), [])
 
     def _evaluate(self, whole: Expression, place: _Place) -> Value:
         """Return what an expression such as `a.b().c` refers to."""
@@ -247,7 +258,7 @@ class Resolver:
             key = child.child_by_field_name("key") or child.child_by_field_name("name") or child
             place = _place_of(record.path, child)
             if child.type == "spread_element":
-                if found := self._typed_member(self._evaluate(expression(child.named_children[0]), place), name):
+                if found := self._evaluate(expression(child.named_children[0]).then(name), place):
                     return found
             elif text_of(key) == name:
                 definitions = self._project.outline(record.path).definitions
@@ -258,7 +269,7 @@ class Resolver:
         return None
 
     def _field(self, owner: Symbol, name: str) -> Iterator[Value]:
-        """Yield the first known value of a field that the class itself declares or assigns."""
+        """Yield the declared type of one of a class's own fields, or else the values that it is assigned."""
         parsed = self._project.parsed(owner.path)
         cls = owner.definition
         if not parsed or cls.kind not in ("class", "type"):
@@ -270,11 +281,13 @@ class Resolver:
             for binding in parsed.bindings.get(form, ())
             if ("." in form or name[0] == "@" or binding.scope is None) and cls.start <= binding.line <= cls.end
         ]
-        for binding in sorted(bindings, key=lambda each: not each.type):
+        for binding in sorted(bindings, key=lambda each: not each.type)[:_MOST_ALTERNATIVES]:
             value = self._binding_value(binding, owner.path)
-            if value and (binding.type or value is not FOREIGN):
+            if value and binding.type:
                 yield value
                 return
+            if value and value is not FOREIGN:
+                yield value
 
     def _variable_value(self, value: Value) -> Value:
         """If `value` is a variable or another name for a type, return what it stands for. Otherwise return it."""

@@ -35,24 +35,12 @@ class Subtypes:
         waiting = [top]
         for cls in waiting:
             depth, doubtful = found[cls]
-            for subtype, guess in (*self._naming(cls), *self._fitting(cls)):
+            for subtype, guess in (*self._links.subclasses(cls), *self._fitting(cls)):
                 if subtype not in found and self._shown(subtype.path):
                     found[subtype] = depth + 1, doubtful or guess
                     waiting.append(subtype)
         del found[top]
         return found
-
-    def _naming(self, cls: Symbol) -> Iterator[tuple[Symbol, bool]]:
-        """Yield the types that name `cls` as a base, and whether that is a guess by the name alone."""
-        for path, name in self._links.local_names(cls):
-            for each in self._sources.outline(path).definitions:
-                if name in (base.rpartition(".")[2] for base in each.bases):
-                    subtype = Symbol(path, each)
-                    bases = self._hierarchy.bases(subtype)
-                    if any(isinstance(base, list) and cls in base for base in bases):
-                        yield subtype, False
-                    elif None in bases:
-                        yield subtype, True
 
     def _fitting(self, interface: Symbol) -> Iterator[tuple[Symbol, bool]]:
         """Yield the types that have all the methods of an interface or a protocol. Only names are compared."""

@@ -55,6 +55,8 @@ class Use(NamedTuple):
     offset: int
     receiver: Expression | None
     is_call: bool
+    arguments: int | None = None
+    """How many arguments a call has, in a language with overloads."""
 
 
 class Binding(NamedTuple):
@@ -184,7 +186,15 @@ class Parsed:
         if (operator := whole.prev_sibling) and operator.type in ACCESS:
             receiver = _receiver(operator)
         name = text_of(node).removeprefix("#")
-        return Use(name, node.start_point[0] + 1, node.start_byte, receiver, node.start_byte in self._calls)
+        is_call = node.start_byte in self._calls
+        arguments = _argument_count(node) if is_call and self.language.family in ("java", "csharp") else None
+        return Use(name, node.start_point[0] + 1, node.start_byte, receiver, is_call, arguments)
+
+
+def _argument_count(name: Node) -> int | None:
+    call = _around(name, {"method_invocation", "invocation_expression", "object_creation_expression"})
+    arguments = call.child_by_field_name("arguments") if call else None
+    return sum(not each.is_extra for each in arguments.named_children) if arguments else None
 
 
 def _receiver(operator: Node) -> Expression:
@@ -217,7 +227,7 @@ def _part_of(value: Expression, source: Node | None, steps: tuple[Step, ...]) ->
     """Return the part of a value that `steps` lead to. In `a, b = c, d`, each name has an expression of its own."""
     if source and source.type == "expression_list" and steps and isinstance(position := steps[0], int):
         items = source.named_children
-        if 1 < len(items) > position:
+        if len(items) > 1 and position < len(items):
             return expression(items[position]).then(*steps[1:])
     return value if value == UNKNOWN else value.then(*steps)
 

@@ -17,7 +17,8 @@
 (export_statement "default") @import
 (variable_declarator value: (call_expression function: (identifier) arguments: (arguments . (string) .))) @import
 (variable_declarator value: (await_expression (call_expression function: (import)))) @import
-(program (expression_statement (assignment_expression left: (member_expression) right: (identifier)) @import))
+(program (expression_statement (assignment_expression left: (member_expression) @_target) @import)
+  (#match? @_target "^(module[.])?exports"))
 ; uses
 (call_expression function: [(identifier) @call (member_expression property: (_) @call)])
 (new_expression constructor: [(identifier) @call (member_expression property: (_) @call)])
