@@ -227,3 +227,13 @@ def test_with_no_file_it_finds_every_agents_sessions(project):
     sizes = {run["agent"]: run["arms"]["recorded"]["input_tokens"] for run in json.loads(done.stdout)["runs"]}
     assert (done.exit_code, sizes) == (0, {"Claude Code": 20_000, "codex": 3000, "pi": 2010})
     assert (done.stderr[:19], done.stderr.count("\n")) == ("Passed over 2 files", 1)
+
+
+async def test_our_own_session_is_named_by_its_prompt_and_a_demos_is_left_out(agent, project):
+    agent.provider.play(call("read", path="."))
+    async with agent.harness() as harness:
+        await harness.run("Count the sheep.")
+    assert "Count the sheep." in cli("replay").stdout
+    journal = agent.folder.journal
+    journal.write_text(journal.read_text().replace(str(project), "/tmp/dynctx-demo-x/shipping"))
+    assert "no sessions to replay" in cli("replay").stderr

@@ -1,5 +1,7 @@
 """`dynctx demo` shows the strategies at work on one bug, or runs the bundled suite as an experiment."""
 
+import gc
+
 import click
 
 
@@ -17,6 +19,7 @@ def demo(suite: bool, model: str | None) -> None:
     if suite or model:
         _run_the_suite(model)
     else:
+        gc.disable()  # The demo is short, and collections would only slow its imports.
         from dynctx.cli.demo_story import tell
 
         tell()

@@ -77,7 +77,8 @@ def embedder(root: Path, settings: Settings) -> Iterator[Finding]:
         else:
             yield Finding("ok", f"{name} is ready.")
             return
-    yield Finding("warning", f"None is ready ({'; '.join(reasons)}). `dynctx index` fetches the first that can be had.")
+    why = "; ".join(reasons)
+    yield Finding("warning", f"Search goes by words until its model is fetched, by a search or `dynctx index` ({why}).")
 
 
 def rules(root: Path, settings: Settings) -> Iterator[Finding]:

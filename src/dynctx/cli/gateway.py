@@ -55,7 +55,8 @@ def wrap(command: tuple[str, ...], upstream: str | None, observe: bool, warm: bo
             try:
                 process = await asyncio.create_subprocess_exec(*words, env=environment)
             except OSError as error:
-                raise DynctxError(f"{command[0]} can't be started: {error.strerror}.") from error
+                advice = "After --, give the command of an agent that you have installed, such as claude, codex or pi."
+                raise DynctxError(f"{command[0]} can't be started: {error.strerror}. {advice}") from error
             loop = asyncio.get_running_loop()
             for number in (signal.SIGINT, signal.SIGQUIT):  # The terminal sends these to the agent too.
                 loop.add_signal_handler(number, lambda: None)

@@ -95,7 +95,10 @@ def _files(paths: "Sequence[Path]") -> list[Path]:
     if not paths:
         if not (found := users_sessions()):
             folders = ", ".join(map(str, session_folders().values()))
-            raise DynctxError(f"There are no sessions of dynctx's, and none in {folders}. Name a FILE.")
+            raise DynctxError(
+                f"There are no sessions to replay yet: none of dynctx's, and none in {folders}. "
+                "Name a FILE or a folder, if your agent keeps its .jsonl sessions elsewhere."
+            )
         return found
     files: list[Path] = []
     for path in paths:

@@ -56,12 +56,16 @@ def mine(repo: Path, limit: int, max_files: int, check: str | None, setup: str |
     repo = repo.resolve()
     if check:
         found = list(islice(_sound(mining.changing_tasks(repo, max_files, check, setup)), limit))
-        lack = "changes tests that fail before it and pass after it. COMMAND must test the folder that it is run in"
+        lack = (
+            "changes tests that fail before it and pass after it. Any lines above say why commits were dropped. "
+            "COMMAND must work in this shell, and test the folder that it is run in"
+        )
     else:
         found = list(islice(mining.finding_tasks(repo, max_files), limit))
         lack = "adds none"
     if not found:
-        raise DynctxError(f"No commit has a message of four words, changes 1 to {max_files} files of code, and {lack}.")
+        wanted = f"has a message of at least four words, changes 1 to {max_files} files of code, and {lack}"
+        raise DynctxError(f"No task was found. A task needs a commit that {wanted}.")
     to_stdout = output.name in ("-", "<stdout>")
     written_as = str(repo) if to_stdout else os.path.relpath(repo, Path(output.name).resolve().parent)
     output.writelines(f"{task.model_copy(update={'repo': written_as}).row()}\n" for task in found)

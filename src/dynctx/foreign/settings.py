@@ -86,7 +86,9 @@ def _refuse_if_it_denies(file: Path, error: DynctxError) -> None:
             and file.stat().st_size < _LARGEST_SEARCHED
             and _DENIES.search(file.read_bytes().replace(b"\0", b""))
         ):
-            raise DynctxError(f"{error} It has deny rules, so mend it, or set DYNCTX_OTHER_TOOLS=false.")
+            raise DynctxError(
+                f"{str(error).rstrip('.')}. It has deny rules, so mend it, or set DYNCTX_OTHER_TOOLS=false."
+            )
 
 
 def _translate(document: Any, found: ForeignSettings) -> None:

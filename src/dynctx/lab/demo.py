@@ -13,7 +13,7 @@ from dynctx.harness.harness import Harness
 from dynctx.lab.scripted import SCRIPT, playing
 from dynctx.lab.tasks.task import located, read_tasks
 from dynctx.lab.tasks.trees import lay_out
-from dynctx.store.bundled import bundled_folder
+from dynctx.store.bundled import DEMO_FOLDER, bundled_folder
 
 SUITE = bundled_folder("examples/suite") / "tasks.jsonl"
 
@@ -23,7 +23,7 @@ def demo_project(pace: float) -> Iterator[tuple[Path, dict[str, Any], str]]:
     """Yield a scratch project, its harness's options and the prompt. The project and its sessions are then deleted."""
     task = located(read_tasks(SUITE), SUITE, None)[0]
     model, settings = playing({**task.settings, "model": f"{SCRIPT}:{SUITE.with_name('script.py')}"}, pace)
-    with tempfile.TemporaryDirectory(prefix="dynctx-demo-") as scratch:
+    with tempfile.TemporaryDirectory(prefix=DEMO_FOLDER) as scratch:
         root = Path(scratch).resolve() / "shipping"
         lay_out(task, root, ())
         try:

@@ -145,6 +145,7 @@ class Controller:
             self.opening = False
             self._take_back()
             if await confirmations.offer_demo(self._screen):
+                self.busy_since = time.monotonic()
                 await Invocation(play_demo, "", {}).run(self._screen, self)
         finally:
             self.opening = False

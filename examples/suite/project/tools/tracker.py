@@ -1,11 +1,10 @@
-"""An issue tracker as an MCP server, with about as many tools as a real one has."""
+"""An issue tracker as an MCP server, with about as many tools as a real one has.
 
-from typing import Annotated, Literal
+It speaks the protocol by itself, because importing the SDK would take a third of the demo's time.
+"""
 
-from mcp.server import MCPServer
-from pydantic import Field
-
-server = MCPServer("tracker", log_level="ERROR")
+import json
+import sys
 
 
 def pasted_log(zone):
@@ -19,31 +18,40 @@ records = {
     "comment": {"C-1": f"It happens in another zone too:\n\n{pasted_log('far')}"},
 }
 
-Id = Annotated[str, Field(description="The record's id, such as SHIP-12.")]
-Text = Annotated[str, Field(description="The record's text, in Markdown.")]
+tools = {}
+
+ID = {"type": "string", "description": "The record's id, such as SHIP-12."}
+TEXT = {"type": "string", "description": "The record's text, in Markdown."}
+PHRASE = {"type": "string", "description": "What to look for. Case is ignored."}
+RESOLUTION = {"type": "string", "enum": ["fixed", "duplicate", "declined"]}
+
+
+def tool(name, description, **parameters):
+    def register(function):
+        schema = {"type": "object", "properties": parameters, "required": list(parameters)}
+        tools[name] = function, {"name": name, "description": description, "inputSchema": schema}
+
+    return register
 
 
 def offer(kind):
     table = records.setdefault(kind, {})
 
-    @server.tool(f"get_{kind}", description=f"Get one {kind} by its id.")
-    def get(id: Id) -> str:
+    @tool(f"get_{kind}", f"Get one {kind} by its id.", id=ID)
+    def get(id):
         return table.get(id, f"There is no {kind} {id}.")
 
-    @server.tool(f"search_{kind}s", description=f"Find the {kind}s whose text contains a phrase.")
-    def search(
-        phrase: Annotated[str, Field(description="What to look for. Case is ignored.")],
-        limit: Annotated[int, Field(description="How many to return at most.", ge=1, le=100)] = 20,
-    ) -> list[str]:
-        return [id for id, text in table.items() if phrase.lower() in text.lower()][:limit]
+    @tool(f"search_{kind}s", f"Find the {kind}s whose text contains a phrase.", phrase=PHRASE)
+    def search(phrase):
+        return "\n".join(id for id, text in table.items() if phrase.lower() in text.lower())
 
-    @server.tool(f"save_{kind}", description=f"Create a {kind}, or replace the one with this id.")
-    def save(id: Id, text: Text) -> str:
+    @tool(f"save_{kind}", f"Create a {kind}, or replace the one with this id.", id=ID, text=TEXT)
+    def save(id, text):
         table[id] = text
         return f"Saved {id}."
 
-    @server.tool(f"delete_{kind}", description=f"Delete a {kind} for good.")
-    def delete(id: Id) -> str:
+    @tool(f"delete_{kind}", f"Delete a {kind} for good.", id=ID)
+    def delete(id):
         return f"Deleted {id}." if table.pop(id, None) else f"There is no {kind} {id}."
 
 
@@ -51,11 +59,28 @@ for each in ("ticket", "comment", "label", "milestone", "sprint", "board", "rele
     offer(each)
 
 
-@server.tool()
-def close_ticket(id: Id, resolution: Literal["fixed", "duplicate", "declined"], note: Text) -> str:
-    """Close a ticket, with a resolution and a note."""
+@tool("close_ticket", "Close a ticket, with a resolution and a note.", id=ID, resolution=RESOLUTION, note=TEXT)
+def close_ticket(id, resolution, note):
     records["ticket"][id] += f"\nClosed as {resolution}: {note}"
     return f"Closed {id}."
 
 
-server.run()
+def answer(method, params):
+    if method == "initialize":
+        about = {"name": "tracker", "version": "1"}
+        return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}}
+    if method == "tools/list":
+        return {"result": {"tools": [listed for _, listed in tools.values()]}}
+    if method != "tools/call":
+        return {"error": {"code": -32601, "message": "Method not found"}}
+    try:
+        text = tools[params["name"]][0](**params.get("arguments", {}))
+    except (KeyError, TypeError) as error:
+        return {"result": {"content": [{"type": "text", "text": f"That can't be done: {error!r}"}], "isError": True}}
+    return {"result": {"content": [{"type": "text", "text": text}]}}
+
+
+for request in map(json.loads, sys.stdin):
+    if "id" in request:
+        reply = answer(request["method"], request.get("params"))
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)

@@ -55,6 +55,9 @@ class Recording:
         """Return the name of our tool that does the job of one of this agent's. Our `grep` also lists files."""
         return "grep" if tool == "Glob" else tool.lower()
 
+    title: str = ""
+    """The user's first message, where the file tells that from the harness's own."""
+
     def say(self, text: str) -> None:
         """Add a message from the user or the harness, which goes with the next step. Blank text is ignored."""
         if text.strip():

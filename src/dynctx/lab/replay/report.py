@@ -87,7 +87,7 @@ def replay(recording: Recording, position: int, model: str | None, own: Prices |
         for text in step.said
         if not text.lstrip().startswith(("<", "Caveat:", "# AGENTS"))
     )
-    title = one_line(next(said, ""), 200)
+    title = one_line(recording.title or next(said, ""), 200)
     return Replayed(
         recording.name,
         position,

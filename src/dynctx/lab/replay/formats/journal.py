@@ -21,7 +21,10 @@ def read_dynctx(path: Path) -> Recording:
             case events.PromptSet():
                 recording.system = "\n".join(section.text for section in (*event.tools, *event.instructions))
                 recording.model = event.model
-            case events.UserMessage() | events.Note():
+            case events.UserMessage():
+                recording.title = recording.title or event.text
+                recording.say(event.text)
+            case events.Note():
                 recording.say(event.text)
             case events.Checkpoint():
                 checkpoints[event.number] = last

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from dynctx.lab.replay.formats.journal import read_dynctx
 from dynctx.lab.replay.formats.pi import read_pi
 from dynctx.lab.replay.formats.trajectories import read_atif, read_mini_swe_agent
 from dynctx.lab.replay.recording import Recording
+from dynctx.store.bundled import DEMO_FOLDER
 from dynctx.store.sessions import list_sessions
 
 _LARGEST_FILE = 500_000_000
@@ -34,7 +36,14 @@ def session_folders() -> dict[str, Path]:
 def users_sessions() -> list[Path]:
     """Return the session files of the other agents, and our own."""
     files = [file for folder in session_folders().values() for file in sorted(folder.rglob("*.jsonl"))]
-    return [*files, *(folder.journal for folder in list_sessions(None))]
+    return [*files, *(folder.journal for folder in list_sessions(None) if not _is_the_demo(folder.journal))]
+
+
+def _is_the_demo(journal: Path) -> bool:
+    """Return whether a journal is that of a demo which is still open, or was killed. Its first line has its folder."""
+    with suppress(OSError), journal.open("rb") as stream:
+        return f"/{DEMO_FOLDER}".encode() in stream.readline()
+    return False
 
 
 def read_recordings(path: Path, warn: Callable[[str], None]) -> list[Recording]:
