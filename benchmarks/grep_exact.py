@@ -30,9 +30,9 @@ def generated(seed):
         world = World(Path(folder, "above/tree"), seed)
         original = Search.__init__
 
-        def counted(self, pattern, scope, candidates):
+        def counted(self, pattern, scope, candidates, helpers):
             world.counts["by the index"] += candidates is not None
-            original(self, pattern, scope, candidates)
+            original(self, pattern, scope, candidates, helpers)
 
         Search.__init__ = counted
         differences = world.run(CASES_A_TREE, watch=seed % 3 > 0)
@@ -52,8 +52,10 @@ def strings(value):
 def recorded(runs):
     """Each pattern with its -i, -F and -w. One in grep's basic syntax is tried as typed, and with `\\|` as `|`."""
     for file in sorted(runs.rglob("*.json*")):
-        lines = file.read_text().splitlines() if file.suffix == ".jsonl" else [file.read_text()]
-        texts = (text for line in lines if line.strip() for text in strings(json.loads(line)))
+        texts = []
+        for line in file.read_text().split("\n") if file.suffix == ".jsonl" else [file.read_text()]:
+            with suppress(json.JSONDecodeError):  # People's sessions have torn lines.
+                texts += strings(json.loads(line))
         for command in (found for text in texts for found in re.findall(r"\b(?:e?grep|rg) (.*)", text)):
             words = shlex.shlex(command, posix=True, punctuation_chars=True)
             words.whitespace_split = True
