@@ -1,6 +1,6 @@
 """What an embedder is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -26,3 +26,10 @@ def normalised(vectors: NDArray[np.floating]) -> Vectors:
     lengths = np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
     result: Vectors = (vectors / lengths).astype(np.float32)
     return result
+
+
+def in_batches(texts: Sequence[str], size: int, embed: Callable[[list[str]], Vectors]) -> Vectors:
+    """Return the normalised vectors of `texts`. Those of like length are embedded together, to spare padding."""
+    order = np.argsort([len(text) for text in texts], kind="stable")
+    batches = ([texts[at] for at in order[start : start + size]] for start in range(0, len(order), size))
+    return normalised(np.concatenate([embed(batch) for batch in batches])[np.argsort(order)])

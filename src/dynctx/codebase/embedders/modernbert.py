@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from dynctx.codebase.embedders.base import Vectors, normalised
+from dynctx.codebase.embedders.base import Vectors, in_batches
 from dynctx.codebase.embedders.files import fingerprint, model_file
 from dynctx.errors import DynctxError
 
@@ -41,14 +41,13 @@ class ModernBert:
         self.identity = f"modernbert-{fingerprint(tokenizer, weights)}"
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        order = np.argsort([len(text) for text in texts], kind="stable")  # So that there is little padding.
-        size = 1 if query else _BATCH
-        vectors = []
-        for start in range(0, len(order), size):
-            batch = self._tokenizer.encode_batch([texts[at] for at in order[start : start + size]])
-            tokens = np.array([each.ids for each in batch])
-            vectors.append(self._run(tokens, np.array([each.attention_mask for each in batch], bool)))
-        return normalised(np.concatenate(vectors)[np.argsort(order)])
+        return in_batches(texts, 1 if query else _BATCH, self._embed_batch)
+
+    def _embed_batch(self, texts: list[str]) -> Vectors:
+        batch = self._tokenizer.encode_batch(texts)
+        return self._run(
+            np.array([each.ids for each in batch]), np.array([each.attention_mask for each in batch], bool)
+        )
 
     def _run(self, tokens: NDArray[np.int64], is_real: NDArray[np.bool]) -> Vectors:
         """Run the layers on a batch. `state` has a row for each token of each text."""

@@ -7,7 +7,7 @@ import onnxruntime
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from dynctx.codebase.embedders.base import Vectors, normalised
+from dynctx.codebase.embedders.base import Vectors, in_batches
 from dynctx.codebase.embedders.files import fingerprint, model_file
 from dynctx.errors import DynctxError
 
@@ -41,15 +41,12 @@ class Transformer:
         self.identity = f"onnx-{fingerprint(*files)}"
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        order = np.argsort([len(text) for text in texts], kind="stable")  # So that there is little padding.
         prefix = self._query_prefix if query else self._document_prefix
-        pooled = []
-        for start in range(0, len(order), _BATCH):
-            batch = self.tokenizer.encode_batch([prefix + texts[at] for at in order[start : start + _BATCH]])
-            tokens = np.array([each.ids for each in batch])
-            mask = np.array([each.attention_mask for each in batch])
-            pooled.append(self.pooled(tokens, mask))
-        return normalised(np.concatenate(pooled)[np.argsort(order)])
+        return in_batches([prefix + text for text in texts], _BATCH, self._embed_batch)
+
+    def _embed_batch(self, texts: list[str]) -> Vectors:
+        batch = self.tokenizer.encode_batch(texts)
+        return self.pooled(np.array([each.ids for each in batch]), np.array([each.attention_mask for each in batch]))
 
     def pooled(self, tokens: NDArray[np.int64], mask: NDArray[np.int64]) -> Vectors:
         """Run the model on a batch of token sequences, and return one vector for each."""

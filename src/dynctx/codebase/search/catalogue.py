@@ -21,11 +21,11 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value);
 CREATE TABLE IF NOT EXISTS files (
-    id INTEGER PRIMARY KEY, path BLOB, stamp, digest, chunks, size, definitions, problem, imported, embedded
+    id INTEGER PRIMARY KEY, path BLOB, stamp, digest, chunks, definitions, problem, imported, embedded
 );
 CREATE INDEX IF NOT EXISTS unembedded ON files (id) WHERE NOT embedded;
 CREATE TABLE IF NOT EXISTS details (id INTEGER PRIMARY KEY, chunks, outline);
-CREATE TABLE IF NOT EXISTS names (name TEXT, file INTEGER, kind TEXT, PRIMARY KEY (name, file, kind)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS names (name TEXT, file INTEGER, PRIMARY KEY (name, file)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS summaries (path BLOB PRIMARY KEY, digest, vectors);
 """
 _MOST_NAMES_IN_A_RANGE = 5000
@@ -39,7 +39,6 @@ class Entry(NamedTuple):
     stamp: int
     digest: bytes
     chunks: int
-    size: int
     definitions: int
     problem: str
     imported: str
@@ -98,9 +97,9 @@ class Catalogue:
         definitions, imports, *rest = marshal.loads(row[0]) if row else ([], [])
         return Outline(list(map(Definition._make, definitions)), list(map(Import._make, imports)), *rest)
 
-    def definers(self, name: str, most: int = -1) -> list[tuple[int, str]]:
-        """Return the files that define `name` or `Class.name`, each with the definition's kind."""
-        return self._db.execute("SELECT file, kind FROM names WHERE name = ? LIMIT ?", [name, most]).fetchall()
+    def definers(self, name: str, most: int = -1) -> list[int]:
+        """Return the files that define `name` or `Class.name`."""
+        return [file for (file,) in self._db.execute("SELECT file FROM names WHERE name = ? LIMIT ?", [name, most])]
 
     def names_between(self, low: str, high: str) -> list[str]:
         """Return defined names in an alphabetical range, up to a limit."""
@@ -116,7 +115,7 @@ class Catalogue:
         with self._db:
             for number in numbers:
                 self._db.executemany(
-                    "DELETE FROM names WHERE name = ? AND file = ? AND kind = ?", _names(number, self.outline(number))
+                    "DELETE FROM names WHERE name = ? AND file = ?", _names(number, self.outline(number))
                 )
                 self._db.execute("DELETE FROM details WHERE id = ?", [number])
                 self._db.execute("DELETE FROM files WHERE id = ?", [number])
@@ -125,21 +124,21 @@ class Catalogue:
     def add(self, documents: Iterable[tuple[int, int, Document]]) -> None:
         """Add documents, each given with its number and its stamp."""
         with self._db:
-            for number, stamp, (path, digest, size, outline, chunks, *_) in documents:
+            for number, stamp, (path, digest, outline, chunks, *_) in documents:
                 imported = " ".join(
                     {module_name(part) for each in outline.imports for part in (each.module, each.name)}
                 )
-                counts = len(chunks), size, len(outline.definitions)
+                counts = len(chunks), len(outline.definitions)
                 embedded = not chunks  # A file with no chunks needs no vectors.
                 row = number, os.fsencode(path), stamp, digest, *counts, outline.problem, imported, embedded
-                self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+                self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
                 # marshal takes plain tuples only.
                 plain = list(map(tuple, outline.definitions)), list(map(tuple, outline.imports)), *outline[2:]
                 self._db.execute(
                     "INSERT INTO details VALUES (?, ?, ?)",
                     [number, marshal.dumps(list(map(tuple, chunks))), marshal.dumps(plain)],
                 )
-                self._db.executemany("INSERT INTO names VALUES (?, ?, ?)", _names(number, outline))
+                self._db.executemany("INSERT INTO names VALUES (?, ?)", _names(number, outline))
 
     def restamp(self, stamps: Iterable[tuple[int, int]]) -> None:
         """Update the stamps of files whose content is unchanged. Each pair is a stamp and a file's number."""
@@ -178,7 +177,7 @@ class Catalogue:
             self._db.executemany("REPLACE INTO facts VALUES (?, ?)", facts.items())
 
 
-def _names(number: int, outline: Outline) -> set[tuple[str, int, str]]:
+def _names(number: int, outline: Outline) -> set[tuple[str, int]]:
     """Return a file's rows of the `names` table. Markdown sections have none."""
     real = (each for each in outline.definitions if each.kind != "section")
-    return {(name, number, each.kind) for each in real for name in (each.name, each.qualified)}
+    return {(name, number) for each in real for name in (each.name, each.qualified)}

@@ -34,7 +34,6 @@ class Document(NamedTuple):
 
     path: str
     digest: bytes
-    size: int
     outline: Outline
     chunks: list[Chunk]
     terms: list[str]
@@ -91,7 +90,7 @@ def analysed(root: str, largest: int, path: str) -> Document:
     lines = text.split("\n")
     pieces = chunks(lines, outline)
     bodies = [terms("\n".join(lines[start - 1 : end])) for start, end, _ in pieces]
-    return Document(path, file_digest, len(text), outline, pieces, bodies, [terms(each.symbol) for each in pieces])
+    return Document(path, file_digest, outline, pieces, bodies, [terms(each.symbol) for each in pieces])
 
 
 def embedded_texts(file: str, largest: int, expected: bytes, pieces: list[Chunk]) -> list[str] | None:

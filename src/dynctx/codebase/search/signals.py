@@ -242,7 +242,7 @@ class Evidence:
         Tests count only if nothing else defines it, because they define many names as stand-ins.
         """
         rows = self._view.store.catalogue.definers(name, 4 * _MOST_DEFINERS)
-        found = sorted({file for file, _ in rows if file in self._view.by_id})
+        found = sorted({file for file in rows if file in self._view.by_id})
         real = [file for file in found if not self._view.traits[file].test] or found
         return real if len(real) <= _MOST_DEFINERS else []
 

@@ -148,7 +148,7 @@ class View:
         return [found for start in starts for found in self.store.catalogue.names_between(start, start + "~")]
 
     def _find(self, name: str) -> list[Symbol]:
-        paths = sorted({self.by_id[file].path for file, _ in self.store.catalogue.definers(name) if file in self.by_id})
+        paths = sorted({self.by_id[file].path for file in self.store.catalogue.definers(name) if file in self.by_id})
         return [
             Symbol(path, each)
             for path in paths

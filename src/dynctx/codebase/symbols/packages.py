@@ -30,10 +30,9 @@ class Packages:
             if module.startswith("#"):
                 targets = _mapped(self._manifest(posixpath.join(folder, "package.json")).get("imports"), module)
                 yield from _in_package(folder, targets)
-        parts = module.split("/")
-        length = 2 if module.startswith("@") else 1
-        for folder in self._by_name.get("/".join(parts[:length]), ()):
-            yield from self._entry_points(folder, "/".join([".", *parts[length:]]))
+        name = _package_of(module)
+        for folder in self._by_name.get(name, ()):
+            yield from self._entry_points(folder, "." + module.removeprefix(name))
 
     def names_for(self, path: str) -> Iterator[str]:
         """Yield the names of the packages that hold a file, and the aliases that lead to it, without any `@`."""
@@ -49,7 +48,7 @@ class Packages:
 
     def is_dependency(self, module: str) -> bool:
         """Return whether a `package.json` says that the module comes from outside the project."""
-        name = "/".join(module.split("/")[: 2 if module.startswith("@") else 1])
+        name = _package_of(module)
         return name in self._dependencies and name not in self._by_name
 
     def _by_config(self, config: str, module: str) -> Iterator[str]:
@@ -124,6 +123,11 @@ class Packages:
             if path in self._paths and isinstance(found := lenient_json(self._read(path)), dict):
                 return found
         return {}
+
+
+def _package_of(module: str) -> str:
+    """Return the package's name that a module's starts with, such as `@acme/data` of `@acme/data/store`."""
+    return "/".join(module.split("/")[: 2 if module.startswith("@") else 1])
 
 
 def _folders_above(path: str) -> Iterator[str]:

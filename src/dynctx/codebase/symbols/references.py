@@ -12,6 +12,7 @@ from dynctx.codebase.symbols.modules import module_name
 from dynctx.codebase.symbols.notes import Notes
 from dynctx.codebase.symbols.places import LONGEST_LINE, Place, Sources, label, use_place
 from dynctx.codebase.symbols.values import Symbol
+from dynctx.text import counted
 from dynctx.workspace.file_kinds import is_test
 
 _MOST_GUESSES = 10
@@ -59,7 +60,9 @@ class References:
         passed = {(each.path, each.use.line) for each in others if each.certainty is Certainty.SURE}
         count = sum(not self._sources.outline(path).is_import(line) for path, line in passed)
         if count and target.definition.is_callable:
-            self._notes.add(f"{label(target)} is also used without a call, on {_lines(count)}: refs shows where.")
+            self._notes.add(
+                f"{label(target)} is also used without a call, on {counted(count, 'line')}: refs shows where."
+            )
         return self._places(kept + guesses, target)
 
     def _ranked(self, target: Symbol) -> list[Link]:
@@ -136,7 +139,8 @@ class References:
     def _first_of(self, lines: dict[_Line, str], target: Symbol) -> list[Place]:
         """Return places for the first few of some mentions, and note how many more there are."""
         if len(lines) > _MOST_MENTIONS:
-            self._notes.add(f"grep finds {_lines(len(lines) - _MOST_MENTIONS)} more that may mean {label(target)}.")
+            more = counted(len(lines) - _MOST_MENTIONS, "line")
+            self._notes.add(f"grep finds {more} more that may mean {label(target)}.")
         return [
             replace(use_place(self._sources, *place, "mention", target, guess=True), text=text.strip()[:LONGEST_LINE])
             for place, text in islice(lines.items(), _MOST_MENTIONS)
@@ -162,7 +166,3 @@ def _resembles(link: Link, target: Symbol) -> bool:
         return True
     # An abbreviation has the first letter, and only letters that the class's name has.
     return receiver[0] == owner[0] and len(receiver) <= 4 and set(receiver) <= set(owner)
-
-
-def _lines(count: int) -> str:
-    return "1 line" if count == 1 else f"{count:,} lines"
