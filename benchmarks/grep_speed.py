@@ -1,4 +1,4 @@
-"""Instant Grep beside ripgrep and ripgrepx, on a large tree.
+"""Instant Grep beside ripgrep, ripgrepx and tgrep, on a large tree.
 
 uv run benchmarks/grep_speed.py LINUX QUERIES.jsonl --rgx PATH
 """
@@ -31,6 +31,10 @@ OTHER_QUERIES = [
     "return 0;",
 ]
 FLOODS = ["#include", r"\bint\b"]  # The time goes on making the list of matches.
+
+
+def plain(patterns):
+    return [{"pattern": pattern, "flags": []} for pattern in patterns]
 
 
 def command(program, query, tree):
@@ -123,14 +127,29 @@ def ripgrepx(program, queries, tree):
     print(f"ripgrepx: {len(equal)} of {len(queries)} equal; on those {ratio:.1f} times as fast as ripgrep")
 
 
+def tgrep(program, queries, tree, index):
+    """Its server listens on loopback, and does not watch the tree."""
+    place = ["--index-path", index]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    seconds, _ = timed(subprocess.run, [program, "index", ".", *place], cwd=tree, check=True, **quiet)
+    size = sum(file.stat().st_size for file in index.iterdir())
+    print(f"tgrep build: {seconds:.0f} s; index {size / 1e6:.0f} MB")
+    with subprocess.Popen([program, "serve", ".", "--no-watch", *place], cwd=tree, **quiet) as server:
+        try:
+            time.sleep(15)  # It loads the index, and checks every file.
+            for title, asked in (("tgrep", queries), ("tgrep, other queries", plain(OTHER_QUERIES))):
+                compare(title, asked, lambda query: command([program, *place], query, tree), tree, each=True)
+        finally:
+            server.terminate()
+
+
 def measure(tree, queries, *, whole):
+    others = plain(OTHER_QUERIES)
     with Codebase(tree) as code:
         build(code, tree)
         compare("Codebase.grep", queries, lambda query: call(code, query), tree, each=whole)
-        others = [{"pattern": pattern, "flags": []} for pattern in OTHER_QUERIES]
         compare("Other queries", others, lambda query: call(code, query), tree, each=whole)
-        floods = [{"pattern": pattern, "flags": []} for pattern in FLOODS]
-        compare("Floods", floods, lambda query: call(code, query), tree, each=whole)
+        compare("Floods", plain(FLOODS), lambda query: call(code, query), tree, each=whole)
     with Codebase(tree, watch=False) as code:
         print(f"Opening the index: {timed(code.index, 'grep')[0]:.2f} s")
         compare("Sweep mode", queries, lambda query: call(code, query), tree)
@@ -150,6 +169,7 @@ def main():
     parser.add_argument("tree", type=lambda name: Path(name).resolve())
     parser.add_argument("queries", type=Path)
     parser.add_argument("--rgx", help="the ripgrepx executable")
+    parser.add_argument("--tgrep", default=shutil.which("tgrep"), help="the tgrep executable (default: from PATH)")
     options = parser.parse_args()
     compile_imports()
     queries = [json.loads(line) for line in options.queries.read_text().splitlines()]
@@ -158,6 +178,8 @@ def main():
         measure(options.tree, queries, whole=True)
         if options.rgx:
             ripgrepx(options.rgx, queries, options.tree)
+        if options.tgrep:
+            tgrep(options.tgrep, queries, options.tree, Path(scratch, "tgrep"))
         print("\nA copy of every tenth file")
         tenth = Path(scratch, "tenth").resolve()
         for name in sorted(Ripgrep(options.tree, ["."]).files())[::10]:

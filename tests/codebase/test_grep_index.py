@@ -102,6 +102,31 @@ def test_what_the_planner_can_and_cannot_narrow(code):
         assert candidates(code, pattern) is None, pattern
 
 
+def test_a_pattern_with_no_literal_is_narrowed_by_its_shape(code, tree):
+    files = {
+        "uuid": "id = 1b4e28ba-2fa1-11d2-883f-0016d3cca427\n",
+        "date": "on 2024-01-05\n",
+        "arabic": "٢٠٢٤-٠١-٠٥\n",  # noqa: RUF001
+        "kelvin": "\N{KELVIN SIGN}" * 30,
+        "letters": "Z" * 30,
+        "years": "2001-2005\n",
+    }
+    for name, content in files.items():
+        write(tree / name, content)
+    read = {
+        "[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}": ["uuid"],
+        "[0-9]{4}-[0-9]{2}-[0-9]{2}|[A-Z]{30}": ["date", "letters"],
+        r"\d+-\d\d-\d+": ["arabic", "date", "kelvin"],
+        "(?i)[a-z]{25,}": ["arabic", "kelvin", "letters"],
+        "[0-9]{4}-[0-9]{1,4}": None,
+    }
+    for merged in (False, True):
+        for pattern, expected in read.items():
+            assert ours(code, pattern) == ripgrep(tree, pattern) != [], (pattern, merged)
+            assert candidates(code, pattern) == expected, (pattern, merged)
+        code.index("grep")
+
+
 def test_a_branch_switch_and_a_restart_index_only_what_differs(tree):
     def git(*words):
         subprocess.run(

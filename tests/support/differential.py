@@ -16,6 +16,12 @@ WORDS = [
     *"(p, a.b -> [i] *ptr {} $x #if \\n a-b __init__ 0xff".split(),
     *"привет ПРИВЕТ 日本 日本語 café CAFÉ straße σας ΣΑΣ ٤٢".split(),
 ]
+WORDS += "2024-01-05 ٢٠٢٤-01-05 12:30:59 c0ffee00-12AB-4def 0123456789abcdefA Abcdefghijklmnopqrstuvwxyz".split()
+SHAPED = [
+    *r"\d{4}-\d\d-\d\d [0-9]+-[0-9]{2}-[0-9] \d-\d{1,2}-\d (\d\d:){2}\d (:[0-9]{2})+:?".split(),
+    *r"[0-9a-f]{8}-[0-9a-fA-F]{4}-\d [0-9a-f]{16} [[:xdigit:]]{16,} ([a-f]|\d){16}".split(),
+    *r"[a-z]{24,30} [A-Z][a-z]{23}\B [a-z]{12}.?[a-z]{12}".split(),
+]
 RARE = ["ta\u017fk", "\u212aelvin", "id\u00e9", "\u00a0id", "foo\rbar", "zq\u0301"]
 PIECES = [
     *r". \w \W \d \D \s \S \b \B ^ $ \< \> .* \s+ \w+ \s* [a-z] [^a-z] [Nn] [aeiou] [^\s] [\w.]".split(),
@@ -205,5 +211,7 @@ class World:
             options["glob"] = pick.sample(GLOBS, pick.choice([1, 1, 2]))
         if pick.random() < 0.15 and (self.root / (path := pick.choice(FOLDERS[2:]))).is_dir():
             options["path"] = path.removesuffix("/")
+        if pick.random() < 0.06:
+            return "|".join(pick.sample(SHAPED, pick.choice([1, 1, 2]))), options
         plain = options["fixed"] or pick.random() < 0.2
         return pick.choice(WORDS) if plain else self.pattern(), options

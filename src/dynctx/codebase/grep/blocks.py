@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import stringzilla
 
-from dynctx.codebase.grep import grams
+from dynctx.codebase.grep import grams, shapes
 from dynctx.workspace.text import SAFELY, is_utf16
 
 BLOCK = 16_384
@@ -64,7 +64,7 @@ def cut(path: str) -> Cut:
     while start < len(data):
         end = data.find(b"\n", start + block_size) + 1 or len(data)
         block = data[start:end]
-        blocks.append(Block(start, len(block), line, grams.of_block(block)))
+        blocks.append(Block(start, len(block), line, grams.of_block(block + b"\n" + shapes.labels(block))))
         start = end
         line += stringzilla.count(block, b"\n")
     return Cut(kind, size, blocks)

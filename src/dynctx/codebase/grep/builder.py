@@ -73,10 +73,10 @@ def _kept_tiles(old: Base, moved: NDArray[np.int64]) -> Iterator[_Tile]:
     if len(fill) > _MOST_TILES_NEVER_REPACKED and fill.mean() < _LEAST_FILL:
         moved[owners[fill < _LEAST_FILL]] = NO_FILE
     slots_by_tile = tiles.slots.reshape(-1, COLUMNS, SLOT_FIELDS).copy()
-    for start, height, slots in zip(tiles.starts, tiles.heights, slots_by_tile, strict=True):
+    for rows, slots in zip(tiles, slots_by_tile, strict=True):
         slots[:, 0] = moved[slots[:, 0]]
         if (slots[:, 0] != NO_FILE).any():
-            yield tiles.rows[start : start + height], slots
+            yield rows, slots
 
 
 def _sign(root: Path, files: list[tuple[str, int]]) -> tuple[list[_Tile], dict[int, tuple[int, int]]]:

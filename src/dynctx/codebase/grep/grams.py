@@ -33,9 +33,9 @@ _SOURCES = np.argsort(_TARGETS)
 
 _WORD_BYTES = (string.ascii_lowercase + string.digits + "_").encode()
 _IS_WORD = bytes(byte in _WORD_BYTES for byte in range(256))
-_WORD_MASKS = np.array([0xFFFF, 0xFFFFFF], np.uint32)
+_WORD_MASKS = np.array([0xFFFF, 0xFFFFFF, 0xFFFFFFFF], np.uint32)
 _LOWER = bytes(range(256)).lower()
-_SHORT_WORD = re.compile(rb"(?<=\W)\w{2,3}(?=\W)")
+_SHORT_WORD = re.compile(rb"(?<=\W)\w{2,4}(?=\W)")
 # The two letters beyond ASCII that equal an ASCII one when case is ignored.
 _LOOKALIKES = {"\N{LATIN SMALL LETTER LONG S}".encode(): b"s", "\N{KELVIN SIGN}".encode(): b"k"}
 _SLICE = 1 << 16
@@ -111,10 +111,11 @@ def _folded(data: bytes) -> bytes:
 
 
 def _short_words(text: bytes, fours: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    """Return each word of two or three bytes, as a little-endian number."""
-    inside = np.frombuffer(stringzilla.translate(b"\0" + text + bytes(3), _IS_WORD), bool)
-    third = inside[3:-1]
-    # A word starts where two word bytes follow one another, with none just before them, and at most one more after.
-    starts = ((inside[1:-3] & inside[2:-2]) > (inside[:-4] | third & inside[4:])).nonzero()[0]
-    found: NDArray[np.uint32] = fours.take(starts) & _WORD_MASKS.take(third.take(starts))
+    """Return each word of two to four bytes, as a little-endian number."""
+    inside = np.frombuffer(stringzilla.translate(b"\0" + text + bytes(4), _IS_WORD), bool)
+    before, first, second, third, fourth, fifth = (inside[place : place + len(text)] for place in range(6))
+    fourth = third & fourth
+    starts = ((first & second) > (before | fourth & fifth)).nonzero()[0]
+    extra_bytes = third.take(starts).view(np.uint8) + fourth.take(starts)
+    found: NDArray[np.uint32] = fours.take(starts) & _WORD_MASKS.take(extra_bytes)
     return found

@@ -14,10 +14,11 @@ from pathlib import Path
 import numpy as np
 from more_itertools import chunked
 
+from dynctx.codebase.grep import shapes
 from dynctx.codebase.grep.arguments import Arguments
 from dynctx.codebase.grep.blocks import PLAIN, UNREAD, UNUSUAL, cut, has_nul
 from dynctx.codebase.grep.index_file import Base, identity
-from dynctx.codebase.grep.overlay import Overlay
+from dynctx.codebase.grep.overlay import SPAN, Overlay
 from dynctx.codebase.grep.plan import Plan, plan
 from dynctx.codebase.grep.scan import Candidate
 from dynctx.codebase.grep.scope import Scope, Sieve, Unmodelled
@@ -103,7 +104,10 @@ class Index:
 
     def candidates(self, planned: Plan, scope: Scope, *, update: bool = True) -> Candidates | None:
         """Return the files that may match, or None if the index can't narrow this search."""
-        if (wanted := probes(planned.need)) is None or (update and not self._is_worth_a_sweep(scope)):
+        wanted = probes(planned.need)
+        if wanted is None and planned.tree:
+            wanted = probes(shapes.need(planned.tree))
+        if wanted is None or (update and not self._is_worth_a_sweep(scope)):
             return None
         with self._tree.lock:
             if update:
@@ -244,9 +248,9 @@ class Index:
         paths = self.base.paths
         # Sort by file, then by offset.
         slots = slots.take(np.argsort(slots[:, 0].astype(np.int64) << 32 | slots[:, 1]), axis=0)
-        numbers, *columns = slots.T.tolist()
-        spans = list(zip(*columns, strict=True))
-        ends = dict(zip(numbers, range(1, len(numbers) + 1), strict=True))  # A file's last block wins.
+        spans = slots[:, 1:].tobytes()
+        span_ends = range(SPAN.size, len(spans) + 1, SPAN.size)
+        ends = dict(zip(slots[:, 0].tolist(), span_ends, strict=True))  # A file's last block wins.
         covered = set(sieve.keep(map(paths.__getitem__, ends)))
         plain = []
         others = []

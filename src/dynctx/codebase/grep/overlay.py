@@ -1,5 +1,7 @@
 """Signatures, in memory, of the files that have changed since the base was written."""
 
+import struct
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,8 +9,8 @@ from dynctx.codebase.grep import grams
 from dynctx.codebase.grep.blocks import PLAIN, UNREAD, Cut
 from dynctx.codebase.grep.signatures import Probes, evaluate
 
-Span = tuple[int, int, int]
-"""A block's offset, length and first line."""
+SPAN = struct.Struct("3i")
+"""A block's offset, length and first line. Spans are kept packed, as a search may pass on many thousands."""
 
 _CAPACITY = 4096
 
@@ -19,7 +21,8 @@ class Overlay:
     def __init__(self) -> None:
         self.unread: set[str] = set()
         self._bitmaps = np.zeros((_CAPACITY, (1 << grams.BITS) // 8), np.uint8)
-        self._blocks: list[tuple[str, Span | None] | None] = []
+        self._blocks: list[tuple[str, int, bytes] | None] = []
+        """For each row in use: its block's file, offset and span."""
         self._free: list[int] = []
         self._rows: dict[str, list[int]] = {}
 
@@ -37,8 +40,8 @@ class Overlay:
             row = self._free.pop()
             self._rows[path].append(row)
             self._bitmaps[row] = features
-            span = (offset, length, line) if cut.kind == PLAIN else None
-            self._blocks[row] = (path, span)
+            span = SPAN.pack(offset, length, line) if cut.kind == PLAIN else b""
+            self._blocks[row] = (path, offset, span)
         return True
 
     def discard(self, path: str) -> None:
@@ -47,15 +50,14 @@ class Overlay:
             self._blocks[row] = None
             self._free.append(row)
 
-    def select(self, wanted: Probes) -> dict[str, list[Span] | None]:
-        """Return the files that may match, each with its blocks that may, or with None if it is not plain."""
-        found: dict[str, list[Span] | None] = dict.fromkeys(self.unread)
+    def select(self, wanted: Probes) -> dict[str, bytes]:
+        """Return the files that may match, each with the spans of its blocks that may. Only a plain file has any."""
+        found = dict.fromkeys(self.unread, b"")
         if not self._blocks:
             return found
-        for row in evaluate(wanted, self._having).nonzero()[0].tolist():
-            if block := self._blocks[row]:
-                path, span = block
-                found[path] = sorted([*(found.get(path) or ()), span]) if span else None
+        blocks = (self._blocks[row] for row in evaluate(wanted, self._having).nonzero()[0].tolist())
+        for path, _, span in sorted(filter(None, blocks)):
+            found[path] = found.get(path, b"") + span
         return found
 
     def _having(self, hashes: NDArray[np.uint32]) -> NDArray[np.uint32]:

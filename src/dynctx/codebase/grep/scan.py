@@ -14,7 +14,7 @@ import re2
 import stringzilla
 
 from dynctx.codebase.grep.grams import lowered
-from dynctx.codebase.grep.overlay import Span
+from dynctx.codebase.grep.overlay import SPAN
 from dynctx.codebase.grep.plan import BOUNDARY, AllOf, Need, Pattern, Plan, plan
 from dynctx.codebase.grep.syntax import Chars, Edge, Node, Repeat, Series, Text
 from dynctx.workspace.text import SAFELY
@@ -35,8 +35,8 @@ _SECONDS_PER_MATCH = 2e-6
 _SECONDS_PER_FILE = 60e-6 / _RIPGREP_THREADS
 _SECONDS_PER_BYTE = 0.8e-9 / _RIPGREP_THREADS
 
-Candidate = tuple[str, int, list[Span]]
-"""A file's path and size, and its blocks that may match."""
+Candidate = tuple[str, int, bytes]
+"""A file's path and size, and the spans of its blocks that may match."""
 Scanned = tuple[str, tuple[list[int], list[str]] | None]
 """A file's path, with the numbers and texts of its matching lines, or with None if it is left to ripgrep."""
 
@@ -61,7 +61,7 @@ class Scanner:
         self._folds = planned.folds
         self._crlf = crlf
 
-    def scan(self, root: int, path: str, spans: list[Span]) -> tuple[list[int], list[str]] | None:
+    def scan(self, root: int, path: str, spans: bytes) -> tuple[list[int], list[str]] | None:
         """Return the numbers and texts of the matching lines, or None to leave the file to ripgrep.
 
         `root` is a descriptor of the folder that `path` is relative to.
@@ -74,7 +74,7 @@ class Scanner:
         try:
             descriptor = os.open(path, SAFELY, dir_fd=root)
             try:
-                for offset, length, number in spans:
+                for offset, length, number in SPAN.iter_unpack(spans):
                     data = os.pread(descriptor, length, offset)
                     searched = lowered(data) if self._folds else data
                     counted = 0  # `number` is the number of the line that starts at this offset.

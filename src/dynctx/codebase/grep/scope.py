@@ -76,7 +76,7 @@ class Sieve:
         self._names = re.compile("|".join(map(_regex, names)), re.DOTALL) if names else None
         wanted = [glob for glob in scope.globs if not glob.startswith("!")] or names
         # A quick first test: a wanted path ends in the text after some glob's last wildcard.
-        self._endings = tuple(re.split(r"[*\]}/]", glob)[-1] for glob in wanted) or ("",)
+        self._endings = tuple(re.split(r"[*\]}/]", glob)[-1] for glob in wanted)
         self._entered: dict[str, bool] = {self.folder: True}
         widens = self._has_wanted or (self._names and self._view == PLAIN)
         self.extra = list(self._brought_back(state)) if widens else []
@@ -87,8 +87,11 @@ class Sieve:
         folder = self.folder
         view = self._view
         partial = self._partial
-        likely = [path for path in paths if path.endswith(self._endings)]
-        kept = [path for path in likely if path.startswith(folder) and partial.get(path, BOTH) & view]
+        if self._endings:
+            paths = [path for path in paths if path.endswith(self._endings)]
+        if folder:
+            paths = [path for path in paths if path.startswith(folder)]
+        kept = [path for path in paths if partial.get(path, BOTH) & view]
         return list(filter(self._passes, kept)) if self._globs or self._names else kept
 
     def spelt(self, path: str) -> str:

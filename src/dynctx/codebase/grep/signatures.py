@@ -1,9 +1,10 @@
 """Bit-sliced signatures: a Bloom filter for each block, stored transposed so that a query reads a few short rows.
 
 Blocks with about as many features share a tile. A tile has a column for each block and as many rows as they need.
+Tiles of one height are stored in slabs, with their rows interleaved, so that a query's reads lie close together.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -17,8 +18,14 @@ from dynctx.codebase.grep.plan import AllOf, Need
 COLUMNS = 512
 """The blocks in a tile. With this many, a row is one cache line."""
 WORDS = COLUMNS // 64
-_ROWS_A_FEATURE = 2.2
-_FEWEST_WORDS = 15
+_ROWS_A_FEATURE = 2.14
+_HEIGHTS = [int(15 * 1.2**step) | 1 for step in range(24)]
+"""The heights that a tile may have, in units of 64 rows.
+
+They are odd because a gram's last byte reaches only the high bits of its hash, which an even height would fold away.
+"""
+_SAMPLED_TILES = 4
+"""How many tiles are read to tell which hashes are rare."""
 _FIRST_ROUND = 9
 _MOST_PROBES = 32
 
@@ -29,6 +36,8 @@ NO_FILE = -1
 """The file of an empty column. As an index it picks an array's last item."""
 
 Rows = NDArray[np.uint64]
+PLACE = np.dtype([("start", "<i8"), ("height", "<u4"), ("stride", "<u4")])
+"""Where a tile is among all the rows: its first row, its number of rows, and the distance from each to the next."""
 Probes = list[int] | tuple[bool, list["Probes"]]
 """Either a list of hashes that must all be set, or a pair: True for all or False for any, and the parts."""
 
@@ -59,9 +68,8 @@ def tile(columns: Sequence[grams.Bitmap]) -> Rows:
     """Fold and transpose some blocks' bitmaps into the rows of one tile. A hash's row is the hash modulo the height."""
     bitmaps = np.stack(columns).view(np.uint64)
     width = bitmaps.shape[1]
-    # A gram's last byte reaches only the high bits of its hash, which an even number of words would fold away.
-    words = int(_ROWS_A_FEATURE * np.bitwise_count(bitmaps).sum() / len(columns)) // 64
-    words = min(max(words, _FEWEST_WORDS) | 1, width)
+    ideal = _ROWS_A_FEATURE * np.bitwise_count(bitmaps).sum() / len(columns) / 64
+    words = min(_HEIGHTS, key=lambda height: abs(height - ideal))
     folded = np.zeros((COLUMNS, words), np.uint64)
     for start in range(0, width, words):
         folded[: len(columns), : width - start] |= bitmaps[:, start : start + words]
@@ -73,16 +81,24 @@ def tile(columns: Sequence[grams.Bitmap]) -> Rows:
 
 @dataclass
 class Tiles:
-    """All the tiles of an index. Their rows lie end to end, and `heights` says how many each has."""
+    """All the tiles of an index."""
 
     rows: Rows
-    heights: NDArray[np.int64]
+    places: NDArray[np.void]
+    """A `PLACE` for each tile."""
     slots: Slots
 
     def __post_init__(self) -> None:
-        self.starts = np.cumsum(self.heights) - self.heights
-        self._sample = slice(None, None, len(self.heights) // 5 + 1)
-        self._moduli = self.heights.astype(np.uint32)
+        self._starts = self.places["start"].copy()
+        self._heights = self.places["height"].copy()
+        self._strides = self.places["stride"].copy()
+        middle = len(self.places) // 2
+        self._sample = slice(middle, middle + _SAMPLED_TILES)
+
+    def __iter__(self) -> Iterator[Rows]:
+        """Yield the rows of each tile."""
+        for start, height, stride in self.places.tolist():
+            yield self.rows[start : start + height * stride : stride]
 
     def select(self, wanted: Probes) -> Slots:
         """Return the slots of the blocks that may match."""
@@ -107,4 +123,6 @@ class Tiles:
 
     def _rows(self, hashes: NDArray[np.uint32], tiles: slice | NDArray[np.intp]) -> Rows:
         """Return each hash's row in each of the given tiles."""
-        return self.rows.take(hashes[:, None] % self._moduli[tiles] + self.starts[tiles], axis=0)
+        numbers = hashes[:, None] % self._heights[tiles] * self._strides[tiles] + self._starts[tiles]
+        rows: Rows = self.rows.take(numbers, axis=0)
+        return rows
