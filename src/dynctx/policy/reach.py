@@ -95,8 +95,7 @@ class Reach:
         if shows_only_names(command):
             return
         from_input = not _TAKE_FILES_FROM_INPUT.isdisjoint(texts)
-        searches = bool(programs & _SEARCH_THE_FOLDER or (programs & _GREPS and any(map(_RECURSIVE.fullmatch, texts))))
-        searches |= "dynctx" in programs and "grep" in texts
+        searches = _searches_folders(command)
         reads = searches or bool(programs & (_READERS | _GREPS))
         changes = files_looked_at(command) is None
         named = [*self._places.named_by(command)]
@@ -185,6 +184,15 @@ def _programs(command: Simple) -> set[str]:
     """Return the names of the programs that a command may run. `find`'s `-delete` counts as one."""
     texts = [word.text for word in command.words]
     return {PurePath(texts[start]).name for start in command.starts()} | {"-delete"}.intersection(texts)
+
+
+def _searches_folders(command: Simple) -> bool:
+    """Return whether a command reads every file under the folders that it names, or under the current one."""
+    texts = [word.text for word in command.words]
+    programs = _programs(command)
+    if programs & _SEARCH_THE_FOLDER or ("dynctx" in programs and "grep" in texts):
+        return True
+    return bool(programs & _GREPS) and any(map(_RECURSIVE.fullmatch, texts))
 
 
 def _git_verb(command: Simple) -> str | None:

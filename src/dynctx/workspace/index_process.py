@@ -21,6 +21,13 @@ _TUNING = {"OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 _TUNING |= {"MALLOC_TRIM_THRESHOLD_": str(2**26), "MALLOC_MMAP_THRESHOLD_": str(2**24)}
 
 
+def in_background(work: Callable[[], object], name: str) -> threading.Thread:
+    """Run `work` on a daemon thread. The thread has started when it is returned, so any other thread may join it."""
+    thread = threading.Thread(target=work, name=name, daemon=True)
+    thread.start()
+    return thread
+
+
 class IndexProcess:
     """Runs one of our modules as a program, which prints `done total` as it goes."""
 

@@ -14,7 +14,7 @@ from dynctx.codebase.grep.scope import Scope
 from dynctx.codebase.grep.search import Search
 from dynctx.config.paths import index_folder, private_folder
 from dynctx.errors import DynctxError
-from dynctx.workspace.index_process import IndexProcess, Progress
+from dynctx.workspace.index_process import IndexProcess, Progress, in_background
 from dynctx.workspace.ripgrep import Ripgrep
 from dynctx.workspace.tree import Tree
 
@@ -80,9 +80,7 @@ class GrepIndex:
     def start(self) -> None:
         """Start any loading, building or merging that is due in the background, unless it is already running."""
         if self._when != "never" and not self._closed and not (self._thread and self._thread.is_alive()):
-            thread = threading.Thread(target=self._maintain, name="grep index", daemon=True)
-            thread.start()
-            self._thread = thread  # Only now, as `close` may join it from another thread.
+            self._thread = in_background(self._maintain, "grep index")
 
     def serve(self) -> None:
         """Start in the background, and answer `dynctx grep` from when the index is loaded until it is closed."""

@@ -19,7 +19,7 @@ from dynctx.codebase.search.remote import PROBLEM, Remote
 from dynctx.codebase.search.reranker import Reranker
 from dynctx.errors import DynctxError
 from dynctx.workspace.ignore_files import all_ignored
-from dynctx.workspace.index_process import IndexProcess, Progress
+from dynctx.workspace.index_process import IndexProcess, Progress, in_background
 from dynctx.workspace.tree import Tree
 
 if TYPE_CHECKING:
@@ -343,9 +343,7 @@ class SearchIndex:
         if not self._busy:
             self._failure = None
             self._given = set(changes)
-            thread = threading.Thread(target=work, name="search index", daemon=True)
-            thread.start()
-            self._thread = thread  # Only now, as `close` may join it from another thread.
+            self._thread = in_background(work, "search index")
 
     def _input(self, changes: list["Change"], embedders: list[str] | None) -> bytes:
         """Return what the builder reads from its standard input."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dynctx.errors import DynctxError
-from dynctx.workspace.index_process import IndexProcess, Progress
+from dynctx.workspace.index_process import IndexProcess, Progress, in_background
 
 if TYPE_CHECKING:
     from dynctx.codebase.embedders.base import Embedder, Vectors
@@ -46,9 +46,7 @@ class Reranker:
         """Make the missing vectors in the background, unless that was begun a short time ago."""
         if time.monotonic() >= self._not_before and not (self._thread and self._thread.is_alive()):
             self._not_before = time.monotonic() + _SECONDS_BETWEEN_BUILDS
-            thread = threading.Thread(target=self.build, name="reranker", daemon=True)
-            thread.start()
-            self._thread = thread  # Only now, as `close` may join it from another thread.
+            self._thread = in_background(self.build, "reranker")
 
     def build(self, progress: Progress | None = None) -> None:
         """Make the missing vectors, and wait for that. If it fails, `status` says why."""

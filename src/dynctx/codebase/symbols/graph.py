@@ -114,9 +114,7 @@ class Graph:
                     place = (
                         definition_place(self._sources, user)
                         if user.definition.line
-                        else use_place(
-                            self._sources, path, use.line, "call" if use.is_call else "use", target, guess=guess
-                        )
+                        else use_place(self._sources, path, use.line, use.kind, target, guess=guess)
                     )
                     reached[user] = replace(place, of=label(origin), guess=guess, depth=depth)
                 if follow and user.definition.line:

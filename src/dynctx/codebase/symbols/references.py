@@ -82,9 +82,8 @@ class References:
         places: dict[tuple[str, int], Place] = {}
         for path, use, certainty in links:
             if (path, use.line) not in places:
-                kind = "call" if use.is_call else "use"
                 guess = certainty is not Certainty.SURE
-                places[path, use.line] = use_place(self._sources, path, use.line, kind, target, guess=guess)
+                places[path, use.line] = use_place(self._sources, path, use.line, use.kind, target, guess=guess)
         return list(places.values())
 
     def _count(self, guesses: list[Link], target: Symbol) -> None:

@@ -58,6 +58,11 @@ class Use(NamedTuple):
     arguments: int | None = None
     """How many arguments a call has, in a language with overloads."""
 
+    @property
+    def kind(self) -> str:
+        """The word that an answer has for it."""
+        return "call" if self.is_call else "use"
+
 
 class Binding(NamedTuple):
     """A declaration of, or an assignment to, a variable or a field.
