@@ -21,6 +21,8 @@ from dynctx.codebase.search.signals import GROUPS, SIGNALS
 from dynctx.config.settings import Settings
 
 FOLDS = 4
+NAMING = "naming"
+COLUMNS = (*KINDS, NAMING)
 
 
 def without(cases, dropped):
@@ -33,6 +35,12 @@ def fitted(cases):
     return fit.fit(cases + without([each for each in cases if each.kind != "symbol"], GROUPS["reranker"]))
 
 
+def naming_a_file(projects, names):
+    """The issues that have a traceback or a path that leads to some file, the right one or not."""
+    issues = (case for name in names for case in projects[name] if case.kind == "issue")
+    return [case for case in issues if case.signals[:, SIGNALS.index("mentioned")].any()]
+
+
 def cross_validated(projects, dropped):
     scores = defaultdict(list)
     for fold in range(FOLDS):
@@ -40,7 +48,8 @@ def cross_validated(projects, dropped):
         found = fitted(without([case for name in projects if name not in held for case in projects[name]], dropped))
         for case in without([case for name in held for case in projects[name]], dropped):
             scores[case.kind].append(fit.quality([case], found))
-    return [fmean(scores[kind]) for kind in KINDS]
+        scores[NAMING] += [fit.quality([case], found) for case in without(naming_a_file(projects, held), dropped)]
+    return [fmean(scores[kind]) for kind in COLUMNS]
 
 
 def main():
@@ -58,7 +67,8 @@ def main():
     if options.out:
         weights.save(fitted([case for cases in projects.values() for case in cases]), options.out)
         return
-    print(f"NDCG@10 after fitting without each group\n{'':22}", *(f"{kind:>10}" for kind in KINDS))
+    print(f"{len(naming_a_file(projects, projects))} issues name a file, and are also scored alone, as {NAMING!r}.")
+    print(f"NDCG@10 after fitting without each group\n{'':22}", *(f"{kind:>10}" for kind in COLUMNS))
     for name, dropped in {"nothing": (), **GROUPS}.items():
         print(f"{name:22}", *(f"{score:10.3f}" for score in cross_validated(projects, dropped)), flush=True)
 

@@ -66,6 +66,16 @@ async def test_always_lasts_for_the_project_until_revoked(person):
     assert person.provider.last.results[-1] == "The user denied this: Use b."
 
 
+async def test_always_for_a_name_with_a_space_does_not_cover_its_halves(person):
+    person.answer = Answer("always")
+    async with person.session(mode="ask"):
+        await person.turn("Go.", shell('rm -f "a b"'), shell("rm -f 'a b'"), shell("rm -f a b"))
+    assert [question.always for question in person.asked] == [
+        "rm -f 'a b' in this project",
+        "rm -f a b in this project",
+    ]
+
+
 async def test_always_for_edits_leaves_protected_files_asked_about(person):
     person.answer = Answer("always")
     async with person.session(mode="ask"):
@@ -88,6 +98,7 @@ async def test_always_for_edits_leaves_protected_files_asked_about(person):
         ("sudo make install", ["sudo make install"]),
         ("git -c a=b push", ["git -c a=b push"]),
         ("rm -r build", ["rm -r build"]),
+        ('rm "my notes" b', ["rm 'my notes' b"]),
         ("rm *.o", []),
         ("$x y", []),
     ],

@@ -193,7 +193,7 @@ async def test_a_file_that_took_in_a_vanished_ignored_file_stays(person, project
     assert "Text of notes.local" in (project / "README.md").read_text()
     assert files.restored == ["other"]
     assert files.warnings() == [
-        "The earlier text of notes.local may survive only in other. Only a redo would bring that back.",
+        "If the turn copied text from notes.local into other, only a redo would bring it back.",
         "README.md stays as it is: it may be the only copy of notes.local",
         "notes.local is gone and can't be restored: no earlier copy was saved, as it was ignored, hidden or unreadable",
     ]

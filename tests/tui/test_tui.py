@@ -235,6 +235,17 @@ async def test_keys_that_arrive_together_keep_their_order(opened, provider):
     assert "nope" in provider.last.result
 
 
+async def test_escape_on_an_approval_tells_the_model_that_it_was_not_given(opened, provider, project):
+    provider.play(call("shell", command="touch a"))
+    async with opened("Go.", mode="ask", ready=False) as user:
+        await user.until("Run this command?")
+        await user.press("escape")
+        await user.until("Interrupted.")
+        await user.do("Why not?")
+    assert provider.last.results == ["Not approved: the user stopped the run while it waited for approval."]
+    assert not (project / "a").exists()
+
+
 async def test_an_own_command_becomes_a_terminal_log(opened, provider):
     provider.play(call("read", path="$CTX/terminals/user-1.log"))
     async with opened() as user:
@@ -317,6 +328,14 @@ async def test_a_plan_is_changed_and_then_approved(opened, provider, project):
         await user.until(lambda: "☐ Two" in user.screen and "Approve this plan?" in user.screen)
         await user.press("1")
         await user.until("Carried out.")
+        await user.until("· full")
+        await user.send("/undo")
+        await user.until("delete  a")
+        await user.press("1")
+        await user.until("· plan")
+        await user.send("/redo")
+        await user.until("restore a")
+        await user.press("1")
         await user.until("· full")
     assert (project / "a").exists()
 

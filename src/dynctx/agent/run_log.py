@@ -143,6 +143,9 @@ class RunLog:
             text = f"Not run: {cause}."
             if call.id in conversation.started:
                 text = f"Interrupted: {cause}. It may have done part of its work."
+                if call.id in session.permissions.waiting:
+                    session.permissions.waiting.remove(call.id)
+                    text = f"Not approved: {cause} while it waited for approval."
                 number = conversation.started[call.id]
                 if number and (output := session.outputs.path(number)).exists():
                     place = session.files.display_path(output)

@@ -49,9 +49,7 @@ class Reversal:
         if self.may_hold_lost:
             lost = _shown(first_few(self.lost, _MOST_NAMED))
             holders = _shown(first_few(self.may_hold_lost, _MOST_NAMED))
-            lines.append(
-                f"The earlier text of {lost} may survive only in {holders}. Only a redo would bring that back."
-            )
+            lines.append(f"If the turn copied text from {lost} into {holders}, only a redo would bring it back.")
         return lines + [f"{_shown(path)} {_shown(self.reasons[path])}" for path in self.unsaved]
 
     def actions(self) -> list[str]:

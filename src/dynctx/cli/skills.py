@@ -67,7 +67,7 @@ def list_(as_json: bool) -> None:
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 def check(paths: tuple[Path, ...], strict: bool) -> None:
-    """Check skills against the standard: those in PATHS, or all. Exits with 1 if one can't be loaded.
+    """Check skills against the standard: those in PATHS, or yours and dynctx's own. Exits with 1 if one won't load.
 
     \b
     dynctx skills check .agents/skills/release

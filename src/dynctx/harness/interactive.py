@@ -197,6 +197,10 @@ class Interactive(UndoableHarness):
         if files_only:
             names = first_few([*agreed.files.restored, *agreed.files.deleted], _MOST_NAMED)
             self.session.note("user", f"The user has taken back the changes to {names}.")
+        elif turn.prompt == planning.GO_AHEAD and agreed.redo:
+            self.end_planning()
+        elif turn.prompt == planning.GO_AHEAD:  # The approval of the plan went with its turn.
+            self.begin_planning()
 
     async def diff(self) -> str:
         """Return a patch of how the files differ from what they were when the session began."""

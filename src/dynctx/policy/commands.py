@@ -59,6 +59,14 @@ class Simple:
     def __str__(self) -> str:
         return " ".join([*self.assignments, *(word.text for word in self.words)])
 
+    def quoted(self) -> str:
+        """Return the command with quotes round each word that is empty or has a space, so that its words stay apart."""
+        words = (
+            shlex.quote(word.text) if word.literal and word.text.split() != [word.text] else word.text
+            for word in self.words
+        )
+        return " ".join([*self.assignments, *words])
+
     def starts(self) -> list[int]:
         """Return the positions where a program's name may stand: first, or behind `sudo`, `uv run` and the like."""
         texts = [word.text for word in self.words]

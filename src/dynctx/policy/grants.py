@@ -24,7 +24,7 @@ def exact_rules_for(action: Action) -> list[str]:
     commands = parse_script(action.target).commands if action.kind == "shell" else []
     if any("*" in str(command) or not all(word.literal for word in command.words) for command in commands):
         return []
-    return list(dict.fromkeys(f"shell({command})" for command in commands))
+    return list(dict.fromkeys(f"shell({command.quoted()})" for command in commands))
 
 
 def rules_for(action: Action) -> list[str]:
@@ -47,7 +47,7 @@ def _command_rule(command: Simple) -> str | None:
     start = _prefix_length(words) if words and not command.assignments else None
     if start and all(word.literal for word in command.words[:start]) and "*" not in "".join(words[:start]):
         return f"{' '.join(words[:start])} *"
-    text = str(command)
+    text = command.quoted()
     return text if "*" not in text and all(word.literal for word in command.words) else None
 
 

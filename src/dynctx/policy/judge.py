@@ -138,8 +138,9 @@ class Judge:
                 continue
             if files := self.sandbox.files_blocking_git(texts[1:], places.folders[-1]):
                 reason = (
-                    f"`{_short(str(command))}` would stop halfway, as it must write {first_few(files, _MOST_NAMED)}, "
-                    "which the sandbox guards. Nothing was run. With no_sandbox, the user is asked"
+                    f"`{_short(command.quoted())}` would stop halfway, as it must write "
+                    f"{first_few(files, _MOST_NAMED)}, which the sandbox guards. "
+                    "Nothing was run. With no_sandbox, the user is asked"
                 )
                 if texts[1] == "stash" and {"pop", "apply"}.isdisjoint(texts):
                     reason += ". To stash only other files, use `git stash push -- PATHS`"
@@ -155,20 +156,20 @@ class Judge:
         for command in script.commands:
             # A sandboxed command can leave a repository in which even `git status` runs a program.
             if self.mode == "full" or self.sandboxing or not self._only_looks(command, places, hidden):
-                text = str(command)
+                text = command.quoted()
                 wanted = f"{command.words[0].text} *" if command.words and not command.assignments else text
                 what = f"running `{_short(text)}`"
                 if self.sandboxing:
                     what += " outside the sandbox"
-                yield self.change(what, _short(wanted), allowed=bool(self.allow.for_text("shell", text)))
+                yield self.change(what, _short(wanted), allowed=bool(self.allow.for_command(command)))
 
     def _risky(self, command: Simple, risk: Risk) -> Verdict:
         """Judge a command that could reach a guarded file. Only a rule that spells it out allows it."""
-        text = str(command)
+        text = command.quoted()
         what = f"`{_short(text)}`, which could {risk.reason},"
         if self.mode == "full" and risk.breaks_a_rule:
             return Verdict("deny", f"{what} can't be checked against the deny rules. Name each file plainly")
-        spelt_out = any(rule.is_exact and rule.matches_text(text) for rule in self.allow.of_kind("shell"))
+        spelt_out = any(rule.is_exact and rule.matches_command(command) for rule in self.allow.of_kind("shell"))
         return self.change(f"running {what}", None if "*" in text else _short(text), allowed=spelt_out)
 
     def _is_judged_later(self, command: Simple) -> bool:
@@ -220,7 +221,7 @@ def covering_rule(script: Script, rules: Rules) -> Rule | None:
                 unsure = not all(word.literal for word in words) and rule.may_match(known)
                 if unsure or rule.forbids_words([word.text for word in words]):
                     return rule
-        if whole := rules.for_text("shell", str(command)):
+        if whole := rules.for_command(command):
             return whole
     return None
 

@@ -13,6 +13,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from dynctx.errors import DynctxError
+from dynctx.policy.commands import Simple
 from dynctx.policy.path_patterns import PathPattern, escaped, path_patterns
 from dynctx.workspace.hidden import as_file_name
 
@@ -79,6 +80,10 @@ class Rule:
         """Only `*` is special, and a final ` *` matches no arguments too."""
         pattern = " ".join(self.pattern.split())
         return _fits(text, pattern) or (pattern.endswith(" *") and _fits(text, pattern[:-2]))
+
+    def matches_command(self, command: Simple) -> bool:
+        """A rule may be written with a command's quotes or without them."""
+        return self.matches_text(str(command)) or self.matches_text(command.quoted())
 
     def forbids_words(self, words: Sequence[str]) -> bool:
         """Return whether, as a deny rule, it covers a command.
@@ -158,6 +163,9 @@ class Rules:
 
     def for_text(self, kind: str, text: str) -> Rule | None:
         return next((rule for rule in self.of_kind(kind) if rule.matches_text(text)), None)
+
+    def for_command(self, command: Simple) -> Rule | None:
+        return next((rule for rule in self.of_kind("shell") if rule.matches_command(command)), None)
 
     def for_path(self, kind: str, path: Path | str, is_folder: bool | None = None) -> Rule | None:
         """Return the first rule that matches an absolute path, or a folder above it."""

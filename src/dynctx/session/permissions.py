@@ -25,6 +25,8 @@ class Permissions:
 
     def __init__(self, project: Project, bus: EventBus, hooks: CommandHooks, approve: Approver | None) -> None:
         self.approve = approve
+        self.waiting: set[str] = set()
+        """The calls about which the user has been asked, and has not answered."""
         self._policy = project.policy
         self._shell = project.shell
         self._bus = bus
@@ -54,7 +56,9 @@ class Permissions:
         await self._hooks.run("Notification", fields, ["permission_prompt"])
         answer = self.approve(replace(action, reason=verdict.reason))
         if inspect.isawaitable(answer):
+            self.waiting.add(call.id)
             answer = await answer
+            self.waiting.discard(call.id)
         if answer is not True:
             raise Denied(f"The user denied this: {answer}" if answer else "The user denied this.")
 
