@@ -390,6 +390,34 @@ async def test_what_the_model_reads(agent, shop, snapshot):
     assert "\n\n".join(results) == snapshot
 
 
+async def test_the_many_uses_in_a_test_file_are_numbered_and_not_quoted(agent, project):
+    write(project / "a.py", "def f(): pass\n" + "f()\n" * 8)
+    write(project / "test_a.py", "from a import f\n" + "f()\n" * 8)
+    [result] = await agent.results(call("symbols", kind="callers", name="f"))
+    assert result.count(": f()") == 8 + 3
+    assert result.endswith("  4 in <module>: f()\n  also on lines 5, 6, 7, 8, 9")
+    assert cli("symbols", "callers", "f").stdout.count(": f()") == 16
+
+
+@pytest.mark.parametrize("suffix", ["js", "ts"])
+def test_a_class_expression_is_a_subclass(project, suffix):
+    write(project / f"base.{suffix}", "export class Base {}")
+    lines = [
+        "import { Base } from './base'",
+        "const Top = class extends Base { save() {} }",
+        "function f() { const Inner = class extends Top {} }",
+        "function g() { return class extends Base {} }",
+        "const h = () => class extends Base {}",
+        "export default class extends Base {}",
+        "new Top().save()",
+    ]
+    write(project / f"a.{suffix}", "\n".join(lines))
+    with Codebase(project) as code:
+        found = [(each.line, each.name, each.guess) for each in code.symbols("subclasses", "Base")]
+        assert found == [(2, "Top", False), (3, "Inner", False), *((line, "class", False) for line in (4, 5, 6))]
+        assert [(each.line, each.guess) for each in code.symbols("callers", "Top.save")] == [(7, False)]
+
+
 def test_the_command_follows_edits(shop):
     def asked(*words):
         return [

@@ -1,5 +1,6 @@
 """Hits and symbols as text, for a model and for the terminal."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ _HEADINGS = {
 }
 _GUESSED_TESTS = "Tests, guessed by name:"
 _MOST_GUESSED_TESTS_A_FILE = 3
+_TEST_USES_SHOWN = 3
 _WIDTH = 140
 
 
@@ -30,8 +32,11 @@ def hit_rows(hits: Sequence[Hit], prefix: str = "", *, lines: bool = True) -> It
             yield from (f"  {number}: {text}" for number, text in hit.lines)
 
 
-def place_rows(kind: str, places: Sequence["Place"]) -> Iterator[str]:
-    """Yield the rows that answer a symbol question of this `kind`."""
+def place_rows(kind: str, places: Sequence["Place"], *, brief_tests: bool = False) -> Iterator[str]:
+    """Yield the rows that answer a symbol question of this `kind`.
+
+    With `brief_tests`, a test file's first uses stand for the rest, of which only the line numbers are given.
+    """
     if kind == "outline":
         yield from (f"{'  ' * each.depth}{_span(each)} {each.text[:_WIDTH]}" for each in places)
     elif kind == "def":
@@ -39,10 +44,10 @@ def place_rows(kind: str, places: Sequence["Place"]) -> Iterator[str]:
     else:
         for subject, group in groupby(places, lambda each: each.of):
             yield f"{_HEADINGS[kind]} {subject}"
-            yield from _related(kind, list(group))
+            yield from _related(kind, list(group), brief_tests=brief_tests)
 
 
-def _related(kind: str, places: list["Place"]) -> Iterator[str]:
+def _related(kind: str, places: list["Place"], *, brief_tests: bool) -> Iterator[str]:
     """Yield the places related to one definition, by file, with tests and guesses under their own headings."""
     for heading, group in groupby(places, lambda each: _heading(kind, each)):
         if heading:
@@ -50,7 +55,7 @@ def _related(kind: str, places: list["Place"]) -> Iterator[str]:
         for path, in_file in groupby(group, lambda each: each.path):
             if kind in ("refs", "callers"):
                 yield path
-                yield from (f"  {each.line} in {each.symbol}: {each.text[:_WIDTH]}" for each in in_file)
+                yield from _uses(list(in_file), brief_tests=brief_tests)
                 continue
             names = [f"{each.symbol}:{each.line}" for each in in_file]
             if heading == _GUESSED_TESTS and len(names) > _MOST_GUESSED_TESTS_A_FILE:
@@ -58,6 +63,16 @@ def _related(kind: str, places: list["Place"]) -> Iterator[str]:
             yield f"{path}: {', '.join(names)}"
     if kind == "blast" and not any(each.test for each in places):
         yield "No test was found that reaches it."
+
+
+def _uses(places: list["Place"], *, brief_tests: bool) -> Iterator[str]:
+    """Yield the rows for the uses in one file."""
+    whole = places
+    if brief_tests and places[0].test and len(places) > 2 * _TEST_USES_SHOWN:
+        whole = places[:_TEST_USES_SHOWN]
+    yield from (f"  {each.line} in {each.symbol}: {each.text[:_WIDTH]}" for each in whole)
+    rest = ", ".join(str(each.line) for each in places[len(whole) :])
+    yield from (f"  also on lines {numbers}" for numbers in textwrap.wrap(rest, _WIDTH))
 
 
 def _heading(kind: str, place: "Place") -> str:

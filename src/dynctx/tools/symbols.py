@@ -33,5 +33,6 @@ async def symbols(
         return await TargetReader(session).read([name])
     await session.permit(Action("read", str(session.files.resolve(name if name and kind == "outline" else "."))))
     places, notes = await asyncio.to_thread(session.project.indexes.symbols, kind, name or "", WAIT_SECONDS)
-    page = paged(list(place_rows(kind, places)), offset or 1, _PAGE_ROWS, session.limits.page_bytes // 2, "rows")
+    rows = list(place_rows(kind, places, brief_tests=True))
+    page = paged(rows, offset or 1, _PAGE_ROWS, session.limits.page_bytes // 2, "rows")
     return "\n".join([page, *(f"[{note}]" for note in notes)] if page else notes)

@@ -354,7 +354,7 @@ class SearchIndex:
         """Return a note on why vectors are missing, if any are."""
         assert self._sync
         if unembedded and self._is_fetching():
-            return ["Searched by words, as the model for vectors is not ready yet. They will join later searches."]
+            return ["Searched by words, as the model for vectors is not ready yet. Later searches will use it."]
         if unembedded:
             cover = "the team's server covers most" if self._stand_in(unembedded) else "words and symbols cover those"
             return [f"Vectors are still being made for {unembedded:,} files; {cover}."]
