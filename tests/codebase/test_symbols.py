@@ -399,6 +399,15 @@ async def test_the_many_uses_in_a_test_file_are_numbered_and_not_quoted(agent, p
     assert cli("symbols", "callers", "f").stdout.count(": f()") == 16
 
 
+def test_mentions_that_definitions_share_are_listed_once(project):
+    write(project / "a.py", "def save(): pass\n")
+    write(project / "b.py", "def save(): pass\n")
+    write(project / "jobs.yaml", "run: save\n")
+    shown = cli("symbols", "callers", "save").stdout
+    assert shown.count("run: save") == 1
+    assert "Calls of b.py:1 save\nOther lines with the name: the same as above." in shown
+
+
 @pytest.mark.parametrize("suffix", ["js", "ts"])
 def test_a_class_expression_is_a_subclass(project, suffix):
     write(project / f"base.{suffix}", "export class Base {}")

@@ -18,6 +18,7 @@ _HEADINGS = {
     "implementations": "Derived from",
     "blast": "Reached by a change to",
 }
+_MENTIONS = "Other lines with the name:"
 _GUESSED_TESTS = "Tests, guessed by name:"
 _MOST_GUESSED_TESTS_A_FILE = 3
 _TEST_USES_SHOWN = 3
@@ -42,9 +43,22 @@ def place_rows(kind: str, places: Sequence["Place"], *, brief_tests: bool = Fals
     elif kind == "def":
         yield from (f"{each.path}:{_span(each)} {each.kind} {each.symbol}: {each.text[:_WIDTH]}" for each in places)
     else:
-        for subject, group in groupby(places, lambda each: each.of):
-            yield f"{_HEADINGS[kind]} {subject}"
-            yield from _related(kind, list(group), brief_tests=brief_tests)
+        yield from _by_definition(kind, places, brief_tests=brief_tests)
+
+
+def _by_definition(kind: str, places: Sequence["Place"], *, brief_tests: bool) -> Iterator[str]:
+    """Yield a section for each definition. Those of one name often have the same mentions, which are listed once."""
+    listed: set[tuple[str, int]] = set()
+    for subject, group in groupby(places, lambda each: each.of):
+        yield f"{_HEADINGS[kind]} {subject}"
+        related = list(group)
+        mentions = {(each.path, each.line) for each in related if each.kind == "mention"}
+        if mentions and mentions == listed:
+            yield from _related(kind, [each for each in related if each.kind != "mention"], brief_tests=brief_tests)
+            yield f"{_MENTIONS} the same as above."
+        else:
+            yield from _related(kind, related, brief_tests=brief_tests)
+            listed = mentions or listed
 
 
 def _related(kind: str, places: list["Place"], *, brief_tests: bool) -> Iterator[str]:
@@ -77,7 +91,7 @@ def _uses(places: list["Place"], *, brief_tests: bool) -> Iterator[str]:
 
 def _heading(kind: str, place: "Place") -> str:
     if place.kind == "mention":
-        return "Other lines with the name:"
+        return _MENTIONS
     if kind == "callers" and place.kind == "use":
         return "Used without a call:"
     if kind == "blast" and place.test:
