@@ -38,6 +38,7 @@ function declarations(checker, call, name) {
 for (const config of configs) {
   const host = { ...ts.sys, onUnRecoverableConfigFileDiagnostic() {} };
   const { fileNames, options } = ts.getParsedCommandLineOfConfigFile(path.resolve(root, config), {}, host);
+  options.jsx ??= ts.JsxEmit.Preserve; // Without it, the compiler follows no import into a .tsx file.
   const program = ts.createProgram(fileNames, options);
   const checker = program.getTypeChecker();
   for (const name of fileNames.filter((each) => !seen.has(each) && program.getSourceFile(each))) {
