@@ -21,8 +21,9 @@ from dynctx.codebase.search.signals import GROUPS, SIGNALS
 from dynctx.config.settings import Settings
 
 FOLDS = 4
-NAMING = "naming"
-COLUMNS = (*KINDS, NAMING)
+COLUMNS = (*KINDS, "naming", "frame")
+FRAME = "It crashes\n    at /srv/app/{}:30"
+"""A made-up query in which one frame is the only clue. These are scored, and never fitted on."""
 
 
 def without(cases, dropped):
@@ -41,14 +42,16 @@ def naming_a_file(projects, names):
     return [case for case in issues if case.signals[:, SIGNALS.index("mentioned")].any()]
 
 
-def cross_validated(projects, dropped):
+def cross_validated(projects, frames, dropped):
     scores = defaultdict(list)
     for fold in range(FOLDS):
         held = sorted(projects)[fold::FOLDS]
         found = fitted(without([case for name in projects if name not in held for case in projects[name]], dropped))
         for case in without([case for name in held for case in projects[name]], dropped):
             scores[case.kind].append(fit.quality([case], found))
-        scores[NAMING] += [fit.quality([case], found) for case in without(naming_a_file(projects, held), dropped)]
+        extra = {"naming": naming_a_file(projects, held), "frame": [case for name in held for case in frames[name]]}
+        for column, cases in extra.items():
+            scores[column] += [fit.quality([case], found) for case in without(cases, dropped)]
     return [fmean(scores[kind]) for kind in COLUMNS]
 
 
@@ -58,19 +61,24 @@ def main():
     parser.add_argument("--out", type=Path, help="only write the weights to this file")
     options = parser.parse_args()
     projects = defaultdict(list)
+    frames = defaultdict(list)
     for root, rows in search_sets.by_tree(options, ("tuning", "public")).items():
         with closing(Indexes(root, Settings())) as indexes:
             indexes.ranked.build()
             with indexes.ranked.current(None) as current:
                 for row in rows:
                     projects[row["package"]].append(ranking.case(current, row["query"], set(row["gold_files"])))
+                    if row["kind"] == "issue":
+                        file = row["gold_files"][0]
+                        frames[row["package"]].append(ranking.case(current, FRAME.format(file), {file}))
     if options.out:
         weights.save(fitted([case for cases in projects.values() for case in cases]), options.out)
         return
-    print(f"{len(naming_a_file(projects, projects))} issues name a file, and are also scored alone, as {NAMING!r}.")
+    print(f"{len(naming_a_file(projects, projects))} issues name a file, and are also scored alone, as 'naming'.")
+    print(f"{sum(map(len, frames.values()))} made-up queries hold nothing but a 'frame'.")
     print(f"NDCG@10 after fitting without each group\n{'':22}", *(f"{kind:>10}" for kind in COLUMNS))
     for name, dropped in {"nothing": (), **GROUPS}.items():
-        print(f"{name:22}", *(f"{score:10.3f}" for score in cross_validated(projects, dropped)), flush=True)
+        print(f"{name:22}", *(f"{score:10.3f}" for score in cross_validated(projects, frames, dropped)), flush=True)
 
 
 if __name__ == "__main__":
