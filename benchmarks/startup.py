@@ -66,4 +66,4 @@ for name in [name for name in ("dynctx", "pi") if name in seconds]:
     print(
         f"{name}, to its first request: {seconds[name]:.2f} s ({seconds[name] / seconds['import']:.2f} of the import)"
     )
-print(f"resuming {STEPS} steps: +{seconds['resumed'] - seconds['dynctx']:.2f} s")
+print(f"resuming {STEPS} steps: {seconds['resumed'] - seconds['dynctx']:+.2f} s")

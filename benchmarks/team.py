@@ -23,6 +23,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+import psutil
 from rig import compile_imports, timed
 
 # isort: split
@@ -63,6 +64,9 @@ def run(root, home, variables, *words):
     command = [sys.executable, "-m", "dynctx", *words]
     seconds, done = timed(subprocess.run, command, cwd=root, env=environment, capture_output=True, text=True)
     assert not done.returncode, done.stderr
+    # A search leaves its vectors to be finished in the background, which would slow the next command.
+    while any(str(home) in word for each in psutil.process_iter(["cmdline"]) for word in each.info["cmdline"] or ()):
+        time.sleep(0.5)
     return seconds, done
 
 
@@ -81,13 +85,19 @@ def clone(database, folder):
         return [[(hit["path"], hit["start"]) for hit in json.loads(answer)] for answer in answers]
 
     alone, _ = run(second, folder / "alone", {}, "search", QUERIES[0])
+    shutil.copytree(folder / "alone/cache/vectors", folder / "teammate/cache/vectors")  # To save a second build.
     with team_server(database) as server:
-        team = {"DYNCTX_TEAM_URL": server.url, "DYNCTX_TEAM_TOKEN": token(database, "clone"), "DYNCTX_TEAM_KEY": KEY}
-        shutil.copytree(folder / "alone/cache/vectors", folder / "teammate/cache/vectors")  # To save a second build.
-        run(first, folder / "teammate", team, "team", "sync")
-        tries = [run(second, folder / f"hasty-{number}", team, "search", QUERIES[0]) for number in range(3)]
+
+        def new_team(name):
+            """A team that has synced only the first clone. Each try needs its own, as it uploads what it embeds."""
+            team = {"DYNCTX_TEAM_URL": server.url, "DYNCTX_TEAM_TOKEN": token(database, name), "DYNCTX_TEAM_KEY": KEY}
+            run(first, folder / "teammate", team, "team", "sync")
+            return team
+
+        tries = [run(second, folder / name, new_team(name), "search", QUERIES[0]) for name in ("a", "b", "c")]
         assert all("the team's server covers most" in done.stderr for _, done in tries), tries
         soon = median(seconds for seconds, _ in tries)
+        team = new_team("new")
         took, done = run(second, folder / "new", team, "team", "sync", "--json")
         report = json.loads(done.stdout)
         same = sum(
