@@ -18,7 +18,8 @@ function isFunction(node) {
 }
 
 function calledName(node) {
-  const callee = ts.isCallExpression(node) ? node.expression : ts.isJsxOpeningLikeElement(node) ? node.tagName : node.tag;
+  let callee = ts.isCallExpression(node) ? node.expression : ts.isJsxOpeningLikeElement(node) ? node.tagName : node.tag;
+  if (["call", "apply"].includes(callee?.name?.text)) callee = callee.expression; // `f.call(...)` calls f.
   if (callee && ts.isPropertyAccessExpression(callee)) return callee.name;
   return callee && ts.isIdentifier(callee) ? callee : undefined;
 }

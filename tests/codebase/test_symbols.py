@@ -423,8 +423,80 @@ def test_a_class_expression_is_a_subclass(project, suffix):
     write(project / f"a.{suffix}", "\n".join(lines))
     with Codebase(project) as code:
         found = [(each.line, each.name, each.guess) for each in code.symbols("subclasses", "Base")]
-        assert found == [(2, "Top", False), (3, "Inner", False), *((line, "class", False) for line in (4, 5, 6))]
+        assert found == [(2, "Top", False), (3, "Inner", False), *((line, "<anonymous>", False) for line in (4, 5, 6))]
         assert [(each.line, each.guess) for each in code.symbols("callers", "Top.save")] == [(7, False)]
+
+
+BELOW = {
+    "a.java": """interface Base { void run(); }
+        enum Kind implements Base {  // BELOW
+            ONE {  // BELOW
+                public void run() {}  // RUN
+            }
+        }
+        record Pair() implements Base { public void run() {} }  // BELOW RUN
+        class User {
+            Base base = new Base() { public void run() {} };  // BELOW RUN
+        }""",
+    "a.js": """class Base { run() {} }
+        module.exports = class extends Base { run() {} }  // BELOW RUN
+        exports.B = class extends Base {}  // BELOW
+        use({ C: class extends Base { stop() {} } })  // BELOW""",
+    "a.cpp": """struct Base { virtual void run() {} };
+        struct Part : public Base { void run() override {} };  // BELOW RUN""",
+    "a.php": """<?php interface Base { function run(); }
+        enum Kind implements Base { function run() {} }  // BELOW RUN
+        $one = new class implements Base { function run() {} };  // BELOW RUN""",
+    "a.rb": """module Base; def run; end; end
+        class Part  # BELOW
+          include Base
+          def run; end  # RUN
+        end
+        module Wider  # BELOW
+          prepend Other, Base
+        end""",
+}
+
+
+@pytest.mark.parametrize("file", BELOW)
+def test_each_way_to_derive_a_type_is_found_once(project, file):
+    write(project / file, BELOW[file])
+    with Codebase(project) as code:
+        for name, mark in (("Base", "BELOW"), ("Base.run", "RUN")):
+            expected = [(line, False) for line, text in enumerate(BELOW[file].split("\n"), 1) if mark in text]
+            assert [(each.line, each.guess) for each in code.symbols("subclasses", name)] == expected
+
+
+def test_subclasses_of_an_outside_type_and_by_means_that_are_not_parsed(project):
+    write(project / "a.py", "class Failure(ValueError): pass\nclass Worse(Failure): pass\n")
+    write(project / "models.py", "Model = declarative_base()\nclass User(Model): pass\n")
+    write(project / "b.js", "function Base() {}\nutil.inherits(Part, Base)\nobject.add(Base)\n")
+    with Codebase(project) as code:
+        found = code.symbols("subclasses", "ValueError")
+        assert [(each.name, each.depth) for each in found] == [("Failure", 1), ("Worse", 2)]
+        assert [each.name for each in code.symbols("subclasses", "Model")] == ["User"]
+        assert [(each.line, each.kind) for each in code.symbols("subclasses", "Base")] == [(2, "mention")]
+    assert "2 in <module>: util.inherits(Part, Base)" in cli("symbols", "subclasses", "Base").stdout
+
+
+def test_an_anonymous_java_class_calls_the_methods_around_it(project):
+    lines = ["class A {", "void save() {}", "Runnable r = new Runnable() {", "public void run() { save(); }", "};}"]
+    write(project / "A.java", "\n".join(lines))
+    with Codebase(project) as code:
+        found = [(each.line, each.symbol, each.guess) for each in code.symbols("callers", "A.save")]
+        assert found == [(4, "<anonymous>.run", False)]
+
+
+def test_call_and_apply_are_calls_and_a_stub_hides_no_function(project):
+    write(
+        project / "lib/reply.js", "function send() {}\nsend.call(this)\nsend.apply(this, [])\nsend.bind(this)\nsend()\n"
+    )
+    write(project / "test/a.test.js", "reply.send = () => {}\nrequire('../lib/reply').stop = () => {}\n")
+    with Codebase(project) as code:
+        found = [(each.of, each.line) for each in code.symbols("callers", "reply.send")]
+        assert found == [("lib/reply.js:1 send", line) for line in (2, 3, 5)]
+        assert [each.symbol for each in code.symbols("outline", "test/a.test.js")] == ["reply.send", "stop"]
+        assert [each.path for each in code.symbols("def", "a.test.js:reply.send")] == ["test/a.test.js"]
 
 
 def test_the_command_follows_edits(shop):

@@ -67,7 +67,7 @@ def _related(kind: str, places: list["Place"], *, brief_tests: bool) -> Iterator
         if heading:
             yield heading
         for path, in_file in groupby(group, lambda each: each.path):
-            if kind in ("refs", "callers"):
+            if kind in ("refs", "callers") or heading == _MENTIONS:
                 yield path
                 yield from _uses(list(in_file), brief_tests=brief_tests)
                 continue

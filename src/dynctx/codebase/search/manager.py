@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from dynctx.codebase.search.sync import Sync
     from dynctx.codebase.search.view import View
 
-_VERSION = 4
+_VERSION = 5
 """Raise this whenever outlines, chunks, their terms or the embedded text change."""
 FOLDER = f"search-{_VERSION}"
 MOST_FILES = 200_000

@@ -57,13 +57,17 @@ class Graph:
     def subtypes(self, name: str) -> list[Place]:
         """Return what extends or implements each class called `name`, or overrides each such method."""
         subtypes = Subtypes(self._sources, self._links, self._shown)
-        found = []
-        for target in self._targets(name):
-            own = subtypes.of(target)
+        below = {target: subtypes.of(target) for target in self._targets(name)}
+        # A variable with nothing below it is often just an outside type's import.
+        is_outside = all(target.definition.kind == "variable" and not own for target, own in below.items())
+        if is_outside and (found := subtypes.of_outside_type(name_parts(name)[-1])):
+            return found
+        for target, own in below.items():
             if not own:
                 self._notes.add(f"Nothing in the code that was parsed extends or overrides {label(target)}.")
-            found += own
-        return found
+                if target.definition.kind != "method":
+                    own += subtypes.mentions(target)
+        return [place for own in below.values() for place in own]
 
     def callees(self, name: str) -> list[Place]:
         """Return the project's definitions that each definition of `name` calls."""
@@ -160,8 +164,11 @@ class Graph:
         where, _, name = asked.strip().replace("::", ".").rpartition(":")
         *outer, last = [part for part in name_parts(name) if part not in ("", "prototype")] or [""]
         found = self._sources.named(".".join([*outer[-1:], last]))
-        if outer and not found:
-            found = [each for each in self._sources.named(last) if outer[-1] in self._surroundings(each)]
+        if outer and all(is_test(each.path) for each in found):
+            around = [each for each in self._sources.named(last) if outer[-1] in self._surroundings(each)]
+            # A test's stub, as in `reply.send = ...`, must not hide the module's own function.
+            real = [each for each in around if not is_test(each.path)]
+            found = real if found and real and not where else found or around
         ending = f"/{where.removeprefix('./')}" if where else ""
         found = [each for each in found if self._shown(each.path) and f"/{each.path}".endswith(ending)]
         found = [each for each in found if each.definition.kind not in ("extension", "constructor")] or found

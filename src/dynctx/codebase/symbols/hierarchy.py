@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from dynctx.codebase.symbols.languages import family_of
 from dynctx.codebase.symbols.names import Names, Project
+from dynctx.codebase.symbols.outline import ANONYMOUS
 from dynctx.codebase.symbols.values import Symbol, Value
 
 
@@ -53,7 +54,7 @@ class Hierarchy:
             and outline.definitions[each.parent] == cls
             and not cls.is_callable
         ]
-        if inside or family_of(path) in ("python", "java", "php"):
+        if inside or cls.name == ANONYMOUS or family_of(path) in ("python", "java", "php"):
             return inside
         elsewhere = self._names.named(f"{cls.name}.{name}", path)
         folder = path.rpartition("/")[0]

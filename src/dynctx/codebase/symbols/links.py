@@ -68,6 +68,8 @@ class Links:
         above = {(each.path, each.definition.name) for each in ancestors}
         for path, name in self.local_names(target):
             for use, symbols, guess in self.resolved(path, name):
+                if definition.is_callable and self._is_applied(path, use):
+                    use = use._replace(is_call=True)
                 if target in symbols:
                     yield Link(path, use, Certainty.BY_NAME if guess else Certainty.SURE)
                 elif guess and name != definition.name and not symbols:  # It may be the target, under another name.
@@ -79,6 +81,11 @@ class Links:
         if constructs and cls:
             for each in self._built_by(cls, definition.name):
                 yield from (link for link in self.to(each) if link.use.is_call and definition.takes(link.use.arguments))
+
+    def _is_applied(self, path: str, use: Use) -> bool:
+        """Return whether JavaScript calls the function there by `f.call(...)` or `f.apply(...)`."""
+        parsed = self._sources.parsed(path) if family_of(path) == "script" and not use.is_call else None
+        return bool(parsed and parsed.source.startswith((b".call(", b".apply("), use.offset + len(use.name.encode())))
 
     def _built_by(self, cls: Symbol, constructor: str) -> list[Symbol]:
         """Return a class, and the classes below it that inherit its constructor."""

@@ -14,6 +14,8 @@ from dynctx.workspace.findings import Finding
 PARSE_SECONDS = 3.0
 MATCH_LIMIT = 4096
 """The most matches that a tree-sitter query may have in progress."""
+ANONYMOUS = "<anonymous>"
+"""The name of a class that has none. A query captures its keyword in the name's place."""
 _PIECE = 4096
 _LONGEST_IMPORT = 20_000
 _LONGEST_RETURN_TYPE = 200
@@ -179,7 +181,9 @@ def outline_of(language: Language, source: bytes, tree: Tree, problem: str) -> O
         parent = definitions[parent_index] if enclosing_stack else None
         if kind == "variable" and parent and parent.is_callable:
             continue
-        *qualifiers, own_name = _names(text(name))
+        *qualifiers, own_name = _names(text(name)) if name.is_named else [ANONYMOUS]
+        if own_name == ANONYMOUS and node.type == "class" and node.parent and node.parent.type == "variable_declarator":
+            continue  # As in `const A = class extends B {}`, which is known as A.
         if (
             parent
             and (own_name, kind) == (parent.name, "function")
@@ -192,7 +196,7 @@ def outline_of(language: Language, source: bytes, tree: Tree, problem: str) -> O
             continue  # As in `module.exports = function f() {}`.
         if kind == "variable" and own_name in bound and language.family == "script":
             continue  # As in `f = require("f")`.
-        if "owner" in captures:
+        if "owner" in captures and "(" not in text(captures["owner"][0]):  # A call's result has no name.
             qualifiers = _names(text(captures["owner"][0]))
         qualifiers = [each for each in qualifiers if each not in ("prototype", "module", "exports", "this")]
         in_class = parent.name if parent and parent.kind in ("class", "extension", "type") else ""

@@ -170,6 +170,11 @@ class Resolver:
             member = self._member(own, name) if final else self._typed_member(own, name)
             if isinstance(member, list) and (language.implicit_self or member[0].definition.line < place.line):
                 return member
+        if family_of(path) == "java":  # An inner or anonymous class sees the members of those around it.
+            for outer in [[Symbol(path, each)] for each in around if each.kind == "class"][1:]:
+                member = self._member(outer, name) if final else self._typed_member(outer, name)
+                if isinstance(member, list):
+                    return member
         value = self._names.lookup(path, name)
         parsed = self._project.parsed(path) if value is FOREIGN and place.offset >= 0 and not final else None
         if parsed and name in parsed.bindings:  # A loop or a `with` at the top level binds it, or `global` does.

@@ -1,11 +1,21 @@
 """What extends or implements a class, and what overrides a method."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 
+from dynctx.codebase.symbols.languages import is_code
 from dynctx.codebase.symbols.links import Links
-from dynctx.codebase.symbols.places import Place, Sources, definition_place, label
+from dynctx.codebase.symbols.places import Place, Sources, definition_place, label, use_place
 from dynctx.codebase.symbols.values import Symbol
+
+_MOST_MENTIONS = 20
+_DERIVES = (
+    r"(?<![.\w])(?:class|struct|object) +\w+ *(?:[(:<]|extends|implements)"
+    r"|(?<![.\w])type\(.*,|(?:inherits|Class\.new|Object\.create|setPrototypeOf)\("
+)
+"""What comes before a type's name on a line that may derive from it, in a way or a language that is not parsed."""
 
 
 class Subtypes:
@@ -27,7 +37,41 @@ class Subtypes:
                 replace(definition_place(self._sources, each), of=label(target), guess=guess, depth=depth)
                 for each in symbols
             ]
-        return sorted(places, key=lambda each: (each.guess, each.test, each.path, each.line))
+        return _in_order(places)
+
+    def of_outside_type(self, name: str) -> list[Place]:
+        """Return the classes below a type that the project does not define, such as `Exception`, by its name alone."""
+        direct = [
+            Symbol(path, each)
+            for path in (self._links.mentions(name) if name else ())
+            for each in self._sources.outline(path).definitions
+            if name in (base.rpartition(".")[2] for base in each.bases)
+        ]
+        found = dict.fromkeys(direct, (1, False))
+        for cls in direct:
+            for subtype, (depth, guess) in self._below(cls).items():
+                found.setdefault(subtype, (depth + 1, guess))
+        return _in_order(
+            [
+                replace(definition_place(self._sources, each), of=name, guess=guess, depth=depth)
+                for each, (depth, guess) in found.items()
+            ]
+        )
+
+    def mentions(self, target: Symbol) -> list[Place]:
+        """Return the first lines that look as if they derive from a type, for when no subtype was found."""
+        name = target.definition.name
+        derives = re.compile(rf"(?:{_DERIVES}).*\b{re.escape(name)}\b")
+        defined = {(each.path, each.definition.line) for each in self._sources.named(name)}
+        lines = (
+            (path, line)
+            for path, texts in self._links.mentions(name).items()
+            for line, text in texts.items()
+            if is_code(path) and (path, line) not in defined and derives.search(text)
+        )
+        return [
+            use_place(self._sources, *each, "mention", target, guess=True) for each in islice(lines, _MOST_MENTIONS)
+        ]
 
     def _below(self, top: Symbol) -> dict[Symbol, tuple[int, bool]]:
         """Return each type below `top`, with its distance and whether it is a guess."""
@@ -62,3 +106,7 @@ class Subtypes:
                 and all(self._hierarchy.member(cls, each) for each in methods)
             ):
                 yield cls, True
+
+
+def _in_order(places: list[Place]) -> list[Place]:
+    return sorted(dict.fromkeys(places), key=lambda each: (each.guess, each.test, each.path, each.line))

@@ -1,4 +1,5 @@
 (class_specifier name: (_) @name (base_class_clause)? @bases body: (_)) @class
+(struct_specifier name: (_) @name (base_class_clause) @bases body: (_)) @class
 (namespace_definition name: (_) @name) @module
 (alias_declaration name: (_) @name) @type
 ; uses

@@ -1,7 +1,9 @@
 (class_declaration name: (_) @name superclass: (_)? @bases interfaces: (_)? @bases) @class
 (interface_declaration name: (_) @name (extends_interfaces)? @bases) @class
-(enum_declaration name: (_) @name) @class
-(record_declaration name: (_) @name) @class
+(enum_declaration name: (_) @name interfaces: (_)? @bases) @class
+(enum_declaration name: (_) @bases body: (_ (enum_constant name: (_) @name body: (_)) @class))
+(record_declaration name: (_) @name interfaces: (_)? @bases) @class
+(object_creation_expression "new" @name type: (_) @bases (class_body)) @class
 (annotation_type_declaration name: (_) @name) @class
 (method_declaration type: (_) @returns name: (_) @name) @function
 (constructor_declaration name: (_) @name) @constructor

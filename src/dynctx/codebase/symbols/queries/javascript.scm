@@ -1,9 +1,7 @@
 (class_declaration name: (_) @name (class_heritage)? @bases) @class
 (class name: (_) @name (class_heritage)? @bases) @class
 (variable_declarator name: (identifier) @name value: (class !name (class_heritage)? @bases)) @class
-(return_statement (class "class" @name !name (class_heritage) @bases) @class)
-(arrow_function body: (class "class" @name !name (class_heritage) @bases) @class)
-(export_statement value: (class "class" @name !name (class_heritage) @bases) @class)
+(class "class" @name !name (class_heritage) @bases) @class
 (function_declaration name: (_) @name) @function
 (generator_function_declaration name: (_) @name) @function
 (method_definition name: (_) @name) @function

@@ -1,11 +1,12 @@
 (class_declaration name: (_) @name (base_clause)? @bases (class_interface_clause)? @bases) @class
 (interface_declaration name: (_) @name (base_clause)? @bases) @class
 (trait_declaration name: (_) @name) @class
-(enum_declaration name: (_) @name) @class
+(enum_declaration name: (_) @name (class_interface_clause)? @bases) @class
+(anonymous_class "class" @name (base_clause)? @bases (class_interface_clause)? @bases) @class
 (function_definition name: (_) @name return_type: (_)? @returns) @function
 (method_declaration name: (_) @name return_type: (_)? @returns) @function
 (const_element . (name) @name) @variable
-(class_declaration name: (_) @name body: (_ (use_declaration [(name) (qualified_name)] @bases))) @class
+(_ name: (_) @name body: (_ (use_declaration [(name) (qualified_name)] @bases))) @class
 (namespace_definition name: (_) @package)
 (namespace_use_declaration) @import
 ; uses

@@ -1,5 +1,8 @@
 (class name: (_) @name superclass: (_)? @bases) @class
 (module name: (_) @name) @class
+([(class name: (_) @name body: (_ (call !receiver method: (_) @_mixin arguments: (_) @bases)))
+  (module name: (_) @name body: (_ (call !receiver method: (_) @_mixin arguments: (_) @bases)))] @class
+  (#any-of? @_mixin "include" "prepend"))
 (method name: (_) @name) @function
 (singleton_method name: (_) @name) @function
 ((call !receiver method: (_) @_attr arguments: (argument_list (simple_symbol) @name @function))
