@@ -476,7 +476,16 @@ def test_subclasses_of_an_outside_type_and_by_means_that_are_not_parsed(project)
         assert [(each.name, each.depth) for each in found] == [("Failure", 1), ("Worse", 2)]
         assert [each.name for each in code.symbols("subclasses", "Model")] == ["User"]
         assert [(each.line, each.kind) for each in code.symbols("subclasses", "Base")] == [(2, "mention")]
+    assert cli("symbols", "subclasses", "ValueError").stderr.startswith("ValueError is no class of the project")
+    assert "through another outside type" in cli("symbols", "subclasses", "Exception").stderr
+    assert "outside" not in cli("symbols", "subclasses", "a.py:Failure").stderr
     assert "2 in <module>: util.inherits(Part, Base)" in cli("symbols", "subclasses", "Base").stdout
+
+
+def test_an_interface_that_lambdas_may_implement_says_so(project):
+    write(project / "A.java", "interface One {\nvoid run();\n}\ninterface Two {\nvoid go();\nvoid stop();\n}")
+    for name, says_so in (("One", True), ("One.run", True), ("Two", False)):
+        assert ("Lambdas may implement" in cli("symbols", "implementations", name).stderr) == says_so
 
 
 def test_an_anonymous_java_class_calls_the_methods_around_it(project):

@@ -20,6 +20,7 @@ _MOST_REACHED = 300
 _MOST_GUESSED_CALLEES = 3
 _MOST_SIMILAR_NAMES = 5
 _LEAST_SIMILARITY = 0.75
+_ONLY_DIRECTLY = "What derives from it only through another outside type is not found."
 
 
 class Graph:
@@ -57,17 +58,26 @@ class Graph:
     def subtypes(self, name: str) -> list[Place]:
         """Return what extends or implements each class called `name`, or overrides each such method."""
         subtypes = Subtypes(self._sources, self._links, self._shown)
-        below = {target: subtypes.of(target) for target in self._targets(name)}
-        # A variable with nothing below it is often just an outside type's import.
-        is_outside = all(target.definition.kind == "variable" and not own for target, own in below.items())
-        if is_outside and (found := subtypes.of_outside_type(name_parts(name)[-1])):
+        last = name_parts(name)[-1]
+        has_path = ":" in name.replace("::", ".")
+        # An outside type has no definition here, or only variables that import it.
+        is_outside = not has_path and all(each.definition.kind == "variable" for each in self._sources.named(last))
+        if is_outside and (found := subtypes.of_outside_type(last)):
+            self._notes.add(f"{last} is no class of the project, so it was matched by its name. {_ONLY_DIRECTLY}")
             return found
-        for target, own in below.items():
+        found = []
+        for target in self._targets(name):
+            own = subtypes.of(target)
             if not own:
                 self._notes.add(f"Nothing in the code that was parsed extends or overrides {label(target)}.")
-                if target.definition.kind != "method":
-                    own += subtypes.mentions(target)
-        return [place for own in below.values() for place in own]
+                own = [] if target.definition.kind == "method" else subtypes.mentions(target)
+            if subtypes.takes_lambdas(target):
+                interface = target.definition.owner if target.definition.is_callable else target.definition.name
+                self._notes.add(f"Lambdas may implement {interface} too, and are not listed. Its refs lead to them.")
+            found += own
+        if is_outside:
+            self._notes.add(_ONLY_DIRECTLY)
+        return found
 
     def callees(self, name: str) -> list[Place]:
         """Return the project's definitions that each definition of `name` calls."""

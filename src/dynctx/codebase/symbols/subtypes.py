@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 
-from dynctx.codebase.symbols.languages import is_code
+from dynctx.codebase.symbols.languages import family_of, is_code
 from dynctx.codebase.symbols.links import Links
 from dynctx.codebase.symbols.places import Place, Sources, definition_place, label, use_place
 from dynctx.codebase.symbols.values import Symbol
@@ -72,6 +72,17 @@ class Subtypes:
         return [
             use_place(self._sources, *each, "mention", target, guess=True) for each in islice(lines, _MOST_MENTIONS)
         ]
+
+    def takes_lambdas(self, target: Symbol) -> bool:
+        """Return whether `target` is, or is a method of, a Java interface that has one method without a body."""
+        cls = self._hierarchy.class_of(target) if target.definition.is_callable else target
+        if not cls or family_of(cls.path) != "java":
+            return False
+        lines = self._sources.lines(cls.path)
+        definitions = self._sources.outline(cls.path).definitions
+        methods = (each for each in definitions if each.is_callable and each.owner == cls.definition.name)
+        bodiless = sum(lines[each.end - 1].rstrip().endswith(";") for each in methods)
+        return bodiless == 1 and f"interface {cls.definition.name}" in lines[cls.definition.line - 1]
 
     def _below(self, top: Symbol) -> dict[Symbol, tuple[int, bool]]:
         """Return each type below `top`, with its distance and whether it is a guess."""
