@@ -48,6 +48,24 @@ async def test_the_cache_outlasts_a_long_command_and_the_control_is_told_of_its_
     assert (provider.refreshes, "which cost $" in notice.text, "It had expired" in notice.text) == ([], True, True)
 
 
+async def test_a_refresh_that_is_under_way_when_the_command_ends_is_charged(
+    agent, project, provider, brief, monkeypatch
+):
+    bill = provider._refresh
+
+    def slowly(request):
+        answer = bill(request)
+        (project / "refreshing").touch()
+        time.sleep(0.5)
+        return answer
+
+    monkeypatch.setattr(provider, "_refresh", slowly)
+    waits = call("shell", command="until [ -e refreshing ]; do sleep 0.02; done")
+    result = await agent.run(waits, prompt=LONG_TASK, warm_refreshes=1)
+    assert len(provider.refreshes) == 1
+    assert result.usage.model_dump(include=set(provider.billed())) == provider.billed()
+
+
 async def test_it_has_a_cap_and_stops_with_a_programs_run(agent, provider, brief):
     async with agent.harness(warm_refreshes=1) as harness:
         provider.play(call("shell", command="sleep 1"))

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from dynctx.context.warming import WARM, refresh_interval, refresh_pays
@@ -14,6 +15,8 @@ from dynctx.strategies.step import Step
 
 _LONGEST_NAP = 10
 """Timers stop while a machine sleeps, so the wall clock is looked at this often."""
+_SECONDS_FOR_AN_ANSWER = 2
+"""How long a request waits for a refresh that is under way. The provider bills that one, so it must be charged."""
 
 
 class Warm(BuiltIn):
@@ -28,6 +31,7 @@ class Warm(BuiltIn):
         """How many there have been since the last request."""
         self._refresh: Callable[[], Awaitable[Share]] | None = None
         self._task: asyncio.Task[None] | None = None
+        self._refreshing = asyncio.Lock()
         self._sent_at = 0.0
         self._idle_since: float | None = None
         self._spent = 0.0
@@ -42,6 +46,9 @@ class Warm(BuiltIn):
         return False
 
     async def before_request(self, step: Step) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS_FOR_AN_ANSWER), self._refreshing:
+                pass
         self._stop()
         self._refresh = step.refresh_cache
         self._sent_at = time.time()  # An entry's lifetime starts with the request, and not with the answer.
@@ -87,7 +94,8 @@ class Warm(BuiltIn):
                 return
             last_used = time.time()
             try:
-                usage = await refresh()
+                async with self._refreshing:
+                    usage = await refresh()
             except DynctxError as error:
                 self._has_failed = True
                 session.emit(Notice(text=f"The prompt cache can't be kept warm in this session. {error}"))
