@@ -3,7 +3,6 @@
 import marshal
 import os
 import socket
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 from dynctx.codebase.grep import client
 from dynctx.codebase.grep.arguments import Arguments, understood
 from dynctx.errors import DynctxError
+from dynctx.workspace.index_process import in_background
 from dynctx.workspace.ripgrep import executable
 
 _SECONDS_FOR_A_CLIENT = 0.2
@@ -35,8 +35,7 @@ class GrepServer:
         self._address = folder / f"{client.key_of(str(root))}.{os.getpid()}.{id(self):x}"
         self._socket = socket.create_server(str(self._address), family=socket.AF_UNIX)
         self._address.chmod(0o600)
-        self._thread = threading.Thread(target=self._serve, name="grep server", daemon=True)
-        self._thread.start()
+        self._thread = in_background(self._serve, "grep server")
 
     def close(self) -> None:
         self._closed = True

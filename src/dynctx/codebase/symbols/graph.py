@@ -59,9 +59,9 @@ class Graph:
         """Return what extends or implements each class called `name`, or overrides each such method."""
         subtypes = Subtypes(self._sources, self._links, self._shown)
         last = name_parts(name)[-1]
-        has_path = ":" in name.replace("::", ".")
+        where, _ = _split_path(name)
         # An outside type has no definition here, or only variables that import it.
-        is_outside = not has_path and all(each.definition.kind == "variable" for each in self._sources.named(last))
+        is_outside = not where and all(each.definition.kind == "variable" for each in self._sources.named(last))
         if is_outside and (found := subtypes.of_outside_type(last)):
             self._notes.add(f"{last} is no class of the project, so it was matched by its name. {_ONLY_DIRECTLY}")
             return found
@@ -71,9 +71,10 @@ class Graph:
             if not own:
                 self._notes.add(f"Nothing in the code that was parsed extends or overrides {label(target)}.")
                 own = [] if target.definition.kind == "method" else subtypes.mentions(target)
-            if subtypes.takes_lambdas(target):
-                interface = target.definition.owner if target.definition.is_callable else target.definition.name
-                self._notes.add(f"Lambdas may implement {interface} too, and are not listed. Its refs lead to them.")
+            if interface := subtypes.lambda_interface(target):
+                self._notes.add(
+                    f"Lambdas may implement {interface.definition.name} too, and are not listed. Its refs lead to them."
+                )
             found += own
         if is_outside:
             self._notes.add(_ONLY_DIRECTLY)
@@ -171,20 +172,24 @@ class Graph:
 
     def _lookup(self, asked: str) -> list[Symbol]:
         """Return the definitions meant by `name`, `Class.name`, `module.name` or `path:name`, with tests last."""
-        where, _, name = asked.strip().replace("::", ".").rpartition(":")
+        where, name = _split_path(asked)
         *outer, last = [part for part in name_parts(name) if part not in ("", "prototype")] or [""]
         found = self._sources.named(".".join([*outer[-1:], last]))
-        if outer and all(is_test(each.path) for each in found):
-            around = [each for each in self._sources.named(last) if outer[-1] in self._surroundings(each)]
+        if outer and not found:
+            found = self._within(outer[-1], last)
+        elif outer and not where and all(is_test(each.path) for each in found):
             # A test's stub, as in `reply.send = ...`, must not hide the module's own function.
-            real = [each for each in around if not is_test(each.path)]
-            found = real if found and real and not where else found or around
+            found = [each for each in self._within(outer[-1], last) if not is_test(each.path)] or found
         ending = f"/{where.removeprefix('./')}" if where else ""
         found = [each for each in found if self._shown(each.path) and f"/{each.path}".endswith(ending)]
         found = [each for each in found if each.definition.kind not in ("extension", "constructor")] or found
         if not found:
             self._note_not_found(asked, last)
         return sorted(found, key=lambda each: (is_test(each.path), each.path, each.definition.line))
+
+    def _within(self, outer: str, name: str) -> list[Symbol]:
+        """Return the definitions of `name` that lie in something called `outer`."""
+        return [each for each in self._sources.named(name) if outer in self._surroundings(each)]
 
     def _surroundings(self, symbol: Symbol) -> list[str]:
         """Return the names of the folders, the file, the namespaces and the objects that a definition lies in."""
@@ -206,3 +211,9 @@ class Graph:
             self._notes.add(f"{files_holding(set(holders))} the name: grep shows where.")
         for path in holders:
             self._notes.check(path)
+
+
+def _split_path(asked: str) -> tuple[str, str]:
+    """Split `path:name`. The path is empty if there is none, as in `Class::name`."""
+    where, _, name = asked.strip().replace("::", ".").rpartition(":")
+    return where, name

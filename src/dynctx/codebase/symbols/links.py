@@ -99,7 +99,7 @@ class Links:
         """Yield the types that name `cls` as a base, and whether that is a guess by the name alone."""
         for path, name in () if self.is_out_of_time() else self.local_names(cls):
             for each in self._sources.outline(path).definitions:
-                if name in (base.rpartition(".")[2] for base in each.bases):
+                if each.has_base(name):
                     subtype = Symbol(path, each)
                     bases = self.resolver.hierarchy.bases(subtype)
                     if any(isinstance(base, list) and cls in base for base in bases):

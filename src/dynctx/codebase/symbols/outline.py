@@ -60,6 +60,10 @@ class Definition(NamedTuple):
         """Return whether a call with this many arguments may mean it."""
         return self.parameters is None or arguments in (None, self.parameters)
 
+    def has_base(self, name: str) -> bool:
+        """Return whether one of its bases is written as `name`, with or without a module before it."""
+        return any(base.rpartition(".")[2] == name for base in self.bases)
+
     @property
     def qualified(self) -> str:
         return f"{self.owner}.{self.name}" if self.owner else self.name

@@ -10,6 +10,8 @@ from dynctx.codebase.symbols.values import Symbol
 from dynctx.workspace.file_kinds import is_test
 
 LONGEST_LINE = 200
+MOST_MENTIONS = 20
+"""The most lines that an answer shows for a definition only because they hold its name."""
 
 
 class Sources(Project, Protocol):

@@ -10,14 +10,13 @@ from dynctx.codebase.symbols.languages import is_code
 from dynctx.codebase.symbols.links import Certainty, Link, Links, is_constructor
 from dynctx.codebase.symbols.modules import module_name
 from dynctx.codebase.symbols.notes import Notes
-from dynctx.codebase.symbols.places import LONGEST_LINE, Place, Sources, label, use_place
+from dynctx.codebase.symbols.places import LONGEST_LINE, MOST_MENTIONS, Place, Sources, label, use_place
 from dynctx.codebase.symbols.values import Symbol
 from dynctx.text import counted
 from dynctx.workspace.file_kinds import is_test
 
 _MOST_GUESSES = 10
 """The most calls that are shown by their name alone, when others are resolved."""
-_MOST_MENTIONS = 20
 
 _Line = tuple[str, int]
 """A path and a line number."""
@@ -137,12 +136,12 @@ class References:
 
     def _first_of(self, lines: dict[_Line, str], target: Symbol) -> list[Place]:
         """Return places for the first few of some mentions, and note how many more there are."""
-        if len(lines) > _MOST_MENTIONS:
-            more = counted(len(lines) - _MOST_MENTIONS, "line")
+        if len(lines) > MOST_MENTIONS:
+            more = counted(len(lines) - MOST_MENTIONS, "line")
             self._notes.add(f"grep finds {more} more that may mean {label(target)}.")
         return [
             replace(use_place(self._sources, *place, "mention", target, guess=True), text=text.strip()[:LONGEST_LINE])
-            for place, text in islice(lines.items(), _MOST_MENTIONS)
+            for place, text in islice(lines.items(), MOST_MENTIONS)
         ]
 
     def _belonging_to_others(self, target: Symbol) -> set[_Line]:

@@ -167,13 +167,12 @@ class Resolver:
         around = self._project.outline(path).enclosing(place.line)
         in_class_body = bool(around) and around[0].kind == "class" and family_of(path) == "python"
         if language and (language.implicit_self or in_class_body) and (own := self._own_class(place)):
-            member = self._member(own, name) if final else self._typed_member(own, name)
-            if isinstance(member, list) and (language.implicit_self or member[0].definition.line < place.line):
-                return member
-        if family_of(path) == "java":  # An inner or anonymous class sees the members of those around it.
-            for outer in [[Symbol(path, each)] for each in around if each.kind == "class"][1:]:
-                member = self._member(outer, name) if final else self._typed_member(outer, name)
-                if isinstance(member, list):
+            classes = [own]
+            if language.family == "java":  # An inner or anonymous class sees the members of those around it.
+                classes += [[Symbol(path, each)] for each in around if each.kind == "class"][1:]
+            for cls in classes:
+                member = self._member(cls, name) if final else self._typed_member(cls, name)
+                if isinstance(member, list) and (language.implicit_self or member[0].definition.line < place.line):
                     return member
         value = self._names.lookup(path, name)
         parsed = self._project.parsed(path) if value is FOREIGN and place.offset >= 0 and not final else None

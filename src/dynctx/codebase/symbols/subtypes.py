@@ -7,10 +7,9 @@ from itertools import islice
 
 from dynctx.codebase.symbols.languages import family_of, is_code
 from dynctx.codebase.symbols.links import Links
-from dynctx.codebase.symbols.places import Place, Sources, definition_place, label, use_place
+from dynctx.codebase.symbols.places import MOST_MENTIONS, Place, Sources, definition_place, label, use_place
 from dynctx.codebase.symbols.values import Symbol
 
-_MOST_MENTIONS = 20
 _DERIVES = (
     r"(?<![.\w])(?:class|struct|object) +\w+ *(?:[(:<]|extends|implements)"
     r"|(?<![.\w])type\(.*,|(?:inherits|Class\.new|Object\.create|setPrototypeOf)\("
@@ -29,7 +28,7 @@ class Subtypes:
 
     def of(self, target: Symbol) -> list[Place]:
         """Return the classes below a class, or their own versions of a method. `depth` counts the steps down."""
-        cls = self._hierarchy.class_of(target) if target.definition.is_callable else target
+        cls = self._type_of(target)
         places = []
         for subtype, (depth, guess) in self._below(cls).items() if cls else ():
             symbols = [subtype] if cls == target else self._hierarchy.own_members(subtype, target.definition.name)
@@ -45,7 +44,7 @@ class Subtypes:
             Symbol(path, each)
             for path in (self._links.mentions(name) if name else ())
             for each in self._sources.outline(path).definitions
-            if name in (base.rpartition(".")[2] for base in each.bases)
+            if each.has_base(name)
         ]
         found = dict.fromkeys(direct, (1, False))
         for cls in direct:
@@ -69,20 +68,23 @@ class Subtypes:
             for line, text in texts.items()
             if is_code(path) and (path, line) not in defined and derives.search(text)
         )
-        return [
-            use_place(self._sources, *each, "mention", target, guess=True) for each in islice(lines, _MOST_MENTIONS)
-        ]
+        return [use_place(self._sources, *each, "mention", target, guess=True) for each in islice(lines, MOST_MENTIONS)]
 
-    def takes_lambdas(self, target: Symbol) -> bool:
-        """Return whether `target` is, or is a method of, a Java interface that has one method without a body."""
-        cls = self._hierarchy.class_of(target) if target.definition.is_callable else target
+    def lambda_interface(self, target: Symbol) -> Symbol | None:
+        """Return the Java interface that `target` is, or is a method of, if it has one method without a body."""
+        cls = self._type_of(target)
         if not cls or family_of(cls.path) != "java":
-            return False
+            return None
         lines = self._sources.lines(cls.path)
         definitions = self._sources.outline(cls.path).definitions
         methods = (each for each in definitions if each.is_callable and each.owner == cls.definition.name)
         bodiless = sum(lines[each.end - 1].rstrip().endswith(";") for each in methods)
-        return bodiless == 1 and f"interface {cls.definition.name}" in lines[cls.definition.line - 1]
+        is_interface = f"interface {cls.definition.name}" in lines[cls.definition.line - 1]
+        return cls if is_interface and bodiless == 1 else None
+
+    def _type_of(self, target: Symbol) -> Symbol | None:
+        """Return a method's class, or a type itself."""
+        return self._hierarchy.class_of(target) if target.definition.is_callable else target
 
     def _below(self, top: Symbol) -> dict[Symbol, tuple[int, bool]]:
         """Return each type below `top`, with its distance and whether it is a guess."""
@@ -99,7 +101,7 @@ class Subtypes:
 
     def _fitting(self, interface: Symbol) -> Iterator[tuple[Symbol, bool]]:
         """Yield the types that have all the methods of an interface or a protocol. Only names are compared."""
-        is_protocol = any(base.rpartition(".")[2] == "Protocol" for base in interface.definition.bases)
+        is_protocol = interface.definition.has_base("Protocol")
         methods = {
             each.name
             for path, cls in (interface, *self._hierarchy.ancestors(interface))

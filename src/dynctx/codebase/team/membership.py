@@ -11,7 +11,7 @@ from dynctx.codebase.team.link import Link, link_of
 from dynctx.codebase.team.remote import TeamRemote
 from dynctx.config.settings import Settings
 from dynctx.errors import DynctxError
-from dynctx.workspace.index_process import Progress
+from dynctx.workspace.index_process import Progress, in_background
 
 if TYPE_CHECKING:
     from dynctx.codebase.team.sync import Report
@@ -58,8 +58,7 @@ class Membership:
     def keep_in_sync(self, index: SearchIndex) -> None:
         """Sync in the background, now and whenever files have changed."""
         if self._link:
-            self._thread = threading.Thread(target=self._follow, args=(index,), name="team sync", daemon=True)
-            self._thread.start()
+            self._thread = in_background(lambda: self._follow(index), "team sync")
 
     def close(self) -> None:
         """Stop syncing. Close the index first, or this waits for its build."""

@@ -46,6 +46,8 @@ class Recording:
     is_subagent: bool = False
     unsent: list[str] = field(default_factory=list)
     """What has been said since the last step."""
+    title: str = ""
+    """The user's first message, where the file tells that from the harness's own."""
 
     @property
     def has_long_cache(self) -> bool:
@@ -54,9 +56,6 @@ class Recording:
     def our_name_for(self, tool: str) -> str:
         """Return the name of our tool that does the job of one of this agent's. Our `grep` also lists files."""
         return "grep" if tool == "Glob" else tool.lower()
-
-    title: str = ""
-    """The user's first message, where the file tells that from the harness's own."""
 
     def say(self, text: str) -> None:
         """Add a message from the user or the harness, which goes with the next step. Blank text is ignored."""
